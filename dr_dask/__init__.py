@@ -1,0 +1,1 @@
+"""Which dimensionality reduction, at how many dimensions, keeps nearest-neighbour accuracy?"""

@@ -1,0 +1,30 @@
+"""The size of a cluster, and the memory that it leaves for one task."""
+
+from dataclasses import dataclass
+
+IDLE_WORKER_BYTES = 280_000_000
+"""Python, the libraries and the compiled kernels."""
+USABLE_SHARE = 0.75
+"""Dask pauses a worker at 80% of its limit."""
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: int
+    threads: int
+    """Tasks that one worker runs at once."""
+    memory_limit: int
+    """Bytes per worker."""
+
+    @property
+    def slots(self) -> int:
+        return self.workers * self.threads
+
+    @property
+    def task_bytes(self) -> int:
+        """The most that one task may hold."""
+        return max(16_000_000, int(self.memory_limit * USABLE_SHARE - IDLE_WORKER_BYTES) // self.threads)
+
+    def worker_bytes(self, task_bytes: int) -> int:
+        """What a worker holds when each of its tasks holds this much."""
+        return IDLE_WORKER_BYTES + self.threads * task_bytes

@@ -1,0 +1,1 @@
+"""What users bring: files, archives, arrays, tables and labels."""

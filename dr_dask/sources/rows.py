@@ -1,0 +1,24 @@
+"""What readers of tables and label files hand to ingest."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Consecutive rows of a table. An empty label or group means that the row has none."""
+
+    features: np.ndarray
+    ids: list[str]
+    labels: list[str]
+    groups: list[str]
+
+
+class LabelRecord(NamedTuple):
+    """One line of a label file. `id` is None in a bare list of labels."""
+
+    id: str | None
+    label: str
+    group: str

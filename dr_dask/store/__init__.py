@@ -1,0 +1,1 @@
+"""The output folder: its layout, its arrays, its receipts and its lock."""

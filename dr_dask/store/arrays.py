@@ -1,0 +1,116 @@
+"""Zarr arrays that never pass a missing or damaged chunk off as data.
+
+One process creates an array; after that, one task owns each chunk.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import zarr
+from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.storage import WrapperStore
+
+from dr_dask.errors import DamagedError
+from dr_dask.store.location import Location
+from dr_dask.store.receipts import save_json
+
+CHUNK_BYTES = 4 * 2**20
+COLUMN_CHUNK = 2**16
+"""Rows to a chunk in arrays of one value per row."""
+
+
+def chunk_rows(features: int, dtype: Any) -> int:
+    """Rows to a chunk of a matrix: a power of two that divides COLUMN_CHUNK."""
+    fitting = max(1, CHUNK_BYTES // (features * np.dtype(dtype).itemsize))
+    return min(COLUMN_CHUNK, 1 << (fitting.bit_length() - 1))
+
+
+class _CheckedStore(WrapperStore):
+    """Zarr reads a missing chunk as the fill value, and does not say which chunk failed its checksum."""
+
+    url = ""
+
+    async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
+        found = await super().get(key, prototype, byte_range)
+        if key.startswith("c/") and (found is None or not _intact(found.as_numpy_array())):
+            raise DamagedError(f"{self.url}/{key}")
+        return found
+
+
+def _intact(chunk: np.ndarray) -> bool:
+    return len(chunk) > 4 and google_crc32c.value(chunk[:-4]).to_bytes(4, "little") == chunk[-4:].tobytes()
+
+
+def create_group(location: Location, attributes: dict[str, Any] | None = None) -> None:
+    """Write a group's metadata, and leave whatever else is there."""
+    metadata = {"zarr_format": 3, "node_type": "group", "attributes": attributes or {}}
+    save_json(location / "zarr.json", metadata)
+
+
+def create_array(
+    location: Location,
+    shape: tuple[int, ...],
+    chunks: tuple[int, ...],
+    dtype: Any,
+    dimensions: tuple[str, ...],
+    compress: bool = True,
+) -> zarr.Array:
+    """Write an array's metadata, and keep any chunks that an interrupted run left. `str` is a dtype."""
+    documents: dict[str, Any] = {}
+    zarr.create_array(
+        documents,
+        shape=shape,
+        chunks=tuple(max(1, min(chunk, length)) for chunk, length in zip(chunks, shape, strict=True)),
+        dtype=dtype,
+        dimension_names=dimensions,
+        compressors=[ZstdCodec(level=1), Crc32cCodec()] if compress else [Crc32cCodec()],
+    )
+    (location / "zarr.json").write_bytes(documents["zarr.json"].to_bytes())
+    return open_array(location, write=True)
+
+
+def write_array(location: Location, values: np.ndarray, dimensions: tuple[str, ...]) -> None:
+    """Store an array that is in memory, chunked along its first axis."""
+    rows = chunk_rows(int(np.prod(values.shape[1:])) or 1, np.float64)
+    dtype = str if values.dtype.kind in "OUT" else values.dtype
+    create_array(location, values.shape, (rows, *values.shape[1:]), dtype, dimensions)[...] = values
+
+
+def open_array(location: Location, write: bool = False) -> zarr.Array:
+    """An array to read with checks, or to write whole chunks of."""
+    store = location.zarr_store()
+    if not write:
+        store = _CheckedStore(store)
+        store.url = location.url
+    try:
+        array = zarr.Array.open(store)
+    except (FileNotFoundError, ValueError) as error:
+        raise DamagedError(f"{location}/zarr.json") from error
+    return array.with_config({"write_empty_chunks": True})
+
+
+def read(location: Location, selection: Any = ...) -> np.ndarray:
+    return np.asarray(open_array(location)[selection])
+
+
+def stream(location: Location, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:
+    """(first row, values) for each chunk's share of rows start to stop."""
+    array = open_array(location)
+    step = array.chunks[0]
+    for edge in range(start - start % step, stop, step):
+        first = max(edge, start)
+        yield first, np.asarray(array[first : min(edge + step, stop)])
+
+
+def take(location: Location, rows: np.ndarray) -> np.ndarray:
+    """These rows, in the order given, holding one chunk at a time."""
+    array = open_array(location)
+    step = array.chunks[0]
+    taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    order = np.argsort(rows, kind="stable")
+    chunks, starts = np.unique(rows[order] // step, return_index=True)
+    for chunk, places in zip(chunks.tolist(), np.split(order, starts[1:]), strict=False):
+        taken[places] = np.asarray(array[chunk * step : (chunk + 1) * step])[rows[places] - chunk * step]
+    return taken

@@ -1,0 +1,50 @@
+"""Small stored results, each named for the inputs and options that made it.
+
+A receipt that exists is finished work. Whoever writes one under a given name writes the same thing, so a late
+write by a dead run's task is harmless.
+"""
+
+import hashlib
+import io
+import json
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from dr_dask.errors import DamagedError
+from dr_dask.store.location import Location
+
+
+def name_for(*parts: Any) -> str:
+    """A short name that changes when any of these JSON values does."""
+    return hashlib.blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=10).hexdigest()
+
+
+def save_arrays(location: Location, **arrays: Any) -> None:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    location.write_bytes(buffer.getvalue())
+
+
+def load_arrays(location: Location) -> dict[str, np.ndarray]:
+    """The saved arrays, checked against the archive's checksums."""
+    try:
+        with np.load(io.BytesIO(location.read_bytes()), allow_pickle=False) as archive:
+            return dict(archive)
+    except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError, NotImplementedError) as error:
+        raise DamagedError(location.url) from error
+
+
+def save_json(location: Location, value: Any) -> None:
+    location.write_bytes(json.dumps(value, indent=2, allow_nan=False).encode() + b"\n")
+
+
+def load_json(location: Location) -> Any:
+    """The saved value, or None where there is no such file."""
+    try:
+        return json.loads(location.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise DamagedError(location.url) from error

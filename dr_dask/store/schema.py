@@ -1,0 +1,83 @@
+"""The names in the two Zarr groups. docs/format.md describes them for users."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dr_dask.store import arrays
+from dr_dask.store.location import Location
+
+FORMAT = 1
+
+DATA_ARRAYS = {
+    "features": ("row", "feature"),  # uint8 pixels, float32 model features, or a table's or array's numbers
+    "id": ("row",),  # text
+    "label": ("row",),  # int32 index into classes; -1 where there is none
+    "classes": ("class",),  # text, sorted
+    "id_hash": ("row",),  # uint64 hash of the id, which orders the folds
+    "row_hash": ("row",),  # uint64 hash of the features; equal for identical rows
+    "group": ("row",),  # int64: the lowest row of the same patient or group; the row itself where none
+    "thumbnail": ("row", "y", "x", "channel"),  # uint8; only where the features are not the pixels
+}
+
+RESULT_ARRAYS = {
+    "fold": ("row",),
+    "nearest": ("row",),  # int64: the neighbour at the recommended setting; -1 where not queried
+    "distance": ("row",),  # float64: the distance to it; NaN where not queried
+}
+
+METHOD_ARRAYS = {
+    "dims": ("dims",),
+    "neighbor": ("repeat", "dims", "row"),
+    "mean": ("feature",),
+    "components": ("component", "feature"),
+    "scale": ("component",),
+    "explained_variance": ("component",),
+    "embedding": ("row", "kept"),
+}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A finished data group. Small enough to go with every task."""
+
+    location: Location
+    key: str
+    """Changes when any array of the group does."""
+    rows: int
+    features: int
+    dtype: str
+    classes: int
+    recipe: dict[str, Any]
+    """How rows were made, in enough detail to make more. JSON, stored as the group's `recipe` attribute.
+
+    Always: `kind` (pixels, model, array or table), `image_shape` ([height, width, channels] where the
+    features are pixels, else null), `normalize`, and `dicom` (whether any row came from a DICOM file).
+    """
+
+    def column(self, name: str, selection: Any = ...) -> np.ndarray:
+        return arrays.read(self.location / name, selection)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.features * np.dtype(self.dtype).itemsize
+
+    @property
+    def chunk_rows(self) -> int:
+        return arrays.chunk_rows(self.features, self.dtype)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What a source will become, as far as is known before it is read."""
+
+    rows: int
+    features: int
+    dtype: str
+    classes: int
+    files: int = 0
+    """Image files to decode."""
+    source_bytes: int = 0
+    worker_bytes: int = 0
+    """The most that one ingest task holds, a pretrained model included."""

@@ -1,0 +1,41 @@
+import pytest
+
+from tests.support import SHARED
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data sets, which cannot be shipped."""
+    if not SHARED.is_dir():
+        pytest.skip(f"needs the public data sets in {SHARED}; set DR_DASK_DATA to use another folder")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def client():
+    """One real cluster for the tests that do not need their own."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": "2GB"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def dr(client):
+    """Runs the real command, in this process, on the shared cluster. Checks its exit status."""
+    from click.testing import CliRunner
+
+    from dr_dask.cli import cli
+
+    def run(*arguments, status=0):
+        own_cluster = {"--cluster", "--workers", "--memory-limit", "status"} & set(arguments)
+        cluster = [] if own_cluster else ["--cluster", client.scheduler.address]
+        result = CliRunner().invoke(cli, [*map(str, arguments), *cluster], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
