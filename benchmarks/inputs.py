@@ -1,0 +1,57 @@
+"""Inputs of any size, made from Fashion-MNIST (Debian's dataset-fashion-mnist)."""
+
+import gzip
+import os
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.measure import WORK
+
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+SHIFTS = sorted(((y, x) for y in range(-3, 4) for x in range(-3, 4)), key=lambda s: s[0] ** 2 + s[1] ** 2)
+
+
+def _idx(kind, header):
+    parts = [
+        gzip.decompress((FASHION / f"{part}-{kind}-ubyte.gz").read_bytes()) for part in ("train", "t10k")
+    ]
+    return np.concatenate([np.frombuffer(part, np.uint8, offset=header) for part in parts])
+
+
+@cache
+def fashion():
+    """All 70,000 images at 32x32, and their labels."""
+    raw = _idx("images-idx3", 16).reshape(-1, 28, 28)
+    images = [np.asarray(Image.fromarray(image).resize((32, 32), Image.Resampling.BICUBIC)) for image in raw]
+    return np.stack(images), _idx("labels-idx1", 8)
+
+
+def _varied(copy):
+    """Copy 0 is the original, odd copies are mirrored, and later copies are shifted further."""
+    images = fashion()[0][:, :, ::-1] if copy % 2 else fashion()[0]
+    y, x = SHIFTS[copy // 2]
+    return np.pad(images, ((0, 0), (3, 3), (3, 3)))[:, 3 + y : 35 + y, 3 + x : 35 + x]
+
+
+def _stored(name, rows, make_block):
+    """Paths of `rows` images and of their labels, as .npy files that are written once."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    images, labels = WORK / f"{name}-{rows}.npy", WORK / f"{name}-{rows}-labels.npy"
+    if not labels.exists():
+        array = np.lib.format.open_memmap(images, "w+", np.uint8, (rows, 32, 32))
+        for copy, start in enumerate(range(0, rows, 70_000)):
+            array[start : start + 70_000] = make_block(copy)[: rows - start]
+        array.flush()
+        np.save(labels, np.resize(fashion()[1], rows))
+    return images, labels
+
+
+def clothes(rows):
+    return _stored("clothes", rows, _varied)
+
+
+def noise(rows):
+    return _stored("noise", rows, lambda copy: np.random.default_rng(copy).integers(0, 256, (70_000, 32, 32)))

@@ -1,0 +1,60 @@
+"""Time and peak memory of a whole process and its children."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+WORK = Path(os.environ.get("DR_DASK_WORK", ROOT / "benchmarks" / "work"))
+DATA = Path(os.environ.get("DR_DASK_DATA", ROOT.parent / "shared" / "data"))
+SLOWING_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+@dataclass(frozen=True)
+class Measured:
+    seconds: float
+    driver_bytes: int
+    worker_bytes: int
+    """The peak of the largest child process."""
+    stdout: str
+    stderr: str
+
+
+def dr_dask(*arguments):
+    return [sys.executable, "-m", "dr_dask", *map(str, arguments)]
+
+
+def measure(argv):
+    """Runs a command that must succeed."""
+    environment = {name: value for name, value in os.environ.items() if name not in SLOWING_VARIABLES}
+    peaks = {}
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        started = time.perf_counter()
+        process = subprocess.Popen(list(map(str, argv)), stdout=out, stderr=err, env=environment, cwd=ROOT)
+        while process.returncode is None:
+            _note_peaks(process.pid, peaks)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.25)
+        seconds = time.perf_counter() - started
+        out.seek(0)
+        err.seek(0)
+        stdout, stderr = out.read(), err.read()
+    if process.returncode:
+        raise SystemExit(f"{argv} exited with {process.returncode}:\n{stderr}")
+    return Measured(seconds, peaks.pop(process.pid, 0), max(peaks.values(), default=0), stdout, stderr)
+
+
+def _note_peaks(pid, peaks):
+    """Linux keeps each process's high-water mark, so a peak between two looks is not missed."""
+    with suppress(psutil.NoSuchProcess, OSError):
+        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+            for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
+                if line.startswith("VmHWM"):
+                    peaks[process.pid] = int(line.split()[1]) * 1024

@@ -1,0 +1,47 @@
+"""A finished cross-validation, as the report and the summaries see it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.fitted import Fitted
+from dr_dask.job import Job
+from dr_dask.scores import Guess, Setting
+from dr_dask.store.location import Location
+from dr_dask.store.schema import Dataset
+
+
+class Nearest(NamedTuple):
+    """For each queried row, its nearest training row and the Euclidean distance to it."""
+
+    neighbor: np.ndarray
+    distance: np.ndarray
+
+
+@dataclass(frozen=True)
+class Study:
+    job: Job
+    dataset: Dataset
+    counts: dict[str, int]
+    """From ingest: rows, rejected, skipped and so on."""
+    folder: Location
+    """This run's own folder. It holds rejected.csv."""
+    results: Location
+    """The results group, complete."""
+    label: np.ndarray
+    fold: np.ndarray
+    queried: np.ndarray
+    """The rows that were scored, in rising order: all of them, unless --queries."""
+    fitted: dict[str, Fitted]
+    settings: list[Setting]
+    """The rows of accuracy.csv."""
+    recommended: Setting
+    guess: Guess
+    beats_guessing: bool
+    nearest: Nearest
+    """At the recommended setting."""
+    unreduced: Nearest | None
+    """Of the method `none`, where it ran. Under --scaling minmax, distances are of scaled features."""
+    query_seconds: dict[tuple[str, int], float]
+    """Search time per query for (method, used_dims), on a sample. Always has ("none", features)."""
