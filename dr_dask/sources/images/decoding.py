@@ -1,0 +1,104 @@
+"""Sends each file to the reader for its content, and turns whatever goes wrong into a reason."""
+
+import importlib
+import io
+import re
+import warnings
+from functools import cache
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from dr_dask.errors import InputError
+from dr_dask.sources.images.deep import Samples, deep_pixels
+from dr_dask.sources.images.deep_files import deep_samples, deep_tiff
+from dr_dask.sources.images.formats import format_of
+from dr_dask.sources.images.plain import plain_pixels
+from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
+
+# Remarks on metadata, once for each of a million files, would bury the log.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+def decode(content: bytes, recipe: PixelRecipe) -> Decoded:
+    """A file's first page as the recipe asks. Raises Unreadable, or InputError for a missing extra."""
+    kind = format_of(content)
+    if kind is None:
+        raise Unreadable(_instead(content))
+    _prepare(kind)
+    try:
+        return _decode(content, kind, recipe)
+    except (Unreadable, MemoryError, ImportError):
+        raise
+    except Image.DecompressionBombError:
+        raise recipe.too_large() from None
+    except UnidentifiedImageError:
+        raise Unreadable(f"damaged or unsupported {kind} header") from None
+    except Exception as error:  # Decoders raise every kind of exception on damaged files.
+        detail = re.sub(r" at 0x[0-9a-f]+", "", " ".join(str(error).split()))[:200]
+        raise Unreadable(f"damaged or unsupported {kind} file: {detail or type(error).__name__}") from None
+
+
+def from_array(image: np.ndarray, recipe: PixelRecipe) -> Decoded:
+    """(height, width) or (height, width, 1 to 4 channels). Types other than uint8 and bool are deep."""
+    values = np.atleast_3d(image * np.uint8(255) if image.dtype == bool else image)
+    if values.dtype != np.uint8:
+        return deep_pixels(Samples(values), recipe)
+    return Decoded(plain_pixels(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values), recipe))
+
+
+def _decode(content: bytes, kind: str, recipe: PixelRecipe) -> Decoded:
+    if kind == "DICOM":
+        from dr_dask.sources.images.dicom import decode_dicom
+
+        return decode_dicom(content, recipe)
+    if kind == "TIFF" and (found := deep_tiff(content, recipe)):
+        return deep_pixels(found[0], recipe)._replace(pages=found[1])
+    # Pillow's own limit stays on, since some readers allocate while they open a file.
+    if recipe.max_pixels > (Image.MAX_IMAGE_PIXELS or np.inf):
+        Image.MAX_IMAGE_PIXELS = recipe.max_pixels
+    file = io.BytesIO(content)
+    with Image.open(file, formats=[kind]) as image:
+        recipe.admit(*image.size)
+        # Pillow takes the zeros that fill an unfinished download for picture.
+        if kind == "JPEG" and content.rfind(b"\xff\xd9", file.tell()) < 0:
+            raise Unreadable("the JPEG file is truncated")
+        # A JPEG's further pictures are previews and gain maps.
+        pages = 1 if kind == "JPEG" else getattr(image, "n_frames", 1)
+        if samples := deep_samples(image, content):
+            return deep_pixels(samples, recipe)._replace(pages=pages)
+        return Decoded(plain_pixels(image, recipe), pages=pages)
+
+
+def _instead(content: bytes) -> str:
+    if not content:
+        return "the file is empty"
+    if re.search(rb"<!doctype html|<html", content[:1024], re.IGNORECASE):
+        return "a web page, not an image"
+    return "not an image in a supported format"
+
+
+@cache
+def _prepare(kind: str) -> None:
+    """Loads a format's reader, and keeps it to one core: the other cores have workers of their own."""
+    if kind == "DICOM":
+        _need("pydicom", "dicom", "DICOM")
+    elif kind == "HEIF":
+        _need("pillow_heif", "heic", "HEIC")
+        import pillow_heif
+
+        pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False)
+    elif kind == "AVIF":
+        from PIL import AvifImagePlugin
+
+        AvifImagePlugin.DEFAULT_MAX_THREADS = 1
+
+
+def _need(module: str, extra: str, kind: str) -> None:
+    try:
+        importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f"{kind} images need the `{extra}` extra, on every worker.\n"
+            f'In the dr-dask folder, run: pip install ".[{extra}]"'
+        ) from None

@@ -1,0 +1,93 @@
+"""Pictures of more than 8 bits a sample. They keep their own numbers until the job's range is known."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from dr_dask.sources.images.geometry import STRIP_PIXELS, UPRIGHT, fit
+from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
+
+LUMA = np.array([0.299, 0.587, 0.114])
+"""The weights of Pillow's convert("L")."""
+LARGEST = 1e37
+"""Beyond this, resampling overflows float32. Maps use such numbers to mean "no data"."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A decoded picture as an array."""
+
+    values: np.ndarray
+    """(height, width, channels): grey or RGB, and then alpha if there is any."""
+    turn: tuple[bool, bool, bool] = UPRIGHT
+    slope: float = 1
+    intercept: float = 0
+    """Brightness is `slope * value + intercept`."""
+    premultiplied: bool = False
+
+    def upright(self) -> np.ndarray:
+        swap, mirror, flip = self.turn
+        values = self.values.swapaxes(0, 1) if swap else self.values
+        return values[:: -1 if flip else 1, :: -1 if mirror else 1]
+
+    def split(self, strip: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        """Rows of `values` -> brightness, which is NaN where there is none, and opacity from 0 to 1."""
+        colors = 3 if strip.shape[2] >= 3 else 1
+        brightness, opacity = strip[..., :colors].astype(np.float64), None
+        if strip.shape[2] > colors:
+            opacity = strip[..., colors:] / (1 if strip.dtype.kind == "f" else np.iinfo(strip.dtype).max)
+            opacity = np.clip(np.nan_to_num(opacity), 0, 1)
+            if self.premultiplied:
+                np.divide(brightness, opacity, out=brightness, where=opacity > 0)
+            brightness[opacity[..., 0] == 0] = np.nan
+        if strip.dtype.kind == "f":
+            brightness[np.abs(brightness) > LARGEST] = np.nan
+        brightness *= self.slope
+        brightness += self.intercept
+        return brightness, opacity
+
+
+def deep_pixels(samples: Samples, recipe: PixelRecipe) -> Decoded:
+    """float32 pixels within the picture's own extremes, and those extremes."""
+    values = samples.upright()
+    height, width, channels = values.shape
+    darkest, backdrop, brightest = _levels(samples)
+
+    def strips(channel: int | None, top: int, bottom: int) -> Image.Image:
+        brightness, opacity = samples.split(values[top:bottom])
+        brightness[np.isnan(brightness)] = darkest
+        if opacity is not None:
+            brightness = brightness * opacity + backdrop * (1 - opacity)
+        plane = brightness @ LUMA if channel is None else brightness[..., channel]
+        return Image.fromarray(plane.astype(np.float32, order="C"))
+
+    wanted = [0] if channels < 3 else [0, 1, 2] if recipe.color else [None]
+    planes = [fit(partial(strips, c), (width, height), (0, 0, width, height), recipe) for c in wanted]
+    pixels = np.clip(np.broadcast_to(np.concatenate(planes, axis=2), recipe.shape), darkest, brightest)
+    return Decoded(np.ascontiguousarray(pixels), darkest, brightest)
+
+
+def _levels(samples: Samples) -> tuple[float, float, float]:
+    """The darkest visible value, the grey that shows through transparent pixels, and the brightest."""
+    values = samples.values
+    low, high, clear = np.nan, np.nan, False
+    rows = max(1, STRIP_PIXELS // values.shape[1])
+    for top in range(0, len(values), rows):
+        brightness, opacity = samples.split(values[top : top + rows])
+        low = np.fmin.reduce(brightness, axis=None, initial=low)
+        high = np.fmax.reduce(brightness, axis=None, initial=high)
+        clear = clear or (opacity is not None and opacity.min() < 1)
+    if clear and not low < high:
+        # A drawing in one colour would vanish on a backdrop of that colour.
+        grey = 0.5 if values.dtype.kind == "f" else np.iinfo(values.dtype).max / 2
+        return float(np.fmin(low, grey)), grey, float(np.fmax(high, grey))
+    if np.isnan(low):
+        raise Unreadable("holds no finite value")
+    return float(low), float(low + high) / 2, float(high)
+
+
+def mirror_point(recipe: PixelRecipe, least: float, most: float) -> float:
+    """A negative's values are subtracted from this, which maps the range in use onto itself."""
+    return sum(recipe.range or (least, most))
