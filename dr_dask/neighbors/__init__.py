@@ -1,0 +1,1 @@
+"""Exact nearest neighbours, and the projection that feeds them. Arrays in, arrays out."""
