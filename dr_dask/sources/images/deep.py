@@ -65,8 +65,8 @@ def deep_pixels(samples: Samples, recipe: PixelRecipe) -> Decoded:
 
     wanted = [0] if channels < 3 else [0, 1, 2] if recipe.color else [None]
     planes = [fit(partial(strips, c), (width, height), (0, 0, width, height), recipe) for c in wanted]
-    pixels = np.clip(np.broadcast_to(np.concatenate(planes, axis=2), recipe.shape), darkest, brightest)
-    return Decoded(np.ascontiguousarray(pixels), darkest, brightest)
+    pixels = np.concatenate(planes * (recipe.shape[2] // len(planes)), axis=2)
+    return Decoded(np.clip(pixels, darkest, brightest), darkest, brightest)
 
 
 def _levels(samples: Samples) -> tuple[float, float, float]:

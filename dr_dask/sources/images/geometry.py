@@ -13,6 +13,8 @@ Strips = Callable[[int, int], Image.Image]
 """Rows `top` to `bottom` of an upright picture, in mode L, RGB or F."""
 
 STRIP_PIXELS = 2_000_000
+THINNEST = 16
+"""A model enlarges a picture's short side to its own, so the ends of a thinner one are cut off first."""
 BICUBIC = Image.Resampling.BICUBIC
 
 TURNS = {
@@ -30,12 +32,23 @@ UPRIGHT = (False, False, False)
 
 def fit(strips: Strips, size: Size, box: Box, recipe: PixelRecipe) -> np.ndarray:
     """The part `box` of a picture of `size` -> (height, width, channels). Padding is 0, or NaN in mode F."""
+    box, target = _placement(box, recipe)
+    pixels = np.asarray(_resized(strips, size, box, target)).reshape(target[1], target[0], -1)
+    return _padded(pixels, recipe.size) if recipe.resize == "pad" else pixels
+
+
+def _placement(box: Box, recipe: PixelRecipe) -> tuple[Box, Size]:
+    """The part of the picture that is kept, and the size that it gets."""
     width, height = box[2] - box[0], box[3] - box[1]
     if recipe.resize == "crop":
-        box = _middle(box, recipe.size)
-    target = _within(width, height, recipe.size) if recipe.resize == "pad" else recipe.size
-    pixels = np.asarray(_resized(strips, size, box, target)).reshape(target[1], target[0], -1)
-    return pixels if target == recipe.size else _padded(pixels, recipe.size)
+        return _middle(box, recipe.size), recipe.size
+    if recipe.resize == "pad":
+        return box, _scaled(width, height, min(recipe.size[0] / width, recipe.size[1] / height))
+    if recipe.resize == "shrink":
+        width, height = min(width, THINNEST * height), min(height, THINNEST * width)
+        scale = min(1, max(recipe.size[0] / width, recipe.size[1] / height))
+        return _middle(box, (width, height)), _scaled(width, height, scale)
+    return box, recipe.size
 
 
 def _resized(strips: Strips, size: Size, box: Box, target: Size) -> Image.Image:
@@ -51,7 +64,7 @@ def _resized(strips: Strips, size: Size, box: Box, target: Size) -> Image.Image:
     return narrow.resize(target, BICUBIC, (0, box[1], target[0], box[3]))
 
 
-def _middle(box: Box, shape: Size) -> Box:
+def _middle(box: Box, shape: tuple[float, float]) -> Box:
     """The largest centred part of `box` with the proportions of `shape`."""
     left, top, right, bottom = box
     x = max(0, right - left - (bottom - top) * shape[0] / shape[1]) / 2
@@ -59,8 +72,7 @@ def _middle(box: Box, shape: Size) -> Box:
     return left + x, top + y, right - x, bottom - y
 
 
-def _within(width: float, height: float, frame: Size) -> Size:
-    scale = min(frame[0] / width, frame[1] / height)
+def _scaled(width: float, height: float, scale: float) -> Size:
     return max(1, round(width * scale)), max(1, round(height * scale))
 
 

@@ -23,7 +23,8 @@ def orientation(image: Image.Image) -> tuple[bool, bool, bool]:
 def plain_pixels(image: Image.Image, recipe: PixelRecipe) -> np.ndarray:
     """An opened image -> (height, width, channels) uint8."""
     mode = "RGB" if recipe.color else "L"
-    draft = image.draft(mode, (DRAFT_MARGIN * max(recipe.size),) * 2)
+    margin = 1 if recipe.resize == "shrink" else DRAFT_MARGIN  # A model's size has a margin already.
+    draft = image.draft(mode, (margin * max(recipe.size),) * 2)
     image.load()
     swap, mirror, flip = turn = orientation(image)
     order = slice(None, None, -1 if swap else 1)

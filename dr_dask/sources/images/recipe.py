@@ -26,6 +26,7 @@ class PixelRecipe:
     """(width, height)."""
     color: bool = False
     resize: str = "stretch"
+    """As --resize; or, for models, "shrink": reduce in proportion until `size` is just covered."""
     max_pixels: int = 100_000_000
     range: tuple[float, float] | None = None
     """The user's --range, never the collection's own. It takes the place of DICOM windows."""

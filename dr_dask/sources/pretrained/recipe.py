@@ -1,0 +1,58 @@
+"""Which model makes the features, exactly, and what it needs. Settled once, on the driver."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from dr_dask.sources.pretrained.files import digest_of, folder_of, need_extra
+from dr_dask.store.location import Location
+
+
+@dataclass(frozen=True)
+class ModelRecipe:
+    name: str
+    """A Hugging Face name, or a folder's absolute path."""
+    revision: str | None
+    """The hub's commit; None for a folder."""
+    digest: str
+    """Of the weights and settings. Rows made under equal digests may be mixed."""
+    features: int
+    side: int
+    """The longer side of the model's input, in pixels."""
+    worker_bytes: int
+    """PyTorch, the weights and one batch."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(**stored)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def resolve(name_or_folder: str) -> ModelRecipe:
+    """Fetches the model if need be, and pins it. Raises InputError for one that cannot serve."""
+    need_extra()
+    path = Path(name_or_folder).expanduser()
+    is_folder = path.is_dir() or path.is_absolute()
+    name = str(path.absolute()) if is_folder else name_or_folder
+    folder = folder_of(name)
+    digest = digest_of(folder)
+    return ModelRecipe(name, None if is_folder else folder.name, digest, **_sizes(name, folder, digest))
+
+
+def _sizes(name: str, folder: Path, digest: str) -> dict[str, int]:
+    """Only running a model tells its sizes. That takes seconds, so the hub's cache keeps the answer."""
+    from huggingface_hub.constants import HF_ASSETS_CACHE
+
+    note = Location.of(HF_ASSETS_CACHE) / "dr-dask" / f"{digest}.json"
+    with suppress(OSError, ValueError):
+        return json.loads(note.read_bytes())
+    from dr_dask.sources.pretrained.network import Network
+
+    sizes = Network(name, folder, "cpu").sizes()
+    with suppress(OSError):
+        note.write_bytes(json.dumps(sizes).encode())
+    return sizes
