@@ -1,6 +1,6 @@
 """What readers of tables and label files hand to ingest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ class Rows:
     ids: list[str]
     labels: list[str]
     groups: list[str]
+    dropped: list[tuple[str, str]] = field(default_factory=list)
+    """The id of each row that --missing drop left out, and the reason."""
 
 
 class LabelRecord(NamedTuple):

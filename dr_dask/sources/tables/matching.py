@@ -1,0 +1,71 @@
+"""Finding a stored model's columns in a new table."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dr_dask.errors import InputError
+from dr_dask.job import Job
+from dr_dask.sources.tables import names, roles
+from dr_dask.sources.tables.head import Head
+from dr_dask.sources.tables.layout import TableLayout
+from dr_dask.sources.tables.table import Column
+
+
+def match(head: Head, job: Job, stored: TableLayout) -> tuple[roles.Roles, list[Column]]:
+    """The roles in the new table, and its columns with nominal values as they were stored."""
+    places = _by_name(head, stored) if head.table.named and stored.named else _by_position(head, stored)
+    absent = [stored.columns[at].name for at in stored.features if at not in places]
+    if absent:
+        raise InputError(f"the stored model needs columns that this table lacks: {names.listed(absent)}.")
+    found = roles.given(head, job)
+    found.features = [places[at] for at in stored.features]
+    if job.label_column is None and not job.labels and stored.label_at in places:
+        label = places[stored.label_at]
+        found.label = label if set(head.text(label)) - {"", "?"} or not head.complete else None
+    if job.id_column is None:
+        found.id = places[stored.id_at] if stored.id_at in places else _new_id(head, found)
+    columns = list(head.table.columns)
+    for at in stored.features:
+        old, new = stored.columns[at], columns[places[at]]
+        if old.length != new.length:
+            raise InputError(
+                f"{new.name!r} holds {new.length or 1} numbers a row; the model needs {old.length or 1}."
+            )
+        columns[places[at]] = new._replace(values=old.values)
+    return found, columns
+
+
+def _keys(titles: Sequence[str]) -> list[tuple[str, int]]:
+    """Columns that share a name are told apart by their order."""
+    seen: Counter[str] = Counter()
+    keys = []
+    for key in map(names.key, titles):
+        keys.append((key, seen[key]))
+        seen[key] += 1
+    return keys
+
+
+def _by_name(head: Head, stored: TableLayout) -> dict[int, int]:
+    """Position in the stored table -> position in the new one."""
+    new = {key: position for position, key in enumerate(_keys(head.names))}
+    old = _keys([column.name for column in stored.columns])
+    return {position: new[key] for position, key in enumerate(old) if key in new}
+
+
+def _by_position(head: Head, stored: TableLayout) -> dict[int, int]:
+    every = list(range(len(stored.columns)))
+    for kept in (every, [at for at in every if at != stored.label_at], stored.features):
+        if len(kept) == len(head.names):
+            return {old: new for new, old in enumerate(kept)}
+    raise InputError(
+        f"this table has {len(head.names)} columns and the stored one had {len(every)}. One of them has no "
+        "header, so they must have the same columns in the same order, with or without the label."
+    )
+
+
+def _new_id(head: Head, found: roles.Roles) -> int | None:
+    taken = {found.label, *found.features}
+    spare = (i for i, column in enumerate(head.table.columns) if i not in taken and column.is_plain)
+    return next(
+        (i for i in spare if (i == 0 or names.is_heading(head.names[i])) and head.is_distinct(i)), None
+    )

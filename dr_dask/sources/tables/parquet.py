@@ -1,0 +1,117 @@
+"""Parquet, whose columns have types: numbers, text, categories, and lists of numbers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dr_dask.errors import InputError
+from dr_dask.sources.tables.files import Content
+from dr_dask.sources.tables.numbers import NumberReader
+from dr_dask.sources.tables.table import Batch, Column, Table, batch_rows
+
+BATCH_NUMBERS = 500_000
+BYTES_PER_COLUMN = 2_200_000
+"""The most that the reader holds for one column: a page and a dictionary, at their usual limits."""
+
+
+def table(content: Content) -> Table:
+    try:
+        file = pq.ParquetFile(content.stream, buffer_size=2**16, pre_buffer=False)
+        columns = [_column(file, field) for field in file.schema_arrow]
+    except pa.ArrowInvalid as error:
+        raise InputError(f"cannot read this as Parquet ({error}). Export it again.") from error
+    stored_index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    groups = (file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
+    return Table(
+        columns,
+        _batches(file, columns),
+        lambda _: file.metadata.num_rows,
+        index=frozenset(i for i, column in enumerate(columns) if column.name in stored_index),
+        held_bytes=min(2 * max(groups, default=0), BYTES_PER_COLUMN * len(columns)),
+    )
+
+
+def _is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and _is_numeric(
+        kind.value_type
+    )
+
+
+def _is_numeric(kind: Any) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def _column(file: Any, field: Any) -> Column:
+    if pa.types.is_dictionary(field.type):
+        declared = (value for part in _parts(file, field, 2**16) for value in part.dictionary.to_pylist())
+        return Column(field.name, tuple(dict.fromkeys(map(_text, declared))))
+    if _is_list(field.type):
+        lengths = (len(cell) for part in _parts(file, field, 16) for cell in part.to_pylist() if cell)
+        return Column(field.name, length=next(lengths, 1))
+    return Column(field.name)
+
+
+def _parts(file: Any, field: Any, rows: int) -> Iterator[Any]:
+    return (batch.column(0) for batch in file.iter_batches(rows, columns=[field.name], use_threads=False))
+
+
+def _batches(file: Any, columns: list[Column]) -> Iterator[Batch]:
+    rows = batch_rows(max(20, sum(column.length or 1 for column in columns)), BATCH_NUMBERS)
+    first = 0
+    try:
+        for batch in file.iter_batches(rows, use_threads=False):
+            yield ArrowBatch(batch, columns, first)
+            first += len(batch)
+    except pa.ArrowInvalid as error:
+        raise InputError(f"the file is damaged after row {first} ({error}). Export it again.") from error
+
+
+def _text(value: Any) -> str:
+    return "" if value is None or value != value else str(value).strip()
+
+
+def _floats(values: Any) -> np.ndarray:
+    """Arrow's own conversion to NumPy would import pandas, which a small worker has no room for."""
+    if values.null_count or pa.types.is_boolean(values.type):
+        return np.array(values.to_pylist(), np.float64)
+    return np.from_dlpack(values).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class ArrowBatch:
+    batch: Any
+    columns: list[Column]
+    first: int
+
+    def __len__(self) -> int:
+        return len(self.batch)
+
+    def where(self, row: int) -> str:
+        return f"row {self.first + row + 1}"
+
+    def text(self, column: int) -> list[str]:
+        return list(map(_text, self.batch.column(column).to_pylist()))
+
+    def numbers(self, columns: Sequence[int], reader: NumberReader) -> np.ndarray:
+        return np.column_stack([self._numbers(column, reader) for column in columns])
+
+    def _numbers(self, column: int, reader: NumberReader) -> np.ndarray:
+        values = self.batch.column(column)
+        if _is_list(values.type):
+            return reader.finish(self._lists(values, self.columns[column]))
+        return reader.finish(_floats(values)) if _is_numeric(values.type) else reader.read(self.text(column))
+
+    def _lists(self, values: Any, column: Column) -> np.ndarray:
+        lengths = np.array([len(cell) if cell.is_valid else 0 for cell in values])
+        for row in np.flatnonzero((lengths != column.length) & (lengths > 0))[:1]:
+            raise InputError(
+                f"{self.where(row)} has {lengths[row]} numbers in {column.name!r}, and earlier rows have "
+                f"{column.length}. Give every row as many, or use --ignore-columns."
+            )
+        numbers = np.full((len(values), column.length or 1), np.nan)
+        numbers[lengths > 0] = _floats(values.flatten()).reshape(-1, numbers.shape[1])
+        return numbers

@@ -1,0 +1,42 @@
+"""The cells of a spreadsheet, as text."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from dr_dask.errors import InputError
+from dr_dask.sources.tables.files import Content
+from dr_dask.sources.tables.table import Grid, Line
+
+BYTES_PER_CELL = 80
+"""The reader holds a whole sheet, and briefly a second copy of it."""
+
+
+def grid(content: Content) -> Grid:
+    """The largest visible sheet: the others tend to be covers, notes and summaries."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(content.stream)
+        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        sheet = max(map(book.get_sheet_by_name, names), key=lambda sheet: sheet.height * sheet.width)
+    except (CalamineError, ValueError) as error:
+        raise InputError(f"cannot read this workbook ({error}). Save it again as xlsx or CSV.") from error
+    others = ", ".join(repr(name) for name in names if name != sheet.name)
+    notes = (f"reading the largest sheet, {sheet.name!r}, and not {others}",) if others else ()
+    held = content.size + sheet.height * sheet.width * BYTES_PER_CELL
+    return Grid(_lines(sheet), lambda _: sheet.height, held_bytes=held, notes=notes)
+
+
+def _lines(sheet: Any) -> Iterator[Line]:
+    for number, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        line = Line(number, list(map(_text, values)))
+        if any(map(str.strip, line.cells)):
+            yield line
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return str(value)
