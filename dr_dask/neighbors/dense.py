@@ -11,7 +11,9 @@ TILE_VALUES = 2**22
 RUN = 256
 
 
-def search(contest: Contest, points: np.ndarray, fold: np.ndarray, reference_fold: np.ndarray, through: Filter) -> None:
+def search(
+    contest: Contest, points: np.ndarray, fold: np.ndarray, reference_fold: np.ndarray, through: Filter
+) -> None:
     """Offer each query every reference of another fold that could win, at the contest's one length."""
     # |q|² + |r|² - 2qr is wrong by at most this share of |q|² + |r|², so shrinking the two gives a lower bound.
     shrink = np.float32(max(0.0, 1 - 2 * ROUNDING * (through.width + 8)))
@@ -48,6 +50,8 @@ def _scan(
                 within |= run_norms[i] - (run[i] + run[i]) <= room
             for i in range(len(run_norms) if within else 0):
                 reference = first + start + i
-                eligible = run_norms[i] - (run[i] + run[i]) <= room and reference_fold[reference] != fold[query]
+                eligible = (
+                    run_norms[i] - (run[i] + run[i]) <= room and reference_fold[reference] != fold[query]
+                )
                 if eligible and offer(contest, query, 0, reference):
                     room = np.float32(limit(contest, query, 0) - query_norms[query])

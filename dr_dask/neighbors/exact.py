@@ -73,12 +73,18 @@ def limit(contest: Contest, query: int, sweep: int) -> float:
 @compiled
 def offer(contest: Contest, query: int, sweep: int, reference: int) -> bool:
     """Enter a reference among the best if its (distance, row number) is low enough."""
-    squared, winners, row = contest.squared[query, sweep], contest.winners[query, sweep], contest.rows[reference]
+    squared, winners, row = (
+        contest.squared[query, sweep],
+        contest.winners[query, sweep],
+        contest.rows[reference],
+    )
     place = len(squared)
     if squared[-1] == 0 and winners[-1] < row:
         return False
     distance = squared_distance(contest.queries[query], contest.references[reference], contest.dims[sweep])
-    while place and (distance < squared[place - 1] or (distance == squared[place - 1] and row < winners[place - 1])):
+    while place and (
+        distance < squared[place - 1] or (distance == squared[place - 1] and row < winners[place - 1])
+    ):
         place -= 1
         if place + 1 < len(squared):
             squared[place + 1], winners[place + 1] = squared[place], winners[place]

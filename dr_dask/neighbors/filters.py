@@ -4,7 +4,7 @@ Centring, scaling, clipping and an orthonormal projection can only keep or short
 decides how fast a search is, never what it finds.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -12,10 +12,10 @@ import numpy as np
 ROUNDING = 2.0**-23
 """Twice float32's unit roundoff, which leaves room for second-order terms."""
 UNDERFLOW = 1e-17
-BLOCK_VALUES = 2**20
+BLOCK_VALUES = 2**18
 SAMPLE_VALUES = 2**21
-AXES = 160
-USEFUL_SHARE = 0.8
+AXES = 256
+"""The most principal axes that a filter keeps."""
 
 
 @dataclass(frozen=True)
@@ -23,53 +23,64 @@ class Filter:
     CLIP: ClassVar[float] = 1e12
 
     centre: np.ndarray
+    """One value for each leading coordinate that is used."""
     scale: float
-    axes: np.ndarray | None = None
-    """(feature, AXES), orthonormal. Without them every coordinate is kept."""
+    axes: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    """Orthonormal columns that stand in for the first len(axes) coordinates. Later ones are kept as they are."""
 
     @classmethod
     def around(cls, queries: np.ndarray) -> Self:
-        sample = _sample(queries).astype(np.float64)
-        centre = np.median(sample[:: 1 + len(sample) // 64], axis=0)
+        sample = queries[:: 1 + len(queries) // 64].astype(np.float64)
+        centre = np.sort(sample, axis=0)[len(sample) // 2]
         spread = float(np.abs(sample - centre).max())
-        return cls(centre, 1 / spread if 1e-150 < spread < 1e150 else 1.0)
+        return cls(centre, 2.0 ** -np.ceil(np.log2(spread)) if 1e-150 < spread < 1e150 else 1.0)
 
-    def compressed(self, queries: np.ndarray) -> Self | None:
-        """The same filter on the queries' leading principal axes, or None where those hold too little."""
-        sample = self(_sample(queries))
-        fitted, held_out = np.delete(sample, np.s_[::4], axis=0), sample[::4]
-        axes = np.random.default_rng(0).standard_normal((sample.shape[1], AXES), np.float32)
-        for _ in range(2):
-            axes = np.linalg.qr((fitted.T @ (fitted @ axes)).astype(np.float64))[0].astype(np.float32)
-        reduced = (fitted @ axes).astype(np.float64)
-        axes = (axes @ np.linalg.eigh(reduced.T @ reduced)[1][:, ::-1]).astype(np.float32)
-        useful = np.square(held_out @ axes).sum() > USEFUL_SHARE * np.square(held_out).sum()
-        return replace(self, axes=axes) if useful and np.isfinite(axes).all() else None
+    def rotated(self, queries: np.ndarray, leading: int, length: int) -> Self:
+        """A filter of the first `length` coordinates, with `leading` of them turned to their principal axes."""
+        plain = replace(self, centre=self.centre[:length])
+        sample = plain(_sample(queries))[:, :leading]
+        basis = np.eye(min(leading, AXES))
+        if leading > AXES:
+            basis = np.linalg.qr((sample.T @ (sample @ sample[:AXES].T / len(sample))).astype(np.float64))[0]
+        reduced = sample @ basis
+        return replace(
+            plain, axes=(basis @ np.linalg.eigh(reduced.T @ reduced)[1][:, ::-1]).astype(np.float32)
+        )
+
+    def share(self, queries: np.ndarray, leading: int) -> float:
+        """How much of the queries' spread the first filter coordinates hold, on rows that axes did not see."""
+        sample = _sample(queries[1:])[::4]
+        total = np.square(self._centred(sample), dtype=np.float64).sum()
+        return float(np.square(self(sample)[:, :leading], dtype=np.float64).sum() / total) if total else 0.0
 
     @property
     def width(self) -> int:
-        return len(self.centre) if self.axes is None else AXES
+        return len(self.centre) - len(self.axes) + self.axes.shape[1]
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """rows (n, feature) -> (n, width) float32."""
         points = np.empty((len(rows), self.width), np.float32)
+        leading, kept = self.axes.shape
         for block in self._blocks(rows):
-            centred = self._centred(rows[block]).astype(np.float32)
-            points[block] = centred if self.axes is None else centred @ self.axes
+            centred = self._centred(rows[block]).astype(np.float32, copy=False)
+            points[block, :kept], points[block, kept:] = (
+                centred[:, :leading] @ self.axes,
+                centred[:, leading:],
+            )
         return points.clip(-self.CLIP, self.CLIP, out=points)
 
     def prepare(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """(points, centre, scale) with filter coordinates (points - centre) * scale, copying only if needed."""
-        return (rows, self.centre, self.scale) if self.axes is None else (self(rows), np.zeros(AXES), 1.0)
+        return (self(rows), np.zeros(self.width), 1.0) if self.axes.size else (rows, self.centre, self.scale)
 
     def margins(self, queries: np.ndarray) -> tuple[float, np.ndarray]:
         """(stretch, slack): a reference at distance D from query i is within D * stretch + slack[i] here.
 
-        A point x moves by at most error * |x|, and the reference has |r| <= |q| + D. Summing the squares
-        in float32 adds a relative error for each term.
+        Rounding moves a point x by at most error * |x|, and the reference has |r| <= |q| + D. Summing the
+        squares in float32 adds a relative error for each term.
         """
-        error = ROUNDING if self.axes is None else ROUNDING * (len(self.centre) + 2 * AXES) * AXES**0.5
-        summing = 1 + ROUNDING * (self.width + 8)
+        error = ROUNDING * (1 + (len(self.axes) + 2) * self.axes.shape[1] ** 0.5)
+        summing = 1 + ROUNDING * (len(self.centre) + 8)
         lengths = np.empty(len(queries))
         for block in self._blocks(queries):
             centred = self._centred(queries[block])
@@ -77,15 +88,19 @@ class Filter:
         return self.scale * (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
 
     def _blocks(self, rows: np.ndarray) -> list[slice]:
-        step = max(1, BLOCK_VALUES // len(self.centre))
+        step = max(64, BLOCK_VALUES // len(self.centre))
         return [slice(start, start + step) for start in range(0, len(rows), step)]
 
     def _centred(self, rows: np.ndarray) -> np.ndarray:
-        centred = rows - self.centre
-        centred *= self.scale
-        return centred.clip(-self.CLIP, self.CLIP, out=centred)
+        # The centre is made of the queries' own values and the scale is a power of two, so bytes stay exact.
+        centred = rows[:, : len(self.centre)] - self.centre.astype(
+            np.float32 if rows.itemsize == 1 else np.float64
+        )
+        centred *= float(self.scale)
+        return centred if rows.itemsize == 1 else centred.clip(-self.CLIP, self.CLIP, out=centred)
 
 
 def _sample(rows: np.ndarray) -> np.ndarray:
-    wanted = min(2048, max(2 * AXES, SAMPLE_VALUES // rows.shape[1]))
-    return rows[:: max(1, len(rows) // wanted)][:wanted]
+    """Even rows only, so that a sample which starts one row later shares none of them."""
+    wanted = min(2048, max(AXES, SAMPLE_VALUES // rows.shape[1]))
+    return rows[:: max(2, len(rows) // wanted // 2 * 2)][:wanted]

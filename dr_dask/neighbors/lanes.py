@@ -25,7 +25,9 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+        super().__init__(
+            manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count)
+        )
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, lanes: Lanes) -> Any:
@@ -81,7 +83,9 @@ def add_squared_difference(_: Any, total: Any, lanes: Any, value: Any) -> Any:
 
     def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
         difference = builder.fsub(_splat(builder, values[0].type, values[2]), values[1])
-        return _call(builder, f"llvm.fmuladd.{total.suffix}", values[0].type, [difference, difference, values[0]])
+        return _call(
+            builder, f"llvm.fmuladd.{total.suffix}", values[0].type, [difference, difference, values[0]]
+        )
 
     return total(total, lanes, total.dtype), generate
 

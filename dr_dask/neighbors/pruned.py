@@ -12,7 +12,7 @@ import numpy as np
 from dr_dask.neighbors import lanes
 from dr_dask.neighbors.compiled import compiled
 from dr_dask.neighbors.exact import Contest, limit, offer
-from dr_dask.neighbors.leaves import BOXED, LEAF, Leaves, aligned, spatial_order
+from dr_dask.neighbors.leaves import LEAF, Leaves, aligned, spatial_order
 
 TEAM = 64
 SEEDS = 4
@@ -43,7 +43,8 @@ class Stops(NamedTuple):
 
 def search(contest: Contest, points: np.ndarray, fold: np.ndarray, leaves: Leaves) -> None:
     """Offer each query every reference of another fold that could win. points (m, width) are the queries'."""
-    stops = _stops(np.minimum(contest.dims, points.shape[1]))
+    lengths = contest.dims - (contest.dims[-1] - points.shape[1])  # A filter may drop leading coordinates.
+    stops = _stops(lengths)
     boxed = leaves.low.shape[1]
     order = spatial_order(np.ascontiguousarray(points[:, :boxed]))
     across, limits, sums = aligned((boxed, TEAM)), aligned((len(contest.dims), TEAM)), aligned((TEAM, LEAF))
@@ -59,14 +60,16 @@ def search(contest: Contest, points: np.ndarray, fold: np.ndarray, leaves: Leave
 
 
 def _stops(dims: np.ndarray) -> Stops:
-    extra = [*RESTS, *range(RESTS[-1] + LONGEST_STRIDE, dims[-1], LONGEST_STRIDE)]
-    extra = [stop for stop in extra if stop < dims[-1] and np.abs(dims - stop).min() > stop / 4 - 1 or 0]
-    after = np.union1d(dims, [stop for stop in extra if stop < dims[-1]]).astype(np.int64)
+    rests = (*RESTS, *range(RESTS[-1] + LONGEST_STRIDE, dims[-1], LONGEST_STRIDE))
+    needed = [rest for rest in rests if rest < dims[-1] and np.abs(dims - rest).min() > min(rest // 5, 20)]
+    after = np.union1d(dims, needed).astype(np.int64)
     return Stops(after, np.where(np.isin(after, dims), dims.searchsorted(after), -1))
 
 
 @compiled
-def _rank_leaves(team: Team, leaves: Leaves, nearness: np.ndarray, seeds: np.ndarray, top: np.ndarray) -> None:
+def _rank_leaves(
+    team: Team, leaves: Leaves, nearness: np.ndarray, seeds: np.ndarray, top: np.ndarray
+) -> None:
     """Each leaf's distance from the team, and in `seeds` a bit for each query that should start there."""
     best, distances = team.sums[:SEEDS], team.sums[SEEDS]
     best.fill(np.inf)
@@ -92,7 +95,9 @@ def _rank_leaves(team: Team, leaves: Leaves, nearness: np.ndarray, seeds: np.nda
 
 
 @compiled
-def _visit_all(contest: Contest, team: Team, leaves: Leaves, stops: Stops, order: np.ndarray, seeds: np.ndarray) -> None:
+def _visit_all(
+    contest: Contest, team: Team, leaves: Leaves, stops: Stops, order: np.ndarray, seeds: np.ndarray
+) -> None:
     team.limits.fill(-1.0)  # No distance is negative, so empty lanes are never interested.
     for member in range(len(team.queries)):
         for sweep in range(len(contest.dims)):
@@ -101,7 +106,9 @@ def _visit_all(contest: Contest, team: Team, leaves: Leaves, stops: Stops, order
         for leaf in order:
             visitors = seeds[leaf] ^ flip
             if visitors:
-                _visit(contest, team, leaves, stops, leaf, visitors & _interested(contest, team, leaves, leaf))
+                _visit(
+                    contest, team, leaves, stops, leaf, visitors & _interested(contest, team, leaves, leaf)
+                )
 
 
 @compiled
@@ -137,7 +144,9 @@ def _visit(contest: Contest, team: Team, leaves: Leaves, stops: Stops, leaf: int
             member = np.uint64(active[place])
             total, query = lanes.load(sums, member * LEAF, LEAF), team.points[member]
             for column in range(np.uint64(start), np.uint64(end)):
-                total = lanes.add_squared_difference(total, lanes.load(points, column * LEAF, LEAF), query[column])
+                total = lanes.add_squared_difference(
+                    total, lanes.load(points, column * LEAF, LEAF), query[column]
+                )
             lanes.store(sums, member * LEAF, total)
             least = lanes.least(total)
             if sweep >= 0 and least <= limits[sweep, member]:
@@ -149,7 +158,9 @@ def _visit(contest: Contest, team: Team, leaves: Leaves, stops: Stops, leaf: int
 
 
 @compiled
-def _decide(contest: Contest, team: Team, references: np.ndarray, member: int, sweep: int, least: float) -> None:
+def _decide(
+    contest: Contest, team: Team, references: np.ndarray, member: int, sweep: int, least: float
+) -> None:
     """Offer the lanes within the limit, the nearest first, since it usually rules out the others."""
     total, query = lanes.load(team.sums, member * LEAF, LEAF), team.queries[member]
     candidates, offered = lanes.at_most(total, least), 0
