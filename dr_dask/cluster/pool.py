@@ -1,42 +1,136 @@
-"""A cluster that starts when the first task needs it."""
+"""A cluster that starts when the first task needs it, and stops with the run if it is ours."""
 
-from contextlib import ExitStack
+import signal
+import sys
+import threading
+from contextlib import ExitStack, closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
+from dr_dask.cluster import local, remote
+from dr_dask.cluster.preflight import Preflight
+from dr_dask.cluster.quiet import without_dask_logs
+from dr_dask.cluster.spec import spec_for
+from dr_dask.cluster.waiting import until
+from dr_dask.errors import DrDaskError
 from dr_dask.job import Job
+from dr_dask.progress import log
 from dr_dask.resources import Resources
+from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
 class Pool(ExitStack):
-    def __init__(self, job: Job) -> None:
+    """Workers of other machines must be able to read `check_read`, and write to the output folder `check_write`.
+
+    Making a pool checks cluster.yaml and starts nothing.
+    """
+
+    def __init__(
+        self, job: Job, check_read: Location | None = None, check_write: Location | None = None
+    ) -> None:
         super().__init__()
-        self.job = job
+        self.job, self.check_read, self.check_write = job, check_read, check_write
+        self.spec = spec_for(job)
+        self._borrowed = None if job.cluster or job.workers or job.memory_limit else _current_client()
+        self._is_local = self.spec.kind == "local" and not self._borrowed
+        if self.spec.kind == "class":
+            remote.cluster_class(self.spec)
+            remote.declared_resources(self.spec)
 
     def __enter__(self) -> Self:
+        self._unwind_on_signals()
         return self
+
+    def warm(self) -> None:
+        """Say that tasks are coming. Local workers get ready in the background."""
+        if self._is_local:
+            _ = self._launcher
 
     @cached_property
     def resources(self) -> Resources:
         """The size of the cluster. Asking does not start one."""
-        from dask.system import CPU_COUNT
-        from distributed.system import MEMORY_LIMIT
-
-        workers = self.job.workers or CPU_COUNT
-        return Resources(workers, 1, self.job.memory_limit or MEMORY_LIMIT // workers)
+        if self._is_local:
+            return local.resources(self.spec)
+        if self.spec.kind == "class":
+            return remote.declared_resources(self.spec)
+        return remote.observed_resources(self._await_workers())
 
     @cached_property
     def client(self) -> "Client":
-        from distributed import Client, LocalCluster
+        """A client of a cluster that has workers, and has passed the preflight."""
+        self._await_workers()
+        if self.preflight:
+            self.preflight.check_cluster(self._connection)
+        return self._connection
 
-        cluster = LocalCluster(
-            n_workers=self.resources.workers,
-            threads_per_worker=1,
-            memory_limit=self.resources.memory_limit,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-        )
-        return self.enter_context(Client(self.enter_context(cluster), set_as_default=False))
+    @cached_property
+    def preflight(self) -> Preflight | None:
+        """None for the local cluster, which has this process's software, files and credentials."""
+        return None if self._is_local else Preflight.prepare(self, self.check_read, self.check_write)
+
+    def workers(self) -> list[dict[str, Any]]:
+        """The scheduler's description of each worker."""
+        client = self._connection
+        if self._is_local:
+            self._launcher.check()
+        try:
+            return list(client.sync(client.scheduler.identity, n_workers=-1)["workers"].values())
+        except (OSError, AttributeError, RuntimeError):  # a client that has lost its scheduler has none
+            raise DrDaskError("The scheduler went away. The same command resumes the run.") from None
+
+    @cached_property
+    def _launcher(self) -> local.Launcher:
+        return local.Launcher(self)
+
+    @cached_property
+    def _connection(self) -> "Client":
+        if self._borrowed:
+            return self._borrowed
+        self.warm()
+        self.enter_context(without_dask_logs())
+        if self._is_local:
+            return self._launcher.connect(self, self.resources)
+        if self.spec.kind == "class":
+            return remote.start(self.spec, self)
+        return self.enter_context(closing(remote.connect(self.spec)))
+
+    def _await_workers(self) -> list[dict[str, Any]]:
+        expected = self.resources.workers if self._is_local else 1
+
+        def arrived() -> list[dict[str, Any]]:
+            return workers if len(workers := self.workers()) >= expected else []
+
+        if workers := arrived():
+            return workers
+        if not self._is_local:
+            log.info("Waiting up to %g s for a worker", self.spec.patience)
+        demand = self._connection.submit(int, pure=False)  # an adaptive cluster grows only for a task
+        workers = until(arrived, self.spec.patience)
+        demand.release()
+        if not workers:
+            raise DrDaskError(
+                f"No worker reached the scheduler at {self._connection.scheduler.address} within "
+                f"{self.spec.patience:g} s. Look at the queue and the workers' logs, or raise `wait` in cluster.yaml."
+            )
+        return workers
+
+    def _unwind_on_signals(self) -> None:
+        """By default these end the process on the spot, and would leave batch jobs running."""
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    signal.signal(number, lambda number, _: sys.exit(128 + number))
+                    self.callback(signal.signal, number, signal.SIG_DFL)
+
+
+def _current_client() -> "Client | None":
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        client = sys.modules["distributed"].Client.current()
+    except ValueError:
+        return None
+    return client if client.status == "running" and not client.asynchronous else None

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from dr_dask import progress
 from dr_dask.cluster import Pool
+from dr_dask.cluster.guard import Guard
 from dr_dask.job import Job
 from dr_dask.store.location import Location
 
@@ -41,24 +42,45 @@ class Context:
         yield
         self.seconds[stage] += time.perf_counter() - started  # type: ignore[assignment]
 
-    def map(self, stage: str, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """`function(item)` on the workers for each item, in order. Both must be small, and the results."""
+    def map(
+        self, stage: str, function: Callable[[T], R], items: Iterable[T], tolerate_crashes: bool = False
+    ) -> list[R]:
+        """`function(item)` on the workers for each item, in order. Both must be small, and the results.
+
+        With `tolerate_crashes`, an item that kills its workers gives a KilledWorker in place of its result.
+        """
         items = list(items)
         if not items:
             return []
-        keys = [f"{stage}-{uuid.uuid4().hex}" for _ in items]
-        return self._gather(stage, self.pool.client.map(function, items, key=keys, pure=False))
+        self.pool.warm()
+        from distributed import KilledWorker
 
-    def compute(self, stage: str, delayed: Sequence[Any]) -> list[Any]:
-        """The values of Dask delayed objects, in order."""
-        return self._gather(stage, self.pool.client.compute(list(delayed))) if delayed else []
+        from dr_dask.cluster import graphs, running
 
-    def _gather(self, stage: str, futures: list[Any]) -> list[Any]:
-        from distributed import as_completed
+        def run(some: list[T], advance: Callable[[], None]) -> list[Any]:
+            graph = graphs.of_calls(self._guard(), stage, function, some)
+            return running.run(self.pool, stage, graph, advance, tolerate_crashes)
 
-        with progress.counting(stage, len(futures)) as advance:
-            for future in as_completed(futures, loop=self.pool.client.loop):
-                if future.status != "finished":
-                    future.result()
-                advance()
-        return self.pool.client.gather(futures)
+        with progress.counting(stage, len(items)) as advance:
+            results = run(items, advance)
+            crashed = [number for number, result in enumerate(results) if isinstance(result, KilledWorker)]
+            # Dask blames every task that a dying worker held, so each of several gets a trial of its own.
+            for number in crashed if len(crashed) > 1 else []:
+                [results[number]] = run([items[number]], lambda: None)
+        return results
+
+    def compute(self, stage: str, work: Any) -> Any:
+        """The value of a Dask array or delayed object; or, of a sequence of them, the values in order."""
+        if not isinstance(work, Sequence):
+            return self.compute(stage, [work])[0]
+        if not work:
+            return []
+        self.pool.warm()
+        from dr_dask.cluster import graphs, running
+
+        graph, finish = graphs.of_collections(self._guard(), work)
+        with progress.counting(stage, len(graph.tasks)) as advance:
+            return finish(running.run(self.pool, stage, graph, advance, tolerate_crashes=False))
+
+    def _guard(self) -> Guard:
+        return Guard(uuid.uuid4().hex, self.pool.preflight)

@@ -1,30 +1,23 @@
 """A file or folder, local or behind a URL, that can travel to a worker."""
 
 import os
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, NamedTuple, Self
+from typing import IO, TYPE_CHECKING, Self
 
-import fsspec
+from dr_dask.store.backends import Backend, Entry, backend_for
 
 if TYPE_CHECKING:
+    from fsspec import AbstractFileSystem
     from zarr.abc.store import Store
 
-
-class Entry(NamedTuple):
-    """One name in a folder. `stamp` changes when a file's content does."""
-
-    name: str
-    is_folder: bool
-    size: int
-    stamp: str
+__all__ = ["Entry", "Location"]
 
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path or a URL. It holds no credentials."""
+    """An absolute path or a URL. Each process takes its credentials from its own environment."""
 
     url: str
 
@@ -52,62 +45,57 @@ class Location:
         return Location(self.url.rpartition("/")[0] or "/")
 
     @property
-    def fs(self) -> fsspec.AbstractFileSystem:
-        return fsspec.filesystem("file" if self.is_local else self.url.partition("://")[0])
+    def backend(self) -> Backend:
+        return backend_for("file" if self.is_local else self.url.partition("://")[0])
+
+    @property
+    def fs(self) -> "AbstractFileSystem":
+        return self.backend.filesystem(self.url)
 
     def exists(self) -> bool:
-        return self.fs.exists(self.url)
+        try:
+            self.entry()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
 
     def entry(self) -> Entry:
         """Raises FileNotFoundError where there is nothing."""
-        if self.is_local:
-            status = os.stat(self.url)
-            stamp = f"{status.st_mtime_ns}-{status.st_ctime_ns}"
-            return Entry(self.name, os.path.isdir(self.url), status.st_size, stamp)
-        info = self.fs.info(self.url)
-        return Entry(self.name, info["type"] == "directory", info["size"], self.fs.ukey(self.url))
+        return self.backend.entry(self.url)
 
     def entries(self) -> Iterator[Entry]:
         """What this folder holds, in no order; nothing where it does not exist."""
-        with suppress(FileNotFoundError):
-            for path in self.fs.ls(self.url, detail=False):
-                yield (self / path.rpartition("/")[2]).entry()
+        return self.backend.entries(self.url)
+
+    def files(self) -> Iterator[str]:
+        """The relative path of every file below this folder."""
+        for entry in self.entries():
+            if entry.is_folder:
+                yield from (f"{entry.name}/{path}" for path in (self / entry.name).files())
+            else:
+                yield entry.name
 
     def open(self) -> IO[bytes]:
         """A seekable reader."""
-        return open(self.url, "rb") if self.is_local else self.fs.open(self.url, "rb")
+        return self.backend.open(self.url)
 
     def read_bytes(self) -> bytes:
-        with self.open() as file:
-            return file.read()
+        return self.backend.read(self.url)
 
-    @contextmanager
-    def writer(self) -> Iterator[IO[bytes]]:
-        """A stream whose content appears whole when the block ends, or not at all."""
-        if not self.is_local:
-            with self.fs.open(self.url, "wb") as file:
-                yield file
-            return
-        os.makedirs(self.parent.url, exist_ok=True)
-        partial = f"{self.parent}/.{uuid.uuid4().hex}.partial"
-        try:
-            with open(partial, "wb") as file:
-                yield file
-            os.replace(partial, self.url)
-        finally:
-            with suppress(FileNotFoundError):
-                os.remove(partial)
+    def writer(self, durable: bool = False) -> AbstractContextManager[IO[bytes]]:
+        """A stream whose content appears whole when the block ends, or not at all.
 
-    def write_bytes(self, content: bytes) -> None:
-        with self.writer() as file:
+        `durable` also waits for the disk, so that the content outlasts a power cut.
+        """
+        return self.backend.writer(self.url, durable)
+
+    def write_bytes(self, content: bytes, durable: bool = False) -> None:
+        with self.writer(durable) as file:
             file.write(content)
 
     def remove(self) -> None:
         """Delete this file or tree, if it exists."""
-        with suppress(FileNotFoundError):
-            self.fs.rm(self.url, recursive=True)
+        self.backend.remove(self.url)
 
     def zarr_store(self) -> "Store":
-        from zarr.storage import FsspecStore, LocalStore
-
-        return LocalStore(self.url) if self.is_local else FsspecStore.from_url(self.url)
+        return self.backend.zarr_store(self.url)

@@ -1,0 +1,64 @@
+"""Dask graphs with every task guarded, and with keys that no other run shares.
+
+A long-lived scheduler would otherwise answer with an earlier run's result for the same key.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import dask
+from dask._task_spec import convert_legacy_graph, cull
+from dask.core import flatten
+from dask.task_spec import Task, TaskRef
+from dask.utils import key_split
+
+from dr_dask.cluster.guard import Guard
+
+
+@dataclass(frozen=True)
+class Graph:
+    token: str
+    tasks: dict[Any, Any]
+    wanted: list[Any]
+    """The keys whose results come back to the driver."""
+
+
+def of_calls(guard: Guard, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Graph:
+    keys = [(f"{stage}-{guard.token}", number) for number in range(len(items))]
+    calls = (partial(guard.run, partial(function, item), None) for item in items)
+    return Graph(guard.token, {key: Task(key, call) for key, call in zip(keys, calls, strict=True)}, keys)
+
+
+def of_collections(
+    guard: Guard, collections: Sequence[Any]
+) -> tuple[Graph, Callable[[list[Any]], list[Any]]]:
+    """The graph, and a function that makes the collections' values from its results."""
+    wanted = list(dict.fromkeys(flatten([collection.__dask_keys__() for collection in collections])))
+    nodes = cull(convert_legacy_graph(dict(dask.optimize(*collections)[0].__dask_graph__())), wanted)
+    nodes = {key: node for key, node in nodes.items() if key not in node.dependencies}  # persisted elsewhere
+    renamed = {key: (f"{key_split(key)}-{guard.token}", number) for number, key in enumerate(nodes)}
+    tasks, fetched = {}, set(wanted)
+    for key, node in nodes.items():
+        new, needs = renamed[key], sorted(node.dependencies, key=str)
+        call = partial(guard.run, partial(_evaluate, node, needs), None if key in fetched else new[1])
+        tasks[new] = Task(new, call, *(TaskRef(renamed.get(need, need)) for need in needs))
+
+    def finish(results: list[Any]) -> list[Any]:
+        found = dict(zip(wanted, results, strict=True))
+        return [_assembled(collection, found) for collection in collections]
+
+    return Graph(guard.token, tasks, [renamed.get(key, key) for key in wanted]), finish
+
+
+def _evaluate(node: Any, needs: list[Any], *inputs: Any) -> Any:
+    return node(dict(zip(needs, inputs, strict=True)))
+
+
+def _assembled(collection: Any, found: dict[Any, Any]) -> Any:
+    def nested(keys: Any) -> Any:
+        return [nested(key) for key in keys] if isinstance(keys, list) else found[keys]
+
+    finalize, arguments = collection.__dask_postcompute__()
+    return finalize(nested(collection.__dask_keys__()), *arguments)

@@ -1,0 +1,109 @@
+"""The process behind a local cluster's workers.
+
+It imports the libraries once, while the driver is still listing its source, and forks the workers from
+itself, so that one starts or restarts in milliseconds. It never imports the user's script. The driver sends one
+line of JSON; a second line, or the driver's death, ends everything.
+"""
+
+import asyncio
+import gc
+import importlib
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from multiprocessing.process import BaseProcess
+from typing import Any
+
+import dask
+import psutil
+
+PRELOAD = ("distributed", "scipy.linalg", "numba", "dr_dask.store.arrays", "dr_dask.stages.context")
+WATCH_SECONDS = 0.1
+FAILED_TO_START = 70
+SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.http.routes": [],
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    # A worker's memory is nearly all in its one task. Pausing would free none of it, and might never end.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.spill": False,
+}
+
+
+def main() -> None:
+    gc.disable()
+    dask.config.set(SETTINGS)
+    for module in PRELOAD:
+        importlib.import_module(module)
+    gc.freeze()
+    with open(0, "rb", buffering=0, closefd=False) as driver:  # a buffer would swallow the second line
+        order = driver.readline().strip()
+    if order:
+        with tempfile.TemporaryDirectory(prefix="dr-dask-", ignore_cleanup_errors=True) as folder:
+            _supervise(folder, **json.loads(order))
+    os._exit(0)
+
+
+def _supervise(folder: str, address: str, workers: int, memory_limit: int) -> None:
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+
+    def start() -> BaseProcess:
+        process = context.Process(target=_work, args=(address, memory_limit, folder))
+        process.start()
+        return process
+
+    processes, dismissed = [start() for _ in range(workers)], threading.Event()
+    threading.Thread(target=_await_dismissal, args=(dismissed,), daemon=True).start()
+    try:
+        while not dismissed.wait(WATCH_SECONDS) and all(p.exitcode != FAILED_TO_START for p in processes):
+            processes = [process if _keep_within(process, memory_limit) else start() for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.join()
+
+
+def _await_dismissal(dismissed: threading.Event) -> None:
+    os.read(0, 1)  # not sys.stdin, whose lock a forked worker would inherit in the held state
+    dismissed.set()
+
+
+def _keep_within(process: BaseProcess, memory_limit: int) -> bool:
+    """Kill a worker that is over its limit. Is it still there?"""
+    with suppress(psutil.Error):
+        if process.is_alive() and psutil.Process(process.pid).memory_info().rss > memory_limit:
+            process.kill()
+    return process.is_alive()
+
+
+def _work(address: str, memory_limit: int, folder: str) -> None:
+    from distributed import Worker
+
+    from dr_dask.cluster.quiet import without_optional_imports
+
+    async def serve() -> None:
+        place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
+        try:
+            with without_optional_imports():
+                worker = await Worker(
+                    address, nthreads=1, memory_limit=memory_limit, death_timeout=60, **place
+                )
+        except Exception as error:
+            print(repr(error), file=sys.stderr, flush=True)
+            os._exit(FAILED_TO_START)
+        await worker.finished()
+        os._exit(0)
+
+    dask.config.set(SETTINGS)
+    gc.enable()
+    asyncio.run(serve())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""The default cluster: a scheduler in this process and one-thread workers beside it, all on loopback."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, closing, suppress
+from typing import TYPE_CHECKING
+
+from dr_dask.cluster.spec import Spec
+from dr_dask.errors import DrDaskError
+from dr_dask.option_types import LEAST_MEMORY
+from dr_dask.resources import Resources
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+DRIVER_BYTES = 1_000_000_000
+LEAST_DEFAULT_WORKER_BYTES = 1_500_000_000
+ONE_THREAD = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")
+SETTINGS = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.http.routes": [],
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    # A worker gets its next task when it is free, so that none waits behind a long one.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.work-stealing-interval": "50ms",
+    # The launcher sees a worker die. A silent one is busy, or the laptop was asleep.
+    "distributed.scheduler.worker-ttl": None,
+}
+
+
+def resources(spec: Spec) -> Resources:
+    """One worker to a core, or fewer where memory is short."""
+    from dask.system import CPU_COUNT
+    from distributed.system import MEMORY_LIMIT
+
+    spare = max(MEMORY_LIMIT - DRIVER_BYTES, MEMORY_LIMIT // 2)
+    workers = spec.workers or max(
+        1, min(CPU_COUNT, spare // (spec.memory_limit or LEAST_DEFAULT_WORKER_BYTES))
+    )
+    return Resources(workers, 1, spec.memory_limit or max(LEAST_MEMORY, spare // workers))
+
+
+class Launcher:
+    """The driver's end of launcher.py. Making one takes a millisecond; the imports go on in the background."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        environment = {f"{library}_NUM_THREADS": "1" for library in ONE_THREAD}
+        environment |= {
+            "VECLIB_MAXIMUM_THREADS": "1",
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        }
+        self.output = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self.has_workers = False
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "dr_dask.cluster.launcher"],
+            env=os.environ | environment,
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=self.output,
+            stderr=self.output,
+            start_new_session=True,  # Ctrl-C is for the driver to handle
+        )
+        stack.callback(self.stop)
+
+    def connect(self, stack: ExitStack, size: Resources) -> "Client":
+        import dask
+        from distributed import Client, LocalCluster
+
+        from dr_dask.cluster.quiet import without_optional_imports
+
+        with dask.config.set(SETTINGS), without_optional_imports():
+            place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": False}
+            cluster = stack.enter_context(
+                LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **place)
+            )
+            order = {
+                "address": cluster.scheduler_address,
+                "workers": size.workers,
+                "memory_limit": size.memory_limit,
+            }
+            self._send(json.dumps(order))
+            self.has_workers = True
+            client = stack.enter_context(closing(Client(cluster, set_as_default=False)))
+        stack.callback(self.stop)  # before the scheduler, which would wait for its workers to leave
+        return client
+
+    def check(self) -> None:
+        if self.process.poll() is not None:
+            self.output.seek(0)
+            words = self.output.read().decode(errors="replace").strip().splitlines() or ["they were killed"]
+            raise DrDaskError(f"The local workers stopped: {words[-1]}. The same command resumes the run.")
+
+    def stop(self) -> None:
+        assert self.process.stdin
+        self._send("")
+        self.process.stdin.close()
+        if self.has_workers:
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(10)
+        self.process.kill()
+        self.process.wait()
+
+    def _send(self, line: str) -> None:
+        assert self.process.stdin
+        with suppress(OSError, ValueError):  # `check` tells why it is gone
+            self.process.stdin.write(f"{line}\n".encode())
