@@ -126,7 +126,9 @@ def _coarse(label: np.ndarray, unit: np.ndarray, size: np.ndarray, key: np.ndarr
     return coarse[np.lexsort((key[coarse], -weight[coarse].round(9)))[:MOST_PLACED]]
 
 
-def _place(units: np.ndarray, label: np.ndarray, unit: np.ndarray, fold: np.ndarray, folds: int) -> np.ndarray:
+def _place(
+    units: np.ndarray, label: np.ndarray, unit: np.ndarray, fold: np.ndarray, folds: int
+) -> np.ndarray:
     """Gives each unit in turn the fold that has least of its classes. Returns rows by (class, fold)."""
     sizes = np.bincount(label)
     placed, totals = np.zeros((len(sizes), folds), np.int64), np.zeros(folds, np.int64)

@@ -1,0 +1,68 @@
+"""What a reducer is given, and what it gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The training rows, feature by feature."""
+
+    rows: int
+    mean: np.ndarray
+    deviation: np.ndarray
+    """The standard deviation about the mean, over `rows`. Exactly 0 for a constant feature."""
+    class_counts: np.ndarray
+    """(classes,). Empty unless a reducer uses labels."""
+    class_sums: np.ndarray
+    """(classes, features): sums of centred rows."""
+
+    def weights(self, standardized: bool) -> np.ndarray:
+        """The factor for each centred feature: 0 where it is constant."""
+        varying = self.deviation > 0
+        return varying / np.where(varying, self.deviation, 1) if standardized else varying.astype(float)
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The eigenpairs of the scatter of centred, weighted training rows, up to its numerical rank."""
+
+    values: np.ndarray
+    """(rank,) sums of squares, falling."""
+    axes: np.ndarray
+    """(rank, features), orthonormal."""
+    complete: bool = True
+    """False where only the leading pairs were computed."""
+
+
+@dataclass(frozen=True)
+class Model:
+    components: np.ndarray
+    """(component, feature), to apply to centred rows. Fewer than were asked for where the rank is lower."""
+    extras: dict[str, Any] = field(default_factory=dict)
+    """More arrays to store beside them."""
+    converged: bool | None = None
+
+
+class Reducer(NamedTuple):
+    fit: Callable[..., Model]
+    """(columns, spectrum, dimensions, **options). The spectrum is never empty."""
+    standardized: bool = False
+    """Whether its spectrum is of the correlations."""
+    standardized_rules: bool = False
+    """Whether rules for the dimension are resolved on the correlations too."""
+    nested: bool = True
+    """Whether a smaller model is a prefix of a larger."""
+    uses_labels: bool = False
+    needs_whole_spectrum: bool = False
+    options: tuple[str, ...] = ()
+    """The job's options that it takes."""
+
+
+def oriented(axes: np.ndarray) -> np.ndarray:
+    """Each row with its largest loading positive."""
+    largest = axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)]
+    return axes * np.where(largest < 0, -1.0, 1.0)[:, None]

@@ -1,0 +1,16 @@
+"""Achlioptas's random projection."""
+
+import numpy as np
+
+DIE = np.array([1.0, -1.0, 0.0, 0.0, 0.0, 0.0])
+
+
+def matrix(dimensions: int, features: int, seed: int, repeat: int) -> np.ndarray:
+    """(dimensions, features) of +1, 0 and -1, without the factor sqrt(3 / dimensions).
+
+    Drawn a row at a time, so that a smaller matrix is a prefix of a larger.
+    """
+    random = np.random.default_rng([seed, repeat])
+    return DIE[
+        np.stack([random.integers(len(DIE), size=features, dtype=np.uint8) for _ in range(dimensions)])
+    ]
