@@ -13,7 +13,7 @@ from dr_dask.errors import DamagedError
 from dr_dask.job import Dim
 from dr_dask.reducers import reducer, rules, shapes
 from dr_dask.reducers.base import Columns, Model, Spectrum
-from dr_dask.stages.fit_rows import HeldOut, Summarized, model_name
+from dr_dask.stages.fit.rows import HeldOut, Summarized, model_name
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json, save_arrays, save_json
 

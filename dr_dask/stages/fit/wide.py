@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from dr_dask.reducers.wide import Rows
-from dr_dask.stages.fit_rows import HeldOut, Split, Supply
+from dr_dask.stages.fit.rows import HeldOut, Split, Supply
 from dr_dask.store import arrays
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from dr_dask.fitted import Fitted, Sweep
 from dr_dask.progress import log
 from dr_dask.reducers import reducer, shapes
-from dr_dask.stages import fit_iterative, fit_random, fit_tall, fit_wide
 from dr_dask.stages.context import Context
-from dr_dask.stages.fit_models import PLOTTED, Order, Record, fit_models
-from dr_dask.stages.fit_rows import HeldOut, Split, Supply, names_in, task
+from dr_dask.stages.fit import drawn, iterative, tall, wide
+from dr_dask.stages.fit.models import PLOTTED, Order, Record, fit_models
+from dr_dask.stages.fit.rows import HeldOut, Split, Supply, names_in, task
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
@@ -70,7 +70,7 @@ def _fit_missing(ctx: Context, split: Split, orders: list[Order]) -> None:
         for fold in folds:
             missing.setdefault(fold, []).append(order)
     if _solver(split) == "tall":
-        fit_tall.retain(ctx, split)
+        tall.retain(ctx, split)
     if missing:
         supplies, tasks = _supplies(ctx, split, missing)
         ctx.compute("fit", tasks + _model_tasks(split, missing, supplies))
@@ -81,10 +81,10 @@ def _supplies(
 ) -> tuple[dict[HeldOut, Supply], list[Any]]:
     labelled = any(order.uses_labels for orders in missing.values() for order in orders)
     if _solver(split) == "tall":
-        return fit_tall.supplies(ctx, split, list(missing), labelled)
+        return tall.supplies(ctx, split, list(missing), labelled)
     if _solver(split) == "wide":
-        return fit_wide.supplies(split, list(missing), labelled), []
-    return fit_iterative.supplies(ctx, split, missing, labelled), []
+        return wide.supplies(split, list(missing), labelled), []
+    return iterative.supplies(ctx, split, missing, labelled), []
 
 
 def _model_tasks(
@@ -152,7 +152,7 @@ def _random(ctx: Context, split: Split, order: Order | None, validated: bool) ->
     used = {fold: [min(count, features) for count in record.used] for fold, record in records.items()}
     most = min(features, max(PLOTTED, *map(max, used.values())))
     folder = ctx.kept("model", name_for("rp", ctx.job.seed, most, features))
-    models, seconds = fit_random.draw(ctx.job, folder, most, features, ctx.job.repeats if validated else 1)
+    models, seconds = drawn.draw(ctx.job, folder, most, features, ctx.job.repeats if validated else 1)
     scored = _scored(split, validated) if order else [None] * validated
     sweeps = tuple(
         Sweep(model, fold, repeat, tuple(enumerate(used[fold])))

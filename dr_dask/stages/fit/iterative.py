@@ -17,8 +17,8 @@ from dr_dask.progress import log
 from dr_dask.reducers import iterative, shapes, spectra
 from dr_dask.reducers.base import Columns, Spectrum
 from dr_dask.stages.context import Context
-from dr_dask.stages.fit_models import Order
-from dr_dask.stages.fit_rows import HeldOut, Split, Supply, model_name, names_in, task
+from dr_dask.stages.fit.models import Order
+from dr_dask.stages.fit.rows import HeldOut, Split, Supply, model_name, names_in, task
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, name_for, save_arrays
