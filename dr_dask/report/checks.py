@@ -1,0 +1,159 @@
+"""What is wrong with a collection, from its labels and each row's nearest neighbour. Arrays in, arrays out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+NEAR_SHARE = 0.1
+"""Images are near-copies when closer than this share of the typical distance between two images."""
+FAR_SHARE = 0.01
+FEWEST_OUTLIERS = 10
+
+
+class Links(NamedTuple):
+    """Rows, each with its nearest row in another fold and the distance between their stored features."""
+
+    row: np.ndarray
+    neighbor: np.ndarray
+    distance: np.ndarray
+
+    def pick(self, selection: np.ndarray | slice) -> "Links":
+        return Links(*(column[selection] for column in self))
+
+    def closest_first(self) -> "Links":
+        return self.pick(np.argsort(self.distance, kind="stable"))
+
+
+class Recall(NamedTuple):
+    """Per class that has scored rows, worst first."""
+
+    label: np.ndarray
+    scored: np.ndarray
+    right: np.ndarray
+
+
+class Confusions(NamedTuple):
+    """Per pair of true and predicted class, commonest first. `scored` counts the true class's rows."""
+
+    label: np.ndarray
+    predicted: np.ndarray
+    times: np.ndarray
+    scored: np.ndarray
+
+
+class Duplicates(NamedTuple):
+    """Every row that equals another: set by set, those with conflicting labels first.
+
+    `first` is the lowest row of the set, and `twin` another row of it, of another label where there is one.
+    """
+
+    row: np.ndarray
+    first: np.ndarray
+    twin: np.ndarray
+    conflicting: np.ndarray
+
+    @property
+    def sets(self) -> int:
+        return int(np.count_nonzero(self.row == self.first))
+
+
+def recall(label: np.ndarray, predicted: np.ndarray) -> Recall:
+    scored = np.bincount(label)
+    right = np.bincount(label[label == predicted], minlength=len(scored))
+    present = np.flatnonzero(scored)
+    order = present[np.argsort(right[present] / scored[present], kind="stable")]
+    return Recall(order, scored[order], right[order])
+
+
+def confusions(label: np.ndarray, predicted: np.ndarray) -> Confusions:
+    """Only pairs that occur are held: the full matrix of 20,000 classes would take 3 GB."""
+    wrong = label != predicted
+    pairs, times = np.unique(label[wrong].astype(np.int64) << 32 | predicted[wrong], return_counts=True)
+    order = np.argsort(-times, kind="stable")
+    true, taken_for = np.divmod(pairs[order], 2**32)
+    return Confusions(true, taken_for, times[order], np.bincount(label)[true])
+
+
+def duplicates(row_hash: np.ndarray, label: np.ndarray) -> Duplicates:
+    row = _repeated(row_hash)
+    _, start, of_set = np.unique(row_hash[row], return_index=True, return_inverse=True)
+    first = row[start][of_set]
+    dissents = label[row] != label[first]
+    conflicting = (np.bincount(of_set, dissents) > 0)[of_set]
+    other = np.zeros(len(start), np.int64)
+    np.maximum.at(other, of_set, np.where(dissents == conflicting, row, 0))
+    twin = np.where(np.where(conflicting, dissents, row != first), first, other[of_set])
+    order = np.lexsort((first, ~conflicting))
+    return Duplicates(row[order], first[order], twin[order], conflicting[order])
+
+
+def _repeated(values: np.ndarray) -> np.ndarray:
+    ordered = np.sort(values)
+    twice = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(twice):
+        return np.empty(0, np.int64)
+    return np.flatnonzero(twice.take(np.searchsorted(twice, values), mode="clip") == values)
+
+
+def typical_distance(sample: np.ndarray) -> float:
+    """The median distance between differing rows of a shuffled sample (row, feature); 0 if none differ."""
+    some = sample[:257].astype(np.float64)
+    distance = np.linalg.norm(some[1:] - some[:-1], axis=1)
+    return float(np.median(distance[distance > 0])) if distance.any() else 0.0
+
+
+def is_near_copy(links: Links, typical: float) -> np.ndarray:
+    return links.distance <= NEAR_SHARE * typical
+
+
+def suspects(links: Links, label: np.ndarray, copies: Duplicates) -> Links:
+    """Distinct rows whose label is in doubt: conflicting duplicates, then the outvoted, closest first."""
+    row, twin = copies.row[copies.conflicting], copies.twin[copies.conflicting]
+    outvoted = _outvoted(links, label)
+    outvoted = outvoted.pick(~np.isin(outvoted.row, row)).closest_first()
+    return Links(*map(np.concatenate, zip((row, twin, np.zeros(len(row))), outvoted, strict=True)))
+
+
+def _outvoted(links: Links, label: np.ndarray) -> Links:
+    """The links whose labels differ, less those where the neighbour's is the likelier fault.
+
+    A row is cleared by any row that has it for its nearest and shares its label, or by a neighbour that
+    nobody agrees with and that has more rows against it.
+    """
+    agree = label[links.row] == label[links.neighbor]
+    backed = np.zeros(len(label), bool)
+    backed[links.row[agree]] = backed[links.neighbor[agree]] = True
+    split = links.pick(~agree)
+    involved, place = np.unique(np.concatenate([split.row, split.neighbor]), return_inverse=True)
+    own, other = place.reshape(2, -1)
+    # Two rows that are each other's nearest make one pair, not two.
+    pairs = np.unique(np.minimum(own, other) * len(involved) + np.maximum(own, other))
+    against = np.bincount(np.concatenate(np.divmod(pairs, max(1, len(involved)))))
+    victim = ~backed[split.neighbor] & (against[other] > against[own])
+    return split.pick(~backed[split.row] & ~victim)
+
+
+def outliers(links: Links) -> Links:
+    """The hundredth of the rows that are farthest from their nearest neighbour, farthest first."""
+    count = min(len(links.row), max(FEWEST_OUTLIERS, int(FAR_SHARE * len(links.row))))
+    far = np.flatnonzero(links.distance >= np.partition(links.distance, -count)[-count])
+    return links.pick(far[np.argsort(-links.distance[far], kind="stable")[:count]])
+
+
+def mistakes(links: Links, label: np.ndarray, count: int) -> Links:
+    """Wrong predictions, evenly spread over the collection."""
+    wrong = np.flatnonzero(label[links.row] != label[links.neighbor])
+    return links.pick(wrong[spread(len(wrong), count)])
+
+
+def spread(length: int, count: int) -> np.ndarray:
+    """At most `count` distinct positions below `length`, evenly spaced."""
+    count = min(count, length)
+    return (2 * np.arange(count) + 1) * length // max(1, 2 * count)
+
+
+def one_per_pair(links: Links, count: int) -> Links:
+    """The first `count` links, leaving out any that is an earlier one turned round."""
+    head = links.pick(slice(2 * count))
+    _, first = np.unique(np.sort([head.row, head.neighbor], axis=0), axis=1, return_index=True)
+    return head.pick(np.sort(first)[:count])

@@ -1,0 +1,49 @@
+"""The few rows that the page draws, read from a bounded number of chunks."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from dr_dask.report.checks import Links, spread
+from dr_dask.report.findings import Model, Sample
+from dr_dask.store import arrays
+from dr_dask.store.receipts import load_arrays
+from dr_dask.store.schema import Dataset
+from dr_dask.study import Study
+
+SAMPLE_CHUNKS = 20
+SAMPLE_ROWS = 1500
+SAMPLE_VALUES = 8_000_000
+MODEL_VALUES = 16_000_000
+
+
+def sample(dataset: Dataset) -> Sample:
+    """Random rows of evenly spaced chunks: rows are sorted by id, so one chunk may hold a single class."""
+    step = dataset.chunk_rows
+    chunks = spread(-(-dataset.rows // step), SAMPLE_CHUNKS)
+    rows = (chunks[:, None] * step + np.arange(min(step, dataset.rows))).ravel()
+    count = min(SAMPLE_ROWS, max(3, SAMPLE_VALUES // dataset.features))
+    chosen = np.random.default_rng(0).permutation(rows[rows < dataset.rows])[:count]
+    return Sample(chosen, arrays.take(dataset.location / "features", chosen))
+
+
+def rows_of(lists: Iterable[Links]) -> np.ndarray:
+    return np.unique(np.concatenate([rows for links in lists for rows in (links.row, links.neighbor)]))
+
+
+def thumbnails(dataset: Dataset, examples: dict[str, Links]) -> dict[int, np.ndarray]:
+    rows, shape = rows_of(examples.values()), dataset.recipe["image_shape"]
+    if shape:
+        pictures = arrays.take(dataset.location / "features", rows).reshape(-1, *shape)
+    else:
+        pictures = arrays.take(dataset.location / "thumbnail", rows)
+    return dict(zip(rows.tolist(), pictures, strict=True))
+
+
+def pca(study: Study) -> Model | None:
+    stored = study.fitted["pca"].final[0].model if "pca" in study.fitted else None
+    if stored is None:
+        return None
+    model = load_arrays(stored)
+    leading = model["components"][: max(2, MODEL_VALUES // study.dataset.features)]
+    return Model(model["mean"], leading, model["explained_variance"] / (model["total_variance"] or 1))
