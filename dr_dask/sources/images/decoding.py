@@ -13,7 +13,8 @@ from dr_dask.errors import InputError
 from dr_dask.sources.images.deep import Samples, deep_pixels
 from dr_dask.sources.images.deep_files import deep_samples, deep_tiff
 from dr_dask.sources.images.formats import format_of
-from dr_dask.sources.images.plain import plain_pixels
+from dr_dask.sources.images.jpeg import jpeg_pixels
+from dr_dask.sources.images.plain import orientation, plain_pixels
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
 
 # Remarks on metadata, once for each of a million files, would bury the log.
@@ -48,26 +49,28 @@ def from_array(image: np.ndarray, recipe: PixelRecipe) -> Decoded:
 
 
 def _decode(content: bytes, kind: str, recipe: PixelRecipe) -> Decoded:
+    # Pillow's own limit stays on, since some readers allocate while they open a file.
+    if recipe.max_pixels > (Image.MAX_IMAGE_PIXELS or np.inf):
+        Image.MAX_IMAGE_PIXELS = recipe.max_pixels
+    if kind == "JPEG":
+        return Decoded(jpeg_pixels(content, recipe))
     if kind == "DICOM":
         from dr_dask.sources.images.dicom import decode_dicom
 
         return decode_dicom(content, recipe)
     if kind == "TIFF" and (found := deep_tiff(content, recipe)):
         return deep_pixels(found[0], recipe)._replace(pages=found[1])
-    # Pillow's own limit stays on, since some readers allocate while they open a file.
-    if recipe.max_pixels > (Image.MAX_IMAGE_PIXELS or np.inf):
-        Image.MAX_IMAGE_PIXELS = recipe.max_pixels
-    file = io.BytesIO(content)
-    with Image.open(file, formats=[kind]) as image:
+    return _through_pillow(content, kind, recipe)
+
+
+def _through_pillow(content: bytes, kind: str, recipe: PixelRecipe) -> Decoded:
+    with Image.open(io.BytesIO(content), formats=[kind]) as image:
         recipe.admit(*image.size)
-        # Pillow takes the zeros that fill an unfinished download for picture.
-        if kind == "JPEG" and content.rfind(b"\xff\xd9", file.tell()) < 0:
-            raise Unreadable("the JPEG file is truncated")
-        # A JPEG's further pictures are previews and gain maps.
-        pages = 1 if kind == "JPEG" else getattr(image, "n_frames", 1)
+        pages = getattr(image, "n_frames", 1)
         if samples := deep_samples(image, content):
             return deep_pixels(samples, recipe)._replace(pages=pages)
-        return Decoded(plain_pixels(image, recipe), pages=pages)
+        image.load()  # Loading turns a TIFF upright and drops its tag, so it comes first.
+        return Decoded(plain_pixels(image, recipe, orientation(image)), pages=pages)
 
 
 def _instead(content: bytes) -> str:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
-from dr_dask.sources.images.geometry import STRIP_PIXELS, UPRIGHT, fit
+from dr_dask.sources.images.geometry import STRIP_PIXELS, UPRIGHT, Turn, fit
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
 
 LUMA = np.array([0.299, 0.587, 0.114])
@@ -21,7 +21,7 @@ class Samples:
 
     values: np.ndarray
     """(height, width, channels): grey or RGB, and then alpha if there is any."""
-    turn: tuple[bool, bool, bool] = UPRIGHT
+    turn: Turn = UPRIGHT
     slope: float = 1
     intercept: float = 0
     """Brightness is `slope * value + intercept`."""

@@ -9,6 +9,8 @@ from dr_dask.sources.images.recipe import PixelRecipe
 
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
+Turn = tuple[bool, bool, bool]
+"""Whether to swap the axes, then mirror left to right, then top to bottom."""
 Strips = Callable[[int, int], Image.Image]
 """Rows `top` to `bottom` of an upright picture, in mode L, RGB or F."""
 
@@ -26,7 +28,7 @@ TURNS = {
     7: (True, True, True),
     8: (True, False, True),
 }
-"""What sets an EXIF orientation upright, in order: swap the axes, mirror left to right, top to bottom."""
+"""What sets an EXIF orientation upright."""
 UPRIGHT = (False, False, False)
 
 

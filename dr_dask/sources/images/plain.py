@@ -3,34 +3,30 @@
 import numpy as np
 from PIL import ExifTags, Image
 
-from dr_dask.sources.images.geometry import TURNS, UPRIGHT, fit
+from dr_dask.sources.images.geometry import TURNS, UPRIGHT, Turn, fit
 from dr_dask.sources.images.recipe import PixelRecipe
 
 BACKDROP = (128, 128, 128)
 """Shows through transparent pixels. White would hide a white drawing, and black a black one."""
-DRAFT_MARGIN = 3
-"""A JPEG is decoded at a reduced scale, but to at least this many times the size that is wanted."""
 
 
-def orientation(image: Image.Image) -> tuple[bool, bool, bool]:
-    """One of geometry.TURNS. Viewers show a picture as stored when its EXIF block is damaged."""
+def orientation(image: Image.Image) -> Turn:
+    """Viewers show a picture as stored when its EXIF block is damaged."""
     try:
         return TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1), UPRIGHT)
     except Exception:
         return UPRIGHT
 
 
-def plain_pixels(image: Image.Image, recipe: PixelRecipe) -> np.ndarray:
-    """An opened image -> (height, width, channels) uint8."""
+def plain_pixels(
+    image: Image.Image, recipe: PixelRecipe, turn: Turn = UPRIGHT, extent: tuple[float, float] | None = None
+) -> np.ndarray:
+    """(height, width, channels) uint8. `extent` is the size where the last row and column are fractions."""
     mode = "RGB" if recipe.color else "L"
-    margin = 1 if recipe.resize == "shrink" else DRAFT_MARGIN  # A model's size has a margin already.
-    draft = image.draft(mode, (margin * max(recipe.size),) * 2)
-    image.load()
-    swap, mirror, flip = turn = orientation(image)
+    swap, mirror, flip = turn
     order = slice(None, None, -1 if swap else 1)
     width, height = image.size[order]
-    # A draft's last row and column can be fractions of a pixel, and turning moves them.
-    across, down = (draft[1][2:] if draft else image.size)[order]
+    across, down = (extent or image.size)[order]
     left, top = (width - across) * mirror, (height - down) * flip
     box = (left, top, min(left + across, width), min(top + down, height))
 
@@ -52,7 +48,7 @@ def _opaque(image: Image.Image, mode: str) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _turned(image: Image.Image, turn: tuple[bool, bool, bool]) -> Image.Image:
+def _turned(image: Image.Image, turn: Turn) -> Image.Image:
     steps = (Image.Transpose.TRANSPOSE, Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM)
     for wanted, step in zip(turn, steps, strict=True):
         if wanted:

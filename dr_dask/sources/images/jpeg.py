@@ -1,0 +1,47 @@
+"""JPEG: decoded at a reduced scale, which halves the time, and strictly, since Pillow paints damage grey."""
+
+import io
+import math
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from dr_dask.sources.images.plain import orientation, plain_pixels
+from dr_dask.sources.images.recipe import PixelRecipe, Unreadable
+
+END_OF_IMAGE = b"\xff\xd9"
+MARGIN = 2.25
+"""The reduced picture is at least this many times the size wanted. At 2 the mean error nears half a level."""
+DAMAGE = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
+"""libjpeg's warnings that mean lost picture. Its others are about padding and odd headers."""
+
+
+def jpeg_pixels(content: bytes, recipe: PixelRecipe) -> np.ndarray:
+    """The first picture of a file. Further ones are previews and gain maps, not pages."""
+    file = io.BytesIO(content)
+    header = Image.open(file, formats=["JPEG"])
+    recipe.admit(*header.size)
+    if content.rfind(END_OF_IMAGE, file.tell()) < 0:
+        raise Unreadable("the JPEG file is truncated")
+    least = max(recipe.size) * (1 if recipe.resize == "shrink" else MARGIN)  # A model's size has its margin.
+    factor = next((f for f in (8, 4, 2) if min(header.size) >= f * least), 1)
+    extent = header.width / factor, header.height / factor
+    mode = "CMYK" if header.mode == "CMYK" else "RGB" if recipe.color else "L"
+    try:
+        picture = _strictly(content, mode, header.size, factor)
+    except ValueError as warning:
+        if any(words in str(warning).lower() for words in DAMAGE):
+            raise Unreadable("the JPEG file is truncated or damaged") from None
+        header.draft(mode, (int(extent[0]), int(extent[1])))
+        picture = header
+    return plain_pixels(picture, recipe, orientation(header), extent)
+
+
+def _strictly(content: bytes, mode: str, size: tuple[int, int], factor: int) -> Image.Image:
+    width, height = (math.ceil(side / factor) if factor > 1 else 0 for side in size)
+    space = "GRAY" if mode == "L" else mode
+    values = simplejpeg.decode_jpeg(content, space, min_width=width, min_height=height, strict=True)
+    # Inks are stored inverted, as Adobe's programs began.
+    layout = "CMYK;I" if mode == "CMYK" else mode
+    return Image.frombuffer(mode, values.shape[1::-1], values.data, "raw", layout, 0, 1)
