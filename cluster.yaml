@@ -2,8 +2,6 @@
 # As it stands, this file means a cluster on this machine, sized to it. Use one form at a time.
 # Paths are relative to this file. docs/clusters.md has every key.
 
-wait: 2m  # fail after this long without any worker
-
 # This machine, with a chosen size:
 #
 # workers: 2
@@ -18,11 +16,12 @@ wait: 2m  # fail after this long without any worker
 #
 # scheduler_file: scheduler.json
 
-# SLURM jobs that start and stop with the run (give the queue a longer `wait`):
+# SLURM jobs that start and stop with the run:
 #
 # class: dask_jobqueue.SLURMCluster
 # options: {cores: 8, processes: 8, memory: 32GB, walltime: "04:00:00"}
 # workers: 32
+# wait: 2h  # how long the queue may take
 
 # The same, growing and shrinking with the work:
 #

@@ -1,15 +1,14 @@
 """A cluster that starts when the first task needs it, and stops with the run if it is ours."""
 
-import signal
 import sys
-import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from dr_dask.cluster import local, remote
 from dr_dask.cluster.preflight import Preflight
 from dr_dask.cluster.quiet import without_dask_logs
+from dr_dask.cluster.signals import unwinding_on_signals
 from dr_dask.cluster.spec import spec_for
 from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError
@@ -36,12 +35,13 @@ class Pool(ExitStack):
         self.spec = spec_for(job)
         self._borrowed = None if job.cluster or job.workers or job.memory_limit else _current_client()
         self._is_local = self.spec.kind == "local" and not self._borrowed
+        self._paused: set[str] = set()
         if self.spec.kind == "class":
             remote.cluster_class(self.spec)
             remote.declared_resources(self.spec)
 
     def __enter__(self) -> Self:
-        self._unwind_on_signals()
+        self.enter_context(unwinding_on_signals())
         return self
 
     def warm(self) -> None:
@@ -62,6 +62,8 @@ class Pool(ExitStack):
     def client(self) -> "Client":
         """A client of a cluster that has workers, and has passed the preflight."""
         self._await_workers()
+        self._connection.subscribe_topic("all", _warn_of_loss)
+        self.callback(self._stop_listening)
         if self.preflight:
             self.preflight.check_cluster(self._connection)
         return self._connection
@@ -77,9 +79,14 @@ class Pool(ExitStack):
         if self._is_local:
             self._launcher.check()
         try:
-            return list(client.sync(client.scheduler.identity, n_workers=-1)["workers"].values())
+            workers = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
         except (OSError, AttributeError, RuntimeError):  # a client that has lost its scheduler has none
             raise DrDaskError("The scheduler went away. The same command resumes the run.") from None
+        for address, worker in workers.items():
+            if worker["status"] == "paused" and address not in self._paused:
+                self._paused.add(address)
+                log.warning("Worker %s is paused, being short of memory.", address)
+        return list(workers.values())
 
     @cached_property
     def _launcher(self) -> local.Launcher:
@@ -96,6 +103,12 @@ class Pool(ExitStack):
         if self.spec.kind == "class":
             return remote.start(self.spec, self)
         return self.enter_context(closing(remote.connect(self.spec)))
+
+    def _stop_listening(self) -> None:
+        """Our own workers are about to be stopped, and a borrowed client is given back as it was."""
+        with suppress(Exception):  # a client without a scheduler raises a bare Exception
+            self._connection.subscribe_topic("all", lambda _: None)
+            self._connection.unsubscribe_topic("all")
 
     def _await_workers(self) -> list[dict[str, Any]]:
         expected = self.resources.workers if self._is_local else 1
@@ -117,13 +130,11 @@ class Pool(ExitStack):
             )
         return workers
 
-    def _unwind_on_signals(self) -> None:
-        """By default these end the process on the spot, and would leave batch jobs running."""
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-                if signal.getsignal(number) == signal.SIG_DFL:
-                    signal.signal(number, lambda number, _: sys.exit(128 + number))
-                    self.callback(signal.signal, number, signal.SIG_DFL)
+
+def _warn_of_loss(event: tuple[float, Any]) -> None:
+    news = event[1]
+    if isinstance(news, dict) and news.get("action") == "remove-worker" and not news.get("expected"):
+        log.warning("Worker %s was killed or cut off. Its unfinished tasks run again.", news.get("worker"))
 
 
 def _current_client() -> "Client | None":

@@ -1,6 +1,7 @@
 """Clusters beyond this machine: a running scheduler, or a cluster class that we start and stop."""
 
 import inspect
+import json
 import os
 import pkgutil
 import ssl
@@ -9,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 from typing import TYPE_CHECKING, Any
 
 from dr_dask.cluster.spec import Spec
+from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError, InputError
 from dr_dask.resources import Resources
 
@@ -47,9 +49,6 @@ def connect(spec: Spec) -> "Client":
 
 def _address_in(spec: Spec) -> str:
     """The scheduler may have been started a moment ago, and not have written its file yet."""
-    import json
-
-    from dr_dask.cluster.waiting import until
 
     def address() -> str | None:
         with suppress(OSError, ValueError, KeyError, TypeError), open(spec.scheduler_file or "") as file:
@@ -122,19 +121,12 @@ def start(spec: Spec, stack: ExitStack) -> "Client":
     """Start a cluster of the given class. It stops when the stack closes."""
     from distributed import Client
 
+    from dr_dask.cluster.sizing import keep_sized
+
     made = cluster_class(spec)
     try:
         cluster = stack.enter_context(made(**_safe_options(made, spec)))
-        size = (
-            spec.adaptive.model_dump()
-            if spec.adaptive
-            else dict.fromkeys(("minimum", "maximum"), spec.workers)
-        )
-        cluster.sync(_scaled, cluster, size["minimum"]) if hasattr(cluster, "worker_spec") else cluster.scale(
-            size["minimum"]
-        )
-        with suppress(AttributeError):
-            cluster.adapt(**size)  # a fixed size too, since `scale` does not replace a cancelled job
+        keep_sized(cluster, spec, stack)
     except DrDaskError:
         raise
     except Exception as error:  # other people's classes raise what they like
@@ -145,30 +137,30 @@ def start(spec: Spec, stack: ExitStack) -> "Client":
     return stack.enter_context(closing(Client(cluster, set_as_default=False)))
 
 
-async def _scaled(cluster: Any, workers: int) -> None:
-    """Waits for the submissions, so that a refusal by the queue is heard."""
-    cluster.scale(workers)
-    await cluster
-
-
 def _safe_options(made: type, spec: Spec) -> dict[str, Any]:
     """The user's options, over defaults that open nothing to the network unauthenticated."""
     options = dict(spec.options)
     if spec.tls:
         options["security"] = _security(spec)
     if any(base.__name__ == "JobQueueCluster" for base in inspect.getmro(made)):
-        return _for_batch_queue(options)
+        return _for_batch_queue(made, options)
     if any(base.__name__ == "LocalCluster" for base in inspect.getmro(made)):
         defaults = {"n_workers": 0, "threads_per_worker": spec.threads or 1, "silence_logs": 100}
         return defaults | {"host": "127.0.0.1", "dashboard_address": _LOOPBACK} | options
     return options
 
 
-def _for_batch_queue(options: dict[str, Any]) -> dict[str, Any]:
-    options["scheduler_options"] = {"dashboard_address": _LOOPBACK, **options.get("scheduler_options", {})}
-    options["worker_extra_args"] = ["--dashboard-address", _LOOPBACK, *options.get("worker_extra_args", [])]
+def _for_batch_queue(made: Any, options: dict[str, Any]) -> dict[str, Any]:
+    import dask
+
+    def given(name: str) -> Any:
+        section = options.get("config_name") or made.job_cls.config_name
+        return options.get(name) or dask.config.get(f"jobqueue.{section}.{name}", None)
+
+    options["scheduler_options"] = {"dashboard_address": _LOOPBACK, **(given("scheduler_options") or {})}
+    options["worker_extra_args"] = ["--dashboard-address", _LOOPBACK, *(given("worker_extra_args") or [])]
     if not options.keys() & {"security", "protocol"}:
         folder = os.path.expanduser(KEY_FOLDER)
         os.makedirs(folder, mode=0o700, exist_ok=True)
-        options = {"security": True, "shared_temp_directory": folder} | options
+        options |= {"security": True, "shared_temp_directory": given("shared_temp_directory") or folder}
     return {"silence_logs": "critical"} | options

@@ -25,8 +25,9 @@ def run(
     """The wanted results, in order."""
     results, pending, seen = [None] * len(graph.wanted), len(graph.wanted), set()
     with _submitted(pool.client, graph) as news:
+        watched = _watched(pool, news)
         while pending:
-            kind, number, value = _next(pool, news)
+            kind, number, value = next(watched)
             if kind == "error" and not (tolerate_crashes and isinstance(value, KilledWorker)):
                 raise _explained(value, stage, pool)
             if kind != "step":
@@ -74,12 +75,15 @@ async def _fetch_all(futures: list[Any], news: queue.SimpleQueue) -> None:
     await asyncio.gather(*(fetch(number, future) for number, future in enumerate(futures)))
 
 
-def _next(pool: Pool, news: queue.SimpleQueue) -> tuple[str, int, Any]:
-    """Dask would wait for ever on a cluster without workers."""
+def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[tuple[str, int, Any]]:
+    """The news, with a look at the workers now and then: Dask would wait for ever without any."""
     staffed = time.monotonic()
     while True:
+        next_look = time.monotonic() + WATCH_SECONDS
         with suppress(queue.Empty):
-            return news.get(timeout=WATCH_SECONDS)
+            while (left := next_look - time.monotonic()) > 0:
+                yield news.get(timeout=left)
+                staffed = time.monotonic()
         if any(worker["status"] == "running" or _is_busy(worker) for worker in pool.workers()):
             staffed = time.monotonic()
         elif time.monotonic() - staffed > pool.spec.patience:

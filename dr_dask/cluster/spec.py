@@ -129,9 +129,13 @@ def spec_for(job: Job) -> Spec:
 def _load(path: Path) -> Spec:
     import yaml
 
+    class Loader(yaml.SafeLoader):
+        """YAML would read a walltime of 12:00:00 as 43200, and an account 0123 as 83."""
+
+    Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _decimal_or_text(node.value))
     try:
         with path.open("rb") as file:
-            content = yaml.safe_load(file) or {}
+            content = yaml.load(file, Loader) or {}
         if not isinstance(content, dict):
             raise InputError(f"{path} must hold lines of the form `key: value`.")
         keyed = {str(key).replace("-", "_"): value for key, value in content.items() if value is not None}
@@ -145,6 +149,10 @@ def _load(path: Path) -> Spec:
         raise InputError(f"{path} is not valid YAML: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {'; '.join(map(_described, error.errors()))}.") from None
+
+
+def _decimal_or_text(text: str) -> int | str:
+    return int(text) if re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", text) else text
 
 
 def _described(problem: Any) -> str:

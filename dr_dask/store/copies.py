@@ -2,11 +2,13 @@
 
 import os
 import shutil
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
+from dr_dask.errors import DrDaskError
 from dr_dask.store import folder
 from dr_dask.store.location import Location
+from dr_dask.store.lock import lock_for
 from dr_dask.store.receipts import save_json
 
 LEDGER = "runs/copies.json"
@@ -40,12 +42,27 @@ def refresh(out: Location, record: dict[str, Any]) -> None:
     stamps = ledger.get("stamps", {})
     for name in stamps.keys() - set(record["files"]):
         _remove(out, name)
-    for name in record["files"]:
-        if ledger.get("folder") != record["folder"] or _stamp(out / name) != stamps.get(name, ""):
-            _place(out, f"{record['folder']}/{name}", out / name)
+    for name in _stale(out, record, ledger):
+        _place(out, f"{record['folder']}/{name}", out / name)
     updated = {"folder": record["folder"], "stamps": {name: _stamp(out / name) for name in record["files"]}}
     if updated != ledger:
         save_json(out / LEDGER, updated)
+
+
+def repair(out: Location) -> None:
+    """`refresh` for a command that only reads. It leaves a busy or read-only folder alone."""
+    record = folder.read(out / folder.RECORD)
+    if record and _stale(out, record, folder.read(out / LEDGER)):
+        with suppress(OSError, DrDaskError), ExitStack() as stack:
+            lock = lock_for(out)
+            lock.acquire()
+            stack.callback(lock.release)
+            refresh(out, folder.read(out / folder.RECORD))
+
+
+def _stale(out: Location, record: dict[str, Any], ledger: dict[str, Any]) -> list[str]:
+    stamps = ledger["stamps"] if ledger.get("folder") == record["folder"] else {}
+    return [name for name in record["files"] if _stamp(out / name) != stamps.get(name, "")]
 
 
 def _place(out: Location, path: str, target: Location) -> None:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from dr_dask.errors import DamagedError, InputError
 from dr_dask.job import Method
 from dr_dask.progress import printable
-from dr_dask.store import folder
+from dr_dask.store import copies, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
 from dr_dask.store.lock import lock_for
@@ -72,6 +72,7 @@ def settled(run: Run, record: dict[str, Any]) -> Run:
 def status(out: Location) -> dict[str, Any]:
     """The state of the last or current run, the published run's id, and the history."""
     folder.require_ours(out)
+    copies.repair(out)
     runs = load(out)
     dead = bool(runs) and runs[-1]["state"] == "running" and not lock_for(out).is_held()
     record = folder.read(out / folder.RECORD)

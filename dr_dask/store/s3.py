@@ -61,6 +61,10 @@ def _bucket(name: str, environment: tuple[Any, ...]) -> S3Store:
 def request(url: str) -> Iterator[tuple[S3Store, str]]:
     """The bucket and the key. A failure of the service is no OSError, lest it pass for a bad file."""
     name, _, key = url.removeprefix("s3://").partition("/")
+    if "@" in name:
+        raise InputError(
+            "An s3:// URL cannot hold credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
+        )
     environment = tuple(item for item in os.environ.items() if item[0].startswith("AWS_"))
     try:
         yield _bucket(name, environment), key
