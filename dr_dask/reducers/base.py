@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import matmul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +34,22 @@ class Spectrum:
 
     values: np.ndarray
     """(rank,) sums of squares, falling."""
-    axes: np.ndarray
-    """(rank, features), orthonormal."""
+    factors: tuple[Any, ...]
+    """Matrices whose product is the orthonormal axes, (rank, features). Most methods need few of its rows."""
     complete: bool = True
     """False where only the leading pairs were computed."""
+
+    def axes(self, count: int | None = None) -> np.ndarray:
+        """The leading axes, (count, features)."""
+        return reduce(matmul, self.factors[1:], self.factors[0][:count])
+
+    def combined(self, coefficients: np.ndarray) -> np.ndarray:
+        """coefficients (n, rank) @ axes."""
+        return reduce(matmul, self.factors, coefficients)
+
+    def coordinates(self, rows: np.ndarray) -> np.ndarray:
+        """rows (n, features) @ axes.T."""
+        return reduce(lambda columns, factor: factor @ columns, reversed(self.factors), rows.T).T
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def step(basis: np.ndarray, product: Product, wanted: int, noise: float) -> Spec
     rank = int(np.count_nonzero(values > noise))
     kept = min(rank, wanted)
     if np.all(_errors(basis, image, values, kept) <= TOLERANCE * values[:kept] + noise):
-        return Spectrum(values[:kept], basis[:kept], complete=rank <= wanted)
+        return Spectrum(values[:kept], (basis[:kept],), complete=rank <= wanted)
     # The unwanted variances lie between 0 and the least one here. Centring that range damps them the most.
     basis *= float(values[-1]) / 2
     image -= basis

@@ -26,10 +26,10 @@ def fit(columns: Columns, spectrum: Spectrum, dimensions: int, shrinkage: str | 
     if isinstance(shrinkage, str):
         shrinkage = _oas(within, _squared_norm(spectrum.values, between), columns.rows, int(features))
     whitening = ((1 - shrinkage) * spectrum.values + shrinkage * within / features) ** -0.5
-    ratios = of_factor(np.sqrt(between.values)[:, None] * between.axes * whitening)
+    ratios = of_factor(np.sqrt(between.values)[:, None] * between.axes() * whitening)
     kept = min(dimensions, len(present) - 1, np.count_nonzero(ratios.values > LEAST_BETWEEN))
     spread = np.maximum(1 - (1 - shrinkage) * ratios.values[:kept], LEAST_WITHIN) / columns.rows
-    directions = (ratios.axes[:kept] * whitening / np.sqrt(spread)[:, None]) @ spectrum.axes
+    directions = spectrum.combined(ratios.axes(kept) * whitening / np.sqrt(spread)[:, None])
     return Model(oriented(directions) * weights, {"shrinkage": shrinkage})
 
 
@@ -39,17 +39,17 @@ def _between(columns: Columns, spectrum: Spectrum, present: np.ndarray) -> Spect
 
     def factor(classes: np.ndarray) -> np.ndarray:
         sums = columns.class_sums[classes] * weights
-        return sums @ spectrum.axes.T / np.sqrt(columns.class_counts[classes])[:, None]
+        return spectrum.coordinates(sums) / np.sqrt(columns.class_counts[classes])[:, None]
 
     blocks = map(factor, np.split(present, range(CLASSES_AT_ONCE, len(present), CLASSES_AT_ONCE)))
     if len(present) <= len(spectrum.values):
         return of_factor(np.concatenate(list(blocks)))
-    return of_scatter(np.asarray(sum(block.T @ block for block in blocks)))
+    return of_scatter(np.asarray(sum(block.T @ block for block in blocks)).T)
 
 
 def _squared_norm(total: np.ndarray, between: Spectrum) -> float:
     """The sum of the squared entries of T - B."""
-    return total @ total - 2 * between.values @ between.axes**2 @ total + between.values @ between.values
+    return total @ total - 2 * between.values @ between.axes() ** 2 @ total + between.values @ between.values
 
 
 def _oas(trace: float, squared_norm: float, rows: int, features: int) -> float:

@@ -11,7 +11,7 @@ def fit(columns: Columns, spectrum: Spectrum, dimensions: int, standardized: boo
         "explained_variance": spectrum.values[:dimensions] / (columns.rows - 1),
         "total_variance": np.sum((columns.deviation * weights) ** 2) * columns.rows / (columns.rows - 1),
     }
-    return Model(oriented(spectrum.axes[:dimensions]) * weights, variances)
+    return Model(oriented(spectrum.axes(dimensions)) * weights, variances)
 
 
 REDUCER = Reducer(fit)

@@ -14,6 +14,7 @@ FEW_ROWS = 512
 SVD_ENTRIES = 2048**2
 """An SVD resolves far smaller components than cross-products do, but holds eight copies of its input."""
 LEAST_LEAF_ROWS = 2**14
+LONG_LEAF_ROWS = 2**17
 MOST_LEAVES = 512
 FAN_IN = 32
 FEW_CLASSES = 256
@@ -39,8 +40,11 @@ def leaves(rows: int, least_rows: int) -> list[tuple[int, int]]:
 
 
 def summary_leaves(rows: int, features: int, folds: int) -> list[tuple[int, int]]:
-    """A leaf stores a triangle for each fold, so it takes enough rows to be worth that."""
-    return leaves(rows, max(LEAST_LEAF_ROWS, folds * features))
+    """A leaf stores a triangle for each fold, so it takes enough rows to be worth that.
+
+    Once there are enough leaves for a small cluster, they grow before they multiply further.
+    """
+    return leaves(rows, max(LEAST_LEAF_ROWS, folds * features, min(rows // FAN_IN, LONG_LEAF_ROWS)))
 
 
 def basis_size(wanted: int) -> int:

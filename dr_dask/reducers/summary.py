@@ -47,9 +47,6 @@ class Summary(ABC):
     @abstractmethod
     def spectrum(self, columns: Columns, standardized: bool) -> Spectrum: ...
 
-    def _unpacked(self) -> np.ndarray:
-        return lapack.dtpttr(self.features, self.scatter)[0]
-
 
 class CrossProducts(Summary):
     """For 8-bit data. Every sum is a whole number that its type holds exactly, so order does not matter."""
@@ -61,7 +58,7 @@ class CrossProducts(Summary):
         shifted = np.subtract(rows, middle, dtype=np.float32)
         self.sums.origin[:] = middle
         self.sums.add_rows(shifted, labels)
-        self.scatter += lapack.strttp(blas.ssyrk(1.0, shifted.T))[0]
+        self.scatter += lapack.strttp(blas.ssyrk(1.0, shifted.T, lower=1), "L")[0]
 
     def merge(self, other: Self) -> None:
         self.sums.merge(other.sums)
@@ -77,13 +74,16 @@ class CrossProducts(Summary):
         # Moving to the whole numbers nearest the mean is exact, and leaves nothing large to cancel.
         rows, total = self.sums.rows, self.sums.total
         step = np.round(total / rows)
-        rest = total - rows * step
-        self.scatter = blas.dspr2(self.features, -1.0, step, total - rows * step / 2, self.scatter)
-        self.scatter = blas.dspr(self.features, -1.0 / rows, rest, self.scatter)
-        return self.sums.into_columns(self.scatter[np.cumsum(np.arange(1, self.features + 1)) - 1])
+        rest, in_place = total - rows * step, {"lower": 1, "overwrite_ap": 1}
+        self.scatter = blas.dspr2(
+            self.features, -1.0, step, total - rows * step / 2, self.scatter, **in_place
+        )
+        self.scatter = blas.dspr(self.features, -1.0 / rows, rest, self.scatter, **in_place)
+        lengths = np.arange(self.features, 0, -1)
+        return self.sums.into_columns(self.scatter[np.cumsum(lengths) - lengths])
 
     def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
-        scatter = self._unpacked()
+        scatter = lapack.dtpttr(self.features, self.scatter, "L")[0]
         if standardized:
             scatter *= columns.weights(True)
             scatter *= columns.weights(True)[:, None]
@@ -116,11 +116,12 @@ class Factor(Summary):
         self.sums.merge(other.sums)
 
     def _absorb(self, rows: np.ndarray, triangular_rows: int) -> None:
-        panel = min(PANEL, self.features)
-        factor = lapack.dtpqrt(triangular_rows, panel, self._unpacked(), rows, overwrite_a=1, overwrite_b=1)[
-            0
-        ]
+        panel, factor = min(PANEL, self.features), self._unpacked()
+        factor = lapack.dtpqrt(triangular_rows, panel, factor, rows, overwrite_a=1, overwrite_b=1)[0]
         self.scatter = lapack.dtrttp(factor)[0]
+
+    def _unpacked(self) -> np.ndarray:
+        return lapack.dtpttr(self.features, self.scatter)[0]
 
     def finish(self) -> Columns:
         factor = self._unpacked()

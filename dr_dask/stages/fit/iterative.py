@@ -71,7 +71,7 @@ class Training:
 
     def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
         stored = load_arrays(self.iterations(standardized) / "done.npz")
-        return Spectrum(stored["values"], stored["axes"].astype(np.float64), bool(stored["complete"]))
+        return Spectrum(stored["values"], (stored["axes"].astype(np.float64),), bool(stored["complete"]))
 
 
 def supplies(
@@ -222,6 +222,7 @@ def _step(current: Pass) -> None:
     found = iterative.step(stored["basis"], product, current.training.wanted, current.centring()[2])
     seconds += time.perf_counter() - started
     if isinstance(found, Spectrum):
-        save_arrays(current.folder / "done.npz", seconds=seconds, **vars(found))
+        pairs = {"values": found.values, "axes": found.axes(), "complete": found.complete}
+        save_arrays(current.folder / "done.npz", seconds=seconds, **pairs)
     else:
         save_arrays(replace(current, number=current.number + 1).basis, seconds=seconds, basis=found)

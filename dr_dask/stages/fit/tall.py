@@ -165,8 +165,8 @@ def _blocks(
             values = np.concatenate([waiting[fold], chunk[chunk_folds == fold]])
             while len(values) >= (size := min(shapes.BLOCK_ROWS, len(left[fold]))) > 0:
                 yield fold, left[fold][:size], values[:size]
-                left[fold], values = left[fold][size:], values[size:].copy()
-            waiting[fold] = values
+                left[fold], values = left[fold][size:], values[size:]
+            waiting[fold] = values.copy()  # a view would hold the whole chunk
 
 
 def _merge(split: Split, inputs: list[Location], target: Location, labelled: bool) -> None:
