@@ -1,11 +1,9 @@
-"""What is wrong with a collection, from its labels and each row's nearest neighbour. Arrays in, arrays out."""
+"""What is wrong with a collection, from labels and nearest neighbours. Arrays in, arrays out."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-NEAR_SHARE = 0.1
-"""Images are near-copies when closer than this share of the typical distance between two images."""
 FAR_SHARE = 0.01
 FEWEST_OUTLIERS = 10
 
@@ -93,17 +91,6 @@ def _repeated(values: np.ndarray) -> np.ndarray:
     if not len(twice):
         return np.empty(0, np.int64)
     return np.flatnonzero(twice.take(np.searchsorted(twice, values), mode="clip") == values)
-
-
-def typical_distance(sample: np.ndarray) -> float:
-    """The median distance between differing rows of a shuffled sample (row, feature); 0 if none differ."""
-    some = sample[:257].astype(np.float64)
-    distance = np.linalg.norm(some[1:] - some[:-1], axis=1)
-    return float(np.median(distance[distance > 0])) if distance.any() else 0.0
-
-
-def is_near_copy(links: Links, typical: float) -> np.ndarray:
-    return links.distance <= NEAR_SHARE * typical
 
 
 def suspects(links: Links, label: np.ndarray, copies: Duplicates) -> Links:

@@ -9,7 +9,7 @@ from dr_dask.report.checks import Confusions, Duplicates, Links, Recall
 
 
 class Model(NamedTuple):
-    """PCA of all rows: `mean` (feature,), `components` (component, feature), and each one's share of variance."""
+    """PCA of all rows: `mean` (feature,), `components` (component, feature), and their shares of variance."""
 
     mean: np.ndarray
     components: np.ndarray

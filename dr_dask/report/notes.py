@@ -1,6 +1,5 @@
 """The sentences that both the terminal and the page show. None of them holds a user's text."""
 
-from dr_dask.report.checks import NEAR_SHARE
 from dr_dask.report.findings import Findings
 from dr_dask.scores import Setting, best_per_method
 from dr_dask.study import Study
@@ -13,7 +12,12 @@ NAMES = {
     "fa": "factor analysis",
     "fa-ml": "ML factor analysis",
 }
+NOTICEABLE = 1.05
 SMALL_SET = 500
+WIDE_INTERVAL = 9
+"""In points: that of SMALL_SET rows at 50%. Few groups make a set small too."""
+LOPSIDED = 10
+"""Points by which guessing gains from unequal classes, beyond which plain accuracy misleads."""
 BARELY = 0.25
 """The share of the way from guessing to a perfect score, below which pixels are of little use."""
 
@@ -59,17 +63,17 @@ def speedup(study: Study, setting: Setting) -> float | None:
 def headline(study: Study) -> str:
     """The recommendation, or that there is nothing to recommend."""
     guess = f"guessing the largest class scores {study.guess.accuracy:.1f}%"
-    if not study.beats_guessing:
-        top = best(study.settings)
-        return (
-            f"Nothing beats guessing: the best setting ({describe(top)}) scores {_score(top)}, and {guess}."
-        )
-    chosen = study.recommended
-    return f"Use {describe(chosen)}: accuracy {_score(chosen)}{_savings(study)}; {guess}."
+    if study.beats_guessing:
+        chosen = study.recommended
+        return f"Use {describe(chosen)}: accuracy {_score(chosen)}{_savings(study)}; {guess}."
+    top = best(study.settings)
+    luck = " by more than luck explains" if top.score.accuracy > study.guess.accuracy else ""
+    return f"Nothing beats guessing{luck}: {guess}, and the best setting, {describe(top)}, {_score(top)}."
 
 
 def _score(setting: Setting) -> str:
-    return f"{setting.score.accuracy:.1f}% (95% interval {setting.score.ci_low:.1f} to {setting.score.ci_high:.1f})"
+    score = setting.score
+    return f"{score.accuracy:.1f}% (95% interval {score.ci_low:.1f} to {score.ci_high:.1f})"
 
 
 def _savings(study: Study) -> str:
@@ -77,43 +81,59 @@ def _savings(study: Study) -> str:
     if chosen.method == "none":
         return ""
     smaller, faster = study.dataset.features / chosen.used_dims, speedup(study, chosen)
-    size = f"{times(smaller)} smaller" if smaller >= 1.05 else "no smaller"
-    speed = "" if faster is None else f" and {times(faster) if faster >= 1.05 else 'no'} faster to search"
+    size = f"{times(smaller) if smaller >= NOTICEABLE else 'no'} smaller"
+    speed = (
+        "" if faster is None else f" and {times(faster) if faster >= NOTICEABLE else 'no'} faster to search"
+    )
     unreduced = "".join(f" ({s.score.accuracy:.1f}%)" for s in study.settings if s.method == "none")
     return f", {size}{speed} than no reduction{unreduced}"
 
 
 def notes(study: Study, findings: Findings) -> list[str]:
     """What a reader must know to weigh the headline."""
-    sentences = _pixels(study), _duplicates(study, findings), _near_copies(study, findings), _small_set(study)
+    sentences = (
+        _pixels(study),
+        _unequal_classes(study),
+        _duplicates(study, findings),
+        _near_copies(study, findings),
+        _small_set(study),
+    )
     return [sentence for sentence in sentences if sentence]
 
 
 def _pixels(study: Study) -> str | None:
-    guess = study.guess.accuracy
-    barely = not study.beats_guessing or best(study.settings).score.accuracy - guess < BARELY * (100 - guess)
-    if not (barely and study.dataset.recipe["image_shape"]):
+    surely = max(s.score.balanced_accuracy - s.score.balanced_margin for s in study.settings)
+    guess = study.guess.balanced_accuracy
+    barely = not study.beats_guessing or surely - guess < BARELY * (100 - guess)
+    if not barely or not has_images(study) or study.dataset.recipe["kind"] == "model":
         return None
     return (
-        f"Pixels {'barely' if study.beats_guessing else 'do not'} beat guessing here: they suit only aligned "
+        f"Pixels {'barely' if study.beats_guessing else 'do not'} beat guessing here: they suit aligned "
         "images. For ordinary photographs, compare a pretrained model's features instead, with "
         "--features facebook/dinov2-small."
     )
 
 
+def _unequal_classes(study: Study) -> str | None:
+    guess = study.guess
+    if not study.beats_guessing or guess.accuracy - guess.balanced_accuracy < LOPSIDED:
+        return None
+    return (
+        "Unequal classes: the largest one sways the accuracy, so the choice rests on balanced accuracy, "
+        f"which counts every class equally. That is {study.recommended.score.balanced_accuracy:.1f}%, "
+        f"against {guess.balanced_accuracy:.1f}% for guessing."
+    )
+
+
 def _duplicates(study: Study, findings: Findings) -> str | None:
-    copies, thing = findings.duplicates, noun(study)
+    copies = findings.duplicates
     if not len(copies.row):
         return None
     split = (study.fold[copies.row] != study.fold[copies.first]).any()
+    folds = "Some fall in different folds, where they find each other" if split else "Each set shares a fold"
     return (
-        f"Duplicates: {plural(len(copies.row), thing)} are identical to another, in {plural(copies.sets, 'set')}; "
-        f"{findings.conflicting:,} of them carry conflicting labels. "
-        + (
-            "Copies fall in different folds and can be matched with each other."
-            if split
-            else "Each set shares a fold."
-        )
+        f"Duplicates: {plural(len(copies.row), noun(study))} are identical to another, in "
+        f"{plural(copies.sets, 'set')}; {findings.conflicting:,} of them carry conflicting labels. {folds}."
     )
 
 
@@ -121,22 +141,23 @@ def _near_copies(study: Study, findings: Findings) -> str | None:
     count, without = len(findings.near_copies.row), findings.accuracy_without_near_copies
     if not count:
         return None
-    effect = (
-        "No others are left to give an accuracy without them."
-        if without is None
-        else f"Without them the accuracy is {without:.1f}%, against {study.recommended.score.accuracy:.1f}% with them."
+    found = (
+        f"Near-copies: {count:,} of the {len(study.queried):,} scored images "
+        f"{'has' if count == 1 else 'have'} a near-copy in another fold."
     )
+    if without is None:
+        return f"{found} None is left to give an accuracy without them."
     return (
-        f"Near-copies: {count:,} of the {len(study.queried):,} scored images {'has' if count == 1 else 'have'} "
-        f"one in another fold (closer than {NEAR_SHARE:.0%} of the typical distance between images). {effect}"
+        f"{found} The accuracy without them is {without:.1f}%, "
+        f"against {study.recommended.score.accuracy:.1f}% with them."
     )
 
 
 def _small_set(study: Study) -> str | None:
-    if len(study.queried) >= SMALL_SET or len(study.settings) < 2:
+    tried, score = len({(s.method, s.used_dims) for s in study.settings}), study.recommended.score
+    if tried < 2 or (len(study.queried) >= SMALL_SET and score.ci_high - score.ci_low < WIDE_INTERVAL):
         return None
     return (
-        f"With only {plural(len(study.queried), noun(study))} scored, picking the best of {len(study.settings)} "
-        "settings can add many points by luck (7 to 10 on sets of 38 and 62 rows with shuffled labels). "
-        "Confirm the choice on new data."
+        f"Small set: picking the best of {tried} settings can add many points by luck (7 to 10 on the "
+        "Colon and Leukemia sets with shuffled labels). Confirm the choice on new data."
     )

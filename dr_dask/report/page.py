@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from dr_dask.progress import printable
 from dr_dask.report import notes
-from dr_dask.report.checks import NEAR_SHARE
 from dr_dask.report.findings import Findings
 from dr_dask.scores import best_per_method
+from dr_dask.store.secrets import redact
 from dr_dask.study import Study
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ def write_report(study: Study, findings: Findings, anonymous: bool) -> None:
         anonymous=anonymous,
         charts=charts,
         tops=best_per_method(study.settings),
-        near_share=NEAR_SHARE,
         **({"thumbnails": {}} if anonymous else _pictures(study, findings)),
     )
     (study.folder / "report.html").write_bytes(page.encode())
@@ -80,6 +79,7 @@ def _template() -> "Template":
     environment.globals |= {"notes": notes, "zip": zip}
     environment.filters |= {
         "text": _text,
+        "basename": _basename,
         "uri": _uri,
         "thousands": "{:,}".format,
         "percent": "{:.1f}%".format,
@@ -92,6 +92,11 @@ def _text(text: str) -> str:
     """A user's text, of a length that keeps the page small, and unable to reverse the words around it."""
     half = LONGEST_TEXT // 2
     return printable(text if len(text) <= LONGEST_TEXT else f"{text[:half]}…{text[-half:]}")
+
+
+def _basename(source: str) -> str:
+    """A page gets passed on, so it shows neither the folders above the source nor a URL's secrets."""
+    return redact(source).rstrip("/").rpartition("/")[2]
 
 
 def _uri(image: Any) -> str:

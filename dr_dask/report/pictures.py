@@ -15,7 +15,7 @@ STEPS = (2, 5, 10, 25, 50, 100, 250)
 
 
 def picture(values: np.ndarray, bounds: tuple[float, float] | None = None) -> Image.Image:
-    """values (y, x, channel), with `bounds` as black and white: by default 8 bits, or else their own range."""
+    """values (y, x, channel), with `bounds` as black and white: by default, their `levels`."""
     low, high = bounds or levels(values)
     pixels = np.clip((values.astype(np.float64) - low) * (255 / (high - low or 1)), 0, 255).round()
     image = Image.fromarray((pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]).astype(np.uint8))

@@ -1,11 +1,13 @@
 """The few rows that the page draws, read from a bounded number of chunks."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from dr_dask.report.checks import Links, spread
 from dr_dask.report.findings import Model, Sample
+from dr_dask.stages.inspect.distances import Space
 from dr_dask.store import arrays
 from dr_dask.store.receipts import load_arrays
 from dr_dask.store.schema import Dataset
@@ -31,12 +33,17 @@ def rows_of(lists: Iterable[Links]) -> np.ndarray:
     return np.unique(np.concatenate([rows for links in lists for rows in (links.row, links.neighbor)]))
 
 
+def pictures_of(dataset: Dataset) -> Space:
+    """The features where they are pixels, and otherwise the thumbnails."""
+    if shape := dataset.recipe["image_shape"]:
+        return Space(dataset.location / "features", dataset.row_bytes, tuple(shape))
+    shape = arrays.open_array(dataset.location / "thumbnail").shape[1:]
+    return Space(dataset.location / "thumbnail", math.prod(shape), shape)
+
+
 def thumbnails(dataset: Dataset, examples: dict[str, Links]) -> dict[int, np.ndarray]:
-    rows, shape = rows_of(examples.values()), dataset.recipe["image_shape"]
-    if shape:
-        pictures = arrays.take(dataset.location / "features", rows).reshape(-1, *shape)
-    else:
-        pictures = arrays.take(dataset.location / "thumbnail", rows)
+    rows, space = rows_of(examples.values()), pictures_of(dataset)
+    pictures = arrays.take(space.array, rows).reshape(-1, *space.shape or ())
     return dict(zip(rows.tolist(), pictures, strict=True))
 
 
