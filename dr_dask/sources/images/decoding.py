@@ -17,6 +17,9 @@ from dr_dask.sources.images.jpeg import jpeg_pixels
 from dr_dask.sources.images.plain import orientation, plain_pixels
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
 
+END_IN_A_MARK = ("JPEG", "PNG", "JPEG2000")
+"""Zeros at the end of these are padding, or fill an unfinished download and would be decoded as picture."""
+
 # Remarks on metadata, once for each of a million files, would bury the log.
 warnings.filterwarnings("ignore", module=r"PIL\.")
 
@@ -52,6 +55,8 @@ def _decode(content: bytes, kind: str, recipe: PixelRecipe) -> Decoded:
     # Pillow's own limit stays on, since some readers allocate while they open a file.
     if recipe.max_pixels > (Image.MAX_IMAGE_PIXELS or np.inf):
         Image.MAX_IMAGE_PIXELS = recipe.max_pixels
+    if kind in END_IN_A_MARK:
+        content = content.rstrip(b"\0")
     if kind == "JPEG":
         return Decoded(jpeg_pixels(content, recipe))
     if kind == "DICOM":

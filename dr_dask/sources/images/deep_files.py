@@ -64,6 +64,8 @@ def deep_tiff(content: bytes, recipe: PixelRecipe) -> tuple[Samples, int] | None
     with tifffile.TiffFile(io.BytesIO(content)) as file:
         page = file.pages.first
         recipe.admit(page.imagewidth, page.imagelength)
+        if page.is_tiled:  # A tile is decoded whole, however small the picture.
+            recipe.admit(page.tilewidth, page.tilelength * page.tiledepth)
         kind = page.tags.valueof("PhotometricInterpretation", BLACK_IS_ZERO)
         if kind > RGB or page.dtype is None or page.dtype in (np.uint8, bool):
             return None

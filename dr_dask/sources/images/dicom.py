@@ -12,7 +12,9 @@ from PIL import Image
 from pydicom import pixels
 
 from dr_dask.sources.images.deep import Samples, deep_pixels, mirror_point
+from dr_dask.sources.images.dicom_codecs import first_frame
 from dr_dask.sources.images.plain import plain_pixels
+from dr_dask.sources.images.ranges import FEWEST_LEVELS
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
 
 # Its complaints quote the values of elements, patients' names among them.
@@ -27,7 +29,7 @@ def decode_dicom(content: bytes, recipe: PixelRecipe) -> Decoded:
     recipe.admit(file.Columns, file.Rows)
     if "TransferSyntaxUID" not in file.file_meta:
         file.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-    frame = pixels.pixel_array(file, index=0)
+    frame = first_frame(file)
     decoded = (_grey if "MONOCHROME" in file.PhotometricInterpretation else _color)(frame, file, recipe)
     return decoded._replace(pages=int(file.get("NumberOfFrames") or 1), dicom=True, patient=_patient(file))
 
@@ -52,9 +54,11 @@ def _color(frame: np.ndarray, file: pydicom.Dataset, recipe: PixelRecipe) -> Dec
 def _grey(frame: np.ndarray, file: pydicom.Dataset, recipe: PixelRecipe) -> Decoded:
     negative = file.PhotometricInterpretation == "MONOCHROME1"
     frame, slope, intercept, limits = _modality(frame, file)
-    view = _first_frame(file, "FrameVOILUTSequence")
+    view = _functional_group(file, "FrameVOILUTSequence")
     if not recipe.range and (view.get("VOILUTSequence") or _first(view, "WindowWidth")):
         shown = _windowed(frame * np.float32(slope) + np.float32(intercept), view)
+        if 255 * np.ptp(np.clip(shown, 0, 1)) < FEWEST_LEVELS and frame.min() < frame.max():
+            raise Unreadable("its window would flatten its values; give --range in place of the windows")
     elif frame.dtype == np.uint8 and (slope, intercept) == (1, 0):
         shown = frame / np.float32(limits[1])
     else:
@@ -70,7 +74,7 @@ def _modality(frame: np.ndarray, file: pydicom.Dataset) -> tuple[np.ndarray, flo
     if file.get("ModalityLUTSequence"):
         most = 2 ** file.ModalityLUTSequence[0].LUTDescriptor[2] - 1
         return pixels.apply_modality_lut(frame, file), 1, 0, [0, most]
-    rescale = _first_frame(file, "PixelValueTransformationSequence")
+    rescale = _functional_group(file, "PixelValueTransformationSequence")
     slope, intercept = _first(rescale, "RescaleSlope") or 1, _first(rescale, "RescaleIntercept")
     count = 2 ** file.get("BitsStored", 1)
     least = -count // 2 if file.get("PixelRepresentation") else 0
@@ -94,7 +98,7 @@ def _windowed(values: np.ndarray, view: pydicom.Dataset) -> np.ndarray:
     return (values - (center - 0.5)) / (width - 1) + 0.5
 
 
-def _first_frame(file: pydicom.Dataset, sequence: str) -> pydicom.Dataset:
+def _functional_group(file: pydicom.Dataset, sequence: str) -> pydicom.Dataset:
     """Enhanced multi-frame files keep in nested groups what others keep at the top."""
     for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
         if file.get(groups) and file.get(groups)[0].get(sequence):

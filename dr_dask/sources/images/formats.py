@@ -24,7 +24,7 @@ _SIGNATURE = re.compile(b"|".join(b"(?P<%s>%s)" % (k.encode(), v) for k, v in SI
 # Formats that are not read are here too, so that such pictures are listed as rejects and not passed over.
 _SUFFIX = re.compile(
     r"\.(jpe?g|jpe|jfif|mpo|a?png|tiff?|bmp|gif|webp|avifs?|hei[cf]|hif|jp[2xf]|j2[kc]|p[bgpnf]m|ras|sun"
-    r"|dcm|dicom|jxl|psd|tga|pcx|qoi|exr|eps|svg|cr[23]|nef|arw|dng)\Z",
+    r"|dcm|dicom|dib|pam|jxl|psd|tga|pcx|qoi|exr|eps|svg|cr[23]|nef|arw|dng|raf|orf|rw2)\Z",
     re.IGNORECASE,
 )
 

@@ -11,6 +11,8 @@ from dr_dask.sources.images.plain import orientation, plain_pixels
 from dr_dask.sources.images.recipe import PixelRecipe, Unreadable
 
 END_OF_IMAGE = b"\xff\xd9"
+"""Some cameras leave this mark out of a whole picture."""
+CUT_SHORT = "the JPEG file is truncated or damaged"
 MARGIN = 2.25
 """The reduced picture is at least this many times the size wanted. At 2 the mean error nears half a level."""
 DAMAGE = ("premature end", "bad huffman code", "bad arithmetic code", "instead of rst")
@@ -22,17 +24,18 @@ def jpeg_pixels(content: bytes, recipe: PixelRecipe) -> np.ndarray:
     file = io.BytesIO(content)
     header = Image.open(file, formats=["JPEG"])
     recipe.admit(*header.size)
-    if content.rfind(END_OF_IMAGE, file.tell()) < 0:
-        raise Unreadable("the JPEG file is truncated")
+    ended = content.rfind(END_OF_IMAGE, file.tell()) >= 0
+    if not ended and header.info.get("progressive"):  # Cut between two scans, it would pass as blurred.
+        raise Unreadable(CUT_SHORT)
     least = max(recipe.size) * (1 if recipe.resize == "shrink" else MARGIN)  # A model's size has its margin.
     factor = next((f for f in (8, 4, 2) if min(header.size) >= f * least), 1)
     extent = header.width / factor, header.height / factor
     mode = "CMYK" if header.mode == "CMYK" else "RGB" if recipe.color else "L"
     try:
-        picture = _strictly(content, mode, header.size, factor)
+        picture = _strictly(content if ended else content + END_OF_IMAGE, mode, header.size, factor)
     except ValueError as warning:
-        if any(words in str(warning).lower() for words in DAMAGE):
-            raise Unreadable("the JPEG file is truncated or damaged") from None
+        if not ended or any(words in str(warning).lower() for words in DAMAGE):
+            raise Unreadable(CUT_SHORT) from None
         header.draft(mode, (int(extent[0]), int(extent[1])))
         picture = header
     return plain_pixels(picture, recipe, orientation(header), extent)

@@ -1,6 +1,5 @@
 """Image files through a model, on a worker."""
 
-import hashlib
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,10 +8,11 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import xxhash
 
 from dr_dask.errors import InputError
 from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable, decode, from_array, to_bytes
-from dr_dask.sources.pretrained.files import digest_of, folder_of, need_extra
+from dr_dask.sources.pretrained.files import locate, need_extra
 from dr_dask.sources.pretrained.recipe import ModelRecipe
 
 if TYPE_CHECKING:
@@ -76,15 +76,15 @@ def _prepare(
     except Unreadable as reject:
         return Unreadable(reject.reason), None  # Without the traceback, which holds the picture.
     tensor = network.prepare(picture)
-    input_hash = int.from_bytes(hashlib.sha256(tensor.tobytes()).digest()[:8])
+    input_hash = xxhash.xxh3_64_intdigest(tensor.tobytes())
     return Embedded(None, decoded._replace(pixels=from_array(picture, small).pixels), input_hash), tensor
 
 
 @lru_cache(maxsize=1)
 def _loaded(model: ModelRecipe) -> "Network":
     need_extra()
-    folder = folder_of(model.name, model.revision)
-    if digest_of(folder) != model.digest:
+    folder, digest = locate(model.name, model.revision, serves=lambda digest: digest == model.digest)
+    if digest != model.digest:
         raise InputError(
             f"The files of {model.name} are not those that the stored rows were made with.\n"
             "Put those back, on every worker, or run the job again with the new ones."

@@ -2,19 +2,18 @@
 
 import hashlib
 import importlib.util
-from contextlib import suppress
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from dr_dask.errors import InputError
 
 WEIGHTS = ("model.safetensors", "model-*-of-*.safetensors")
-SETTINGS = (
-    "config.json",
-    "preprocessor_config.json",
-    "processor_config.json",
-    "model.safetensors.index.json",
-)
-"""With the weights, all that is ever fetched: no code and no pickles."""
+PROCESSING = ("preprocessor_config.json", "processor_config.json")
+FILES = ("config.json", *PROCESSING, "model.safetensors.index.json", *WEIGHTS)
+"""All that is ever fetched or loaded: no code and no pickles."""
 
 
 def need_extra() -> None:
@@ -25,26 +24,60 @@ def need_extra() -> None:
         )
 
 
-def folder_of(name: str, revision: str | None = None) -> Path:
-    """A local model's folder, or a hub model's in this machine's cache, fetched if it is not there."""
-    folder = Path(name) if Path(name).is_absolute() else _snapshot(name, revision)
-    if not (folder / "config.json").is_file():
+def locate(name: str, revision: str | None, serves: Callable[[str], bool]) -> tuple[Path, str]:
+    """A model's folder on this machine, and its digest. An absolute `name` is the folder itself.
+
+    The hub is asked only if the digest of the cached files does not serve, as when another program left
+    half of them. So a scheduled run needs no network, and its model does not change by itself.
+    """
+    if Path(name).is_absolute():
+        return _checked(name, Path(name))
+    with suppress(InputError):
+        folder, digest = _checked(name, _snapshot(name, revision, offline=True))
+        if serves(digest):
+            return folder, digest
+    return _checked(name, _snapshot(name, revision, offline=False))
+
+
+@contextmanager
+def pinned_only(folder: Path) -> Iterator[Path]:
+    """A folder of links to the files that the digest covers, so that their settings can name no other."""
+    with TemporaryDirectory() as view:
+        for path in _matching(folder, FILES):
+            Path(view, path.name).symlink_to(path)
+        yield Path(view)
+
+
+def _checked(name: str, folder: Path) -> tuple[Path, str]:
+    try:
+        settings = json.loads((folder / "config.json").read_bytes())
+    except (OSError, ValueError):
         raise InputError(
-            f"{name} has no config.json. --features takes a folder as transformers' save_pretrained "
-            "writes it, at the same path on every worker."
-        )
+            f"{name} is not a folder with a readable config.json.\n--features takes a folder as "
+            "transformers' save_pretrained writes it, at the same path on every worker."
+        ) from None
     if not _matching(folder, WEIGHTS):
         raise InputError(
-            f"{name} has no model.safetensors. Other kinds of weights can run code and are not loaded; "
-            "convert them to safetensors, or choose another model."
+            f"{name} has no model.safetensors. Other kinds of weights can run code and are not loaded.\n"
+            "Convert them to safetensors, or choose another model."
         )
-    return folder
+    if "pretrained_cfg" in settings:
+        if not importlib.util.find_spec("timm"):
+            raise InputError(
+                f"{name} needs the timm library, here and on every worker.\nRun: pip install timm"
+            )
+    elif not _matching(folder, PROCESSING):
+        raise InputError(
+            f"{name} has no preprocessor_config.json, which says how images are prepared for it.\n"
+            "Save its image processor beside it, or choose an image model such as facebook/dinov2-small."
+        )
+    return folder, _digest(folder)
 
 
-def digest_of(folder: Path) -> str:
+def _digest(folder: Path) -> str:
     """Changes with the weights, the architecture or the preprocessing."""
     whole = hashlib.sha256()
-    for path in _matching(folder, (*SETTINGS, *WEIGHTS)):
+    for path in _matching(folder, FILES):
         with path.open("rb") as file:
             whole.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
     return whole.hexdigest()
@@ -54,25 +87,16 @@ def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return sorted(path for pattern in patterns for path in folder.glob(pattern))
 
 
-def _snapshot(name: str, revision: str | None) -> Path:
-    """The cache comes first, so a scheduled run needs no network and its model does not change by itself."""
+def _snapshot(name: str, revision: str | None, offline: bool) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
-    def fetch(offline: bool) -> Path:
-        wanted = [*SETTINGS, *WEIGHTS]
-        return Path(
-            snapshot_download(name, revision=revision, allow_patterns=wanted, local_files_only=offline)
-        )
-
-    with suppress(OSError, ValueError):
-        if _matching(folder := fetch(offline=True), WEIGHTS):
-            return folder
     disable_progress_bars()
     try:
-        return fetch(offline=False)
+        found = snapshot_download(name, revision=revision, allow_patterns=[*FILES], local_files_only=offline)
     except Exception as error:  # The hub's client passes on those of its HTTP library.
         raise InputError(
             f"{name} is not a folder, and could not be fetched from Hugging Face ({type(error).__name__}).\n"
             "Check the name, as in facebook/dinov2-small, and the network; or give a model's folder."
         ) from None
+    return Path(found).absolute()

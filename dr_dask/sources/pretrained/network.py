@@ -9,6 +9,7 @@ import transformers
 from PIL import Image
 
 from dr_dask.errors import InputError
+from dr_dask.sources.pretrained.files import pinned_only
 
 BATCH = {"cpu": 4, "cuda": 32}
 """On one core larger batches are no faster."""
@@ -27,12 +28,15 @@ class Network:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.name, self.device, self.batch = name, device, BATCH[device]
-        try:
-            # With torchvision installed the default would be its resampling, and other features.
-            self.processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **NO_CODE)
-            self.model = _model(folder).to(device).eval()
-        except (OSError, ValueError, ImportError, RuntimeError) as error:
-            raise self._unfit(error) from None
+        with pinned_only(folder) as view:
+            try:
+                self.model = _model(view).eval()
+                self.processor = _processor(view)
+            except MemoryError:
+                raise
+            except Exception as error:  # Each kind of model fails in its own way.
+                raise self._unfit(str(error).replace(str(view), name)) from None
+        self.model.to(device)
 
     def prepare(self, picture: np.ndarray) -> np.ndarray:
         """(height, width, 3) uint8 -> the model's input, float32."""
@@ -53,16 +57,19 @@ class Network:
         outputs = [0]
         for layer in self.model.modules():
             layer.register_forward_hook(lambda _, __, output: outputs.append(getattr(output, "nbytes", 0)))
+        noise = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
         try:
-            wide, tall = (self.prepare(np.zeros(shape, np.uint8)) for shape in ((48, 64, 3), (64, 48, 3)))
+            wide, tall = self.prepare(noise), self.prepare(noise.swapaxes(0, 1))
             if wide.shape != tall.shape:
                 raise ValueError("its input has no fixed size")
-            features = self._forward(wide[None]).shape[1]
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise self._unfit(error) from None
+            first, second = self._forward(wide[None]), self._forward(wide[None])
+            if not np.allclose(first, second, atol=1e-4 * np.abs(first).max()):
+                raise ValueError("its output is random or not finite")
+        except Exception as error:
+            raise self._unfit(str(error)) from None
         weights = sum(tensor.nbytes for tensor in self.model.state_dict().values())
         held = LIBRARY_BYTES + weights + self.batch * LIVE_TENSORS * max(outputs)
-        return {"features": features, "side": max(wide.shape), "worker_bytes": held}
+        return {"features": first.shape[1], "side": max(wide.shape), "worker_bytes": held}
 
     def _forward(self, inputs: np.ndarray) -> np.ndarray:
         run = getattr(self.model, "get_image_features", self.model)  # Models of both text and images.
@@ -70,12 +77,19 @@ class Network:
             output = run(pixel_values=torch.from_numpy(inputs).to(self.device))
             return _pooled(output).flatten(1).cpu().numpy().copy()
 
-    def _unfit(self, error: Exception) -> InputError:
-        cause = " ".join(str(error).split())[:300]
+    def _unfit(self, cause: str) -> InputError:
+        if "trust_remote_code" in cause:
+            cause = "it needs code from its repository, which is never run"
+        cause = " ".join(cause.split()).partition(". ")[0][:300].rstrip(".")
         return InputError(
-            f"{self.name} cannot make image features: {cause}\n"
+            f"{self.name} cannot make image features: {cause}.\n"
             "Choose an image model that transformers knows, such as facebook/dinov2-small."
         )
+
+
+def _processor(folder: Path) -> Any:
+    """With torchvision installed the default would be its resampling, and other features."""
+    return transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **NO_CODE)
 
 
 def _model(folder: Path) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from dr_dask.sources.pretrained.files import digest_of, folder_of, need_extra
+from dr_dask.sources.pretrained.files import locate, need_extra
 from dr_dask.store.location import Location
 
 
@@ -38,16 +38,19 @@ def resolve(name_or_folder: str) -> ModelRecipe:
     path = Path(name_or_folder).expanduser()
     is_folder = path.is_dir() or path.is_absolute()
     name = str(path.absolute()) if is_folder else name_or_folder
-    folder = folder_of(name)
-    digest = digest_of(folder)
+    folder, digest = locate(name, None, serves=lambda digest: _note(digest).exists())
     return ModelRecipe(name, None if is_folder else folder.name, digest, **_sizes(name, folder, digest))
 
 
-def _sizes(name: str, folder: Path, digest: str) -> dict[str, int]:
-    """Only running a model tells its sizes. That takes seconds, so the hub's cache keeps the answer."""
+def _note(digest: str) -> Location:
+    """Only a trial tells a model's sizes. That takes seconds, so the hub's cache keeps the answer."""
     from huggingface_hub.constants import HF_ASSETS_CACHE
 
-    note = Location.of(HF_ASSETS_CACHE) / "dr-dask" / f"{digest}.json"
+    return Location.of(HF_ASSETS_CACHE) / "dr-dask" / f"{digest}.json"
+
+
+def _sizes(name: str, folder: Path, digest: str) -> dict[str, int]:
+    note = _note(digest)
     with suppress(OSError, ValueError):
         return json.loads(note.read_bytes())
     from dr_dask.sources.pretrained.network import Network
