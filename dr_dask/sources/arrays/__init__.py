@@ -1,0 +1,1 @@
+"""Arrays in files or in the caller's memory."""

@@ -1,0 +1,1 @@
+"""Image files in folders, globs, archives and lists of paths: finding them, and reading their bytes."""

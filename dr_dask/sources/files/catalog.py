@@ -1,0 +1,77 @@
+"""A collection's files, sorted by id, in a database on disk: their paths need not fit in memory."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from operator import itemgetter
+
+import numpy as np
+
+from dr_dask.sources import hashes, names
+from dr_dask.sources.files.listing import Found
+from dr_dask.sources.files.reading import COMPRESSED_TAR, File, FileReader
+
+_FILE = "url, size, method, offset, stored_size, checksum"
+
+
+class Catalog:
+    """Rows are numbered from 0 in the order of their ids."""
+
+    reader = FileReader
+
+    def __init__(self, database: sqlite3.Connection, found: Iterable[Found]) -> None:
+        self._database = database
+        database.execute(f"CREATE TABLE found (id, path, label, fingerprint, {_FILE})")
+        database.executemany("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_record, found))
+        # Of two members with one name the later counts, as it does when the archive is unpacked.
+        database.execute(
+            f"CREATE TABLE files AS SELECT id, label, fingerprint, {_FILE}, max(rowid) FROM found"
+            " GROUP BY id, path ORDER BY id, path"
+        )
+        database.execute("DROP TABLE found")
+        self.rows, size, self.has_labels = database.execute(
+            "SELECT count(*), total(size), max(label != '') FROM files"
+        ).fetchone()
+        self.source_bytes = max(0, int(size))
+
+    def ids(self) -> Iterator[str]:
+        return map(itemgetter(0), self._select("id"))
+
+    def own_labels(self) -> Iterator[tuple[str, str]]:
+        """(id, the label that its archive gave it or nothing)."""
+        return self._select("id, label")
+
+    def shared_folder(self) -> str:
+        """What every id begins with, up to a slash."""
+        ends = self._database.execute("SELECT id FROM files WHERE rowid IN (1, ?)", (self.rows,))
+        start = os.path.commonprefix([id for (id,) in ends])
+        return start[: start.rfind("/") + 1]
+
+    def fingerprints(self) -> np.ndarray:
+        """One number for each file, which changes when the file is written or moved."""
+        numbers = map(itemgetter(0), self._select("fingerprint"))
+        return np.fromiter(numbers, np.int64, self.rows).view(np.uint64)
+
+    def files(self, rows: np.ndarray) -> Iterator[tuple[int, File]]:
+        """(row, file) for these rows, in the order in which they are quickest to read."""
+        self._database.execute("CREATE TABLE IF NOT EXISTS wanted (row INTEGER PRIMARY KEY)")
+        self._database.execute("DELETE FROM wanted")
+        self._database.executemany("INSERT INTO wanted VALUES (?)", ((int(row),) for row in rows))
+        query = f"SELECT row, {_FILE} FROM wanted JOIN files ON files.rowid = row + 1 ORDER BY url, offset"
+        for row, url, *place in self._database.execute(query):
+            yield row, File(os.fsdecode(url), *place)
+
+    def is_sequential(self, file: File) -> bool:
+        """Whether reaching this file means decompressing all that lies before it."""
+        return file.method == COMPRESSED_TAR
+
+    def _select(self, columns: str) -> sqlite3.Cursor:
+        return self._database.execute(f"SELECT {columns} FROM files ORDER BY rowid")
+
+
+def _record(found: Found) -> tuple[object, ...]:
+    path, file, stamp, label = found
+    id = names.as_id(path)
+    fingerprint = hashes.of_text(f"{file.url}\0{path}\0{file.size}\0{stamp}")
+    signed = fingerprint - 2**64 * (fingerprint >> 63)
+    return id, "" if id == path else os.fsencode(path), label, signed, os.fsencode(file.url), *file[1:]

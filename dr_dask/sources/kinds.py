@@ -1,0 +1,70 @@
+"""The three kinds of source that ingest knows: pictures to decode, an array to copy, and rows to stream."""
+
+import sqlite3
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dr_dask.sources.labels.assign import Labels
+from dr_dask.sources.rows import Rows
+from dr_dask.store.location import Location
+from dr_dask.store.schema import Shape
+
+if TYPE_CHECKING:
+    from dr_dask.sources.arrays.rows import ArrayRows
+    from dr_dask.sources.files.catalog import Catalog
+    from dr_dask.sources.pictures import PictureRecipe
+
+TASK_BYTES = 120_000_000
+"""One block of rows, and the copies that are made of it on its way to the store."""
+
+
+def stored_dtype(dtype: Any, normalize: bool) -> str:
+    """The smallest of uint8, float32 and float64 that holds these values exactly."""
+    if np.can_cast(dtype, np.uint8) and not normalize:
+        return "uint8"
+    return "float32" if np.can_cast(dtype, np.float32) else "float64"
+
+
+@dataclass(kw_only=True)
+class Source:
+    location: Location | None
+    shape: Shape
+    normalize: bool
+    need_labels: bool
+
+
+@dataclass(kw_only=True)
+class PictureSource(Source):
+    """Image files, or an array's images that are to be resized or put through a model."""
+
+    items: "Catalog | ArrayRows"
+    recipe: "PictureRecipe"
+    labels: Labels
+    keep: np.ndarray
+    """False for rows that --unlabeled skip leaves out."""
+    skipped: int = 0
+    listings: dict[str, Path | None] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class ArraySource(Source):
+    items: "ArrayRows"
+    recipe: dict[str, Any]
+    labels: Labels
+    keep: np.ndarray
+
+
+@dataclass(kw_only=True)
+class TableSource(Source):
+    """Rows whose number and labels are known only when all have been read."""
+
+    read: Callable[[], Iterator[Rows]]
+    """Runs on a worker."""
+    stamp: str
+    """Changes when the rows may have."""
+    recipe: dict[str, Any]
+    database: sqlite3.Connection

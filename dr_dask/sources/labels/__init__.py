@@ -1,0 +1,1 @@
+"""Each row's class and group."""

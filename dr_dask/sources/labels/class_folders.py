@@ -1,0 +1,75 @@
+"""Labels from the folders that hold the images.
+
+An image's class is the name of its folder. Folders that say nothing about the class are looked through: those
+named for a split (train, test), and an innermost one that every class has (n01/images, n02/images).
+"""
+
+import re
+from collections.abc import Iterable
+
+from dr_dask.errors import InputError
+from dr_dask.sources import names
+
+_SPLIT = re.compile(
+    r"(.+[ _-])?(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval)([ _-]?(set|data|images|\d+))?",
+    re.IGNORECASE,
+)
+_REMEDY = (
+    "Say which folder is the class: --label-pattern '([^/]+)/[^/]+$' takes the innermost,"
+    " '^([^/]+)/' the outermost and '^(.+)/' the whole path."
+)
+
+Path = tuple[str, ...]
+
+
+def folder_of(id: str) -> str:
+    return id.rpartition("/")[0]
+
+
+def classes_of(folders: Iterable[str]) -> dict[str, str]:
+    """The class of each folder that holds images. Images at the top of the source have none."""
+    paths = {folder: _through_archives(folder) for folder in sorted(set(folders)) if folder}
+    paths = _without_splits(_without_shared_ends(paths))
+    _refuse_ambiguity(paths)
+    return {folder: path[-1] for folder, path in paths.items()}
+
+
+def _through_archives(folder: str) -> Path:
+    """An archive with folders inside is only a wrapper. One without is a class folder itself."""
+    *outer, inner = folder.split("/")
+    return (*(name for name in outer if not names.is_archive(name)), names.without_archive_suffix(inner))
+
+
+def _without_shared_ends(paths: dict[str, Path]) -> dict[str, Path]:
+    while len({path[-1] for path in paths.values()}) == 1 and _outer_folders_differ(paths.values()):
+        paths = {folder: path[:-1] for folder, path in paths.items()}
+    return paths
+
+
+def _outer_folders_differ(paths: Iterable[Path]) -> bool:
+    outer = {tuple(name for name in path[:-1] if not _SPLIT.fullmatch(name)) for path in paths}
+    return len(outer) > 1 and all(outer)
+
+
+def _without_splits(paths: dict[str, Path]) -> dict[str, Path]:
+    """A class may itself be called train, so an innermost name is a split only if every innermost name is."""
+    inner_splits = all(len(path) > 1 and _SPLIT.fullmatch(path[-1]) for path in paths.values())
+    trimmed = {folder: path[:-1] if inner_splits else path for folder, path in paths.items()}
+    return {
+        folder: (*(name for name in path[:-1] if not _SPLIT.fullmatch(name)), path[-1])
+        for folder, path in trimmed.items()
+    }
+
+
+def _refuse_ambiguity(paths: dict[str, Path]) -> None:
+    folder_at = {path: folder for folder, path in paths.items()}
+    first_named: dict[str, Path] = {}
+    for path, folder in folder_at.items():
+        namesake = first_named.setdefault(path[-1], path)
+        if namesake != path:
+            raise InputError(f"'{folder_at[namesake]}' and '{folder}' may be one class or two. {_REMEDY}")
+        for outer in (path[:depth] for depth in range(1, len(path))):
+            if outer in folder_at:
+                raise InputError(
+                    f"'{folder_at[outer]}' holds images, and so does '{folder}' in it. {_REMEDY}"
+                )

@@ -1,0 +1,81 @@
+"""Joining label files to rows by id. Images match by path, by name or by stem."""
+
+import posixpath
+import sqlite3
+import unicodedata
+from collections.abc import Iterable
+
+from dr_dask.errors import InputError
+from dr_dask.sources import names
+from dr_dask.sources.images import is_image
+from dr_dask.sources.rows import LabelRecord
+
+_COLUMNS = "SELECT rowid, key, suffix, id, label, grouping, owner FROM labels"
+
+
+class LabelIndex:
+    """Label records on disk, keyed by their path from the name outwards: a shorter form is then a prefix."""
+
+    def __init__(self, database: sqlite3.Connection, records: Iterable[LabelRecord], paths: bool) -> None:
+        self._database, self._paths = database, paths
+        database.execute("DROP TABLE IF EXISTS labels")
+        database.execute("CREATE TABLE labels (key, suffix, id, label, grouping, owner)")
+        rows = ((*self._key(record.id or ""), *record) for record in records)
+        database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, NULL)", rows)
+        database.execute("CREATE INDEX by_key ON labels (key)")
+
+    def find(self, id: str) -> tuple[str, str]:
+        """(label, group), each empty where the files give none."""
+        matches = self._matches(id)
+        for match in matches:
+            self._claim(match, id)
+        return _agreed(id, matches, "label"), _agreed(id, matches, "grouping")
+
+    def unmatched(self) -> tuple[int, str]:
+        """How many ids matched no row, with examples."""
+        unused = "FROM labels WHERE owner IS NULL"
+        count = self._database.execute(f"SELECT count(DISTINCT id) {unused}").fetchone()[0]
+        return count, names.examples(id for (id,) in self._database.execute(f"SELECT DISTINCT id {unused}"))
+
+    def _key(self, id: str) -> tuple[str, str]:
+        id = unicodedata.normalize("NFC", id).strip()
+        if not self._paths:
+            return id, ""
+        path = posixpath.normpath(id.replace("\\", "/"))
+        stem, suffix = posixpath.splitext(path) if is_image(path) else (path, "")
+        return "".join(f"{part}/" for part in reversed(stem.split("/")) if part), suffix.lower()
+
+    def _matches(self, id: str) -> list[sqlite3.Row]:
+        """The records that give the most of this path; failing any, those that give more than it has."""
+        key, suffix = self._key(id)
+        found = self._query("key = ?", key)
+        if self._paths and not found:
+            found = self._query("key > ? AND key < ?", key, key[:-1] + "0") or self._shorter(key)
+        return [match for match in found if match["suffix"] in (suffix, "")] or found
+
+    def _shorter(self, key: str) -> list[sqlite3.Row]:
+        while key := key[: key.rfind("/", 0, -1) + 1]:
+            if found := self._query("key = ?", key):
+                return found
+        return []
+
+    def _query(self, condition: str, *values: str) -> list[sqlite3.Row]:
+        cursor = self._database.cursor()
+        cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+        return cursor.execute(f"{_COLUMNS} WHERE {condition}", values).fetchall()
+
+    def _claim(self, match: sqlite3.Row, id: str) -> None:
+        if match["owner"] not in (None, id):
+            raise InputError(
+                f"The label for '{match['id']}' is ambiguous: it matches '{match['owner']}' and '{id}'."
+                " Give relative paths, with their extensions, in the label file."
+            )
+        self._database.execute("UPDATE labels SET owner = ? WHERE rowid = ?", (id, match["rowid"]))
+
+
+def _agreed(id: str, matches: list[sqlite3.Row], column: str) -> str:
+    values = sorted({match[column] for match in matches} - {""})
+    if len(values) > 1:
+        what = "labels" if column == "label" else "groups"
+        raise InputError(f"'{id}' has conflicting {what}: {names.examples(values)}. Keep one of them.")
+    return values[0] if values else ""

@@ -1,0 +1,81 @@
+"""Writing one block of the data group, on a worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from dr_dask.sources import hashes
+from dr_dask.store import arrays
+from dr_dask.store.location import Location
+
+CHUNKS_PER_BLOCK = 4
+
+
+@dataclass(frozen=True)
+class Target:
+    """A data group under way. A block's chunk of `row_hash` is written last, and is its receipt."""
+
+    location: Location
+    rows: int
+    features: int
+    dtype: str
+    normalize: bool
+    thumbnail: tuple[int, ...] | None = None
+
+    @property
+    def chunk_rows(self) -> int:
+        return arrays.chunk_rows(self.features, self.dtype)
+
+    @property
+    def block_rows(self) -> int:
+        """Follows from the data's shape alone, so that any cluster can finish another's work."""
+        return min(arrays.COLUMN_CHUNK, self.chunk_rows * (1 if self.thumbnail else CHUNKS_PER_BLOCK))
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.rows // self.block_rows)
+
+    def span(self, block: int) -> slice:
+        return slice(block * self.block_rows, min((block + 1) * self.block_rows, self.rows))
+
+    def create(self) -> None:
+        # Every later stage reads the features, some many times, so they are not compressed.
+        shape, chunks = (self.rows, self.features), (self.chunk_rows, self.features)
+        arrays.create_array(self.location / "features", shape, chunks, self.dtype, ("row", "feature"), False)
+        arrays.create_array(
+            self.location / "row_hash", (self.rows,), (self.block_rows,), "u8", ("row",), False
+        )
+        if self.thumbnail:
+            rows = min(256, self.block_rows)
+            shape, chunks = (self.rows, *self.thumbnail), (rows, *self.thumbnail)  # type: ignore[assignment]
+            arrays.create_array(
+                self.location / "thumbnail", shape, chunks, "u1", ("row", "y", "x", "channel")
+            )
+
+    def unfinished(self) -> list[int]:
+        done = {entry.name for entry in (self.location / "row_hash/c").entries()}
+        return [block for block in range(self.blocks) if str(block) not in done]
+
+    def write(self, block: int, values: Mapping[str, np.ndarray]) -> None:
+        """`values` has `features`, and for a model's rows `thumbnail` and `row_hash` too."""
+        features = self._finished(values["features"])
+        stored = {"features": features, **({"thumbnail": values["thumbnail"]} if self.thumbnail else {})}
+        stored["row_hash"] = values["row_hash"] if "row_hash" in values else hashes.of_rows(features)
+        for name, content in stored.items():
+            arrays.open_array(self.location / name, write=True)[self.span(block)] = content
+
+    def _finished(self, features: np.ndarray) -> np.ndarray:
+        if self.normalize:
+            features = unit_rows(features)
+        features = np.ascontiguousarray(features, self.dtype)
+        return features if self.dtype == "uint8" else features + 0  # -0.0 and 0.0 must hash alike
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """(n, d) -> (n, d) float64 rows of length 1. Rows of zeros stay as they are."""
+    scaled = np.array(rows, np.float64, order="C")
+    peak = np.maximum(scaled.max(axis=1), -scaled.min(axis=1))[:, None]
+    np.divide(scaled, peak, out=scaled, where=peak > 0)  # squares would overflow or vanish
+    length = np.sqrt(np.square(scaled).sum(axis=1, keepdims=True))
+    return np.divide(scaled, length, out=scaled, where=peak > 0)

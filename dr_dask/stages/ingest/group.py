@@ -1,0 +1,147 @@
+"""The data group, on the driver: finding a finished one, or having one written."""
+
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dr_dask.progress import log
+from dr_dask.sources import hashes
+from dr_dask.sources.arrays.formats import stamp_of
+from dr_dask.sources.labels.assign import NO_LABEL, Labels
+from dr_dask.stages.context import Context
+from dr_dask.stages.ingest.blocks import Target
+from dr_dask.store import arrays, folder
+from dr_dask.store.csv_files import write_csv
+from dr_dask.store.location import Location
+from dr_dask.store.receipts import save_json
+from dr_dask.store.schema import FORMAT, Dataset
+
+COUNTS = (
+    "rows",
+    "rejected",
+    "decoded",  # files, or an array's or table's rows, that this run read
+    "reused",  # those that an earlier run had read
+    "skipped",  # files that are not images
+    "multi_page",
+    "unlabeled",  # left out by --unlabeled skip
+    "unmatched_labels",
+    "duplicates",  # rows that are identical to another
+    "conflicting_duplicates",  # those of them whose set has more than one label
+)
+Tasks = Callable[[list[int]], Iterable[Callable[[], Any]]]
+"""Makes the tasks that write these blocks."""
+
+
+class Ingested(NamedTuple):
+    dataset: Dataset
+    counts: dict[str, int]
+    rejected: Location
+    """A finished rejected.csv."""
+
+
+@dataclass
+class Group:
+    """A data group and its seal, which vouches for every file in it by size and stamp."""
+
+    ctx: Context
+    key: str
+
+    def __post_init__(self) -> None:
+        self.location = self.ctx.kept("data", self.key)
+        self._seal = self.ctx.kept("seals", self.key) / "seal.json"
+
+    def finished(self) -> tuple[Dataset, dict[str, int]] | None:
+        """The group and the counts that were sealed with it, if it is there and untouched."""
+        seal = folder.read(self._seal)
+        if not seal:
+            return None
+        if self.location.exists() and seal.get("stamp") == stamp_of(self.location):
+            log.info("ingest: the stored rows are up to date")
+            return Dataset(self.location, **seal["dataset"]), seal["counts"]
+        log.info("ingest: files of the stored rows are missing or were touched, so they are written again")
+        (self.location / "row_hash").remove()
+        self._seal.remove()
+        return None
+
+    def build(
+        self, target: Target, tasks: Tasks, columns: "Columns", recipe: dict[str, Any], counts: dict[str, int]
+    ) -> tuple[Dataset, dict[str, int]]:
+        unfinished = target.unfinished()
+        if len(unfinished) < target.blocks:
+            log.info("ingest: resuming with %d of %d blocks to write", len(unfinished), target.blocks)
+        else:
+            log.info(
+                "ingest: writing %s rows; none are stored for this source and options", f"{target.rows:,}"
+            )
+        self.ctx.pool.warm()
+        target.create()
+        columns.write(self.location)
+        self.ctx.map("ingest", operator.call, tasks(unfinished))
+        counts = counts | _duplicates(arrays.read(self.location / "row_hash"), columns.labels.label)
+        recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
+        arrays.create_group(self.location, {"format": FORMAT, "recipe": recipe})
+        classes = len(columns.labels.classes)
+        dataset = Dataset(
+            self.location, self.key, target.rows, target.features, target.dtype, classes, recipe
+        )
+        facts = {name: value for name, value in asdict(dataset).items() if name != "location"}
+        save_json(self._seal, {"dataset": facts, "counts": counts, "stamp": stamp_of(self.location)})
+        return dataset, counts
+
+
+def result(dataset: Dataset, counts: dict[str, int], rejected: Location) -> Ingested:
+    return Ingested(dataset, dict.fromkeys(COUNTS, 0) | counts | {"rows": dataset.rows}, rejected)
+
+
+def write_rejects(ctx: Context, key: str, rows: Iterable[tuple[str, str]]) -> Location:
+    file = rejects_file(ctx, key)
+    write_csv(file, ("id", "reason"), rows)
+    return file
+
+
+def rejects_file(ctx: Context, key: str) -> Location:
+    return ctx.kept("rejects", key) / "rejected.csv"
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The arrays of one value for each row, which the driver writes."""
+
+    ids: Iterable[str]
+    labels: Labels
+    shared_folder: str = ""
+    """Left out of the ids' hashes, so that an archive of a folder gets that folder's folds."""
+
+    def write(self, group: Location) -> None:
+        rows, skip, ids = len(self.labels.label), len(self.shared_folder), iter(self.ids)
+        id, id_hash = _column(group / "id", rows, str), _column(group / "id_hash", rows, "u8")
+        for start in range(0, rows, arrays.COLUMN_CHUNK):
+            some = list(islice(ids, arrays.COLUMN_CHUNK))
+            id[start : start + len(some)] = np.array(some, np.dtypes.StringDType())
+            id_hash[start : start + len(some)] = hashes.of_texts(
+                [name[skip:] for name in some] if skip else some
+            )
+        _column(group / "label", rows, "i4")[:] = self.labels.label
+        _column(group / "group", rows, "i8")[:] = self.labels.lowest_rows()
+        arrays.write_array(
+            group / "classes", np.array(self.labels.classes, np.dtypes.StringDType()), ("class",)
+        )
+
+
+def _column(location: Location, rows: int, dtype: Any) -> Any:
+    return arrays.create_array(location, (rows,), (arrays.COLUMN_CHUNK,), dtype, ("row",))
+
+
+def _duplicates(row_hash: np.ndarray, label: np.ndarray) -> dict[str, int]:
+    order = np.argsort(row_hash)
+    ordered = row_hash[order]
+    same = ordered[1:] == ordered[:-1]
+    copies = order[np.append(same, False) | np.insert(same, 0, False)]
+    labelled = copies[label[copies] != NO_LABEL]
+    hash_of, label_of = row_hash[labelled], label[labelled]
+    mixed = hash_of[1:][(hash_of[1:] == hash_of[:-1]) & (label_of[1:] != label_of[:-1])]
+    return {"duplicates": len(copies), "conflicting_duplicates": int(np.isin(hash_of, mixed).sum())}

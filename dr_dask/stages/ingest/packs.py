@@ -1,0 +1,143 @@
+"""Packs: rows in the order in which they were read, followed by an index of them.
+
+A pack is named for its index, and the index has each row's checksum. So a pack never changes, damage shows,
+and a late write by a dead run's task can only add a true one.
+"""
+
+import json
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import numpy as np
+
+from dr_dask.errors import DamagedError
+from dr_dask.sources import hashes
+from dr_dask.store.location import Location
+from dr_dask.store.receipts import load_arrays, save_arrays
+
+SUFFIX = ".pack"
+ABSENT, CRASHED, UNREAD, REJECTED, AWAITS_RANGE, GOOD = range(6)
+"""What became of a file. Where packs disagree, the higher status counts."""
+MULTI_PAGE, DICOM = 1, 2
+ENTRY = np.dtype(
+    [
+        ("fingerprint", "<u8"),
+        ("status", "u1"),
+        ("flags", "u1"),
+        ("offset", "<u4"),  # of the row; for a reject, the number of its reason
+        ("size", "<u4"),
+        ("checksum", "<u8"),
+        ("patient", "<u8"),
+        ("low", "<f8"),
+        ("high", "<f8"),
+    ]
+)
+_FOOTER = struct.Struct("<QQ")
+
+
+@dataclass
+class PackWriter:
+    notes: dict[str, Any] = field(default_factory=lambda: {"reasons": []})
+    rows: bytearray = field(default_factory=bytearray)
+    entries: list[tuple[Any, ...]] = field(default_factory=list)
+
+    def add(
+        self,
+        fingerprint: int,
+        row: bytes,
+        status: int = GOOD,
+        flags: int = 0,
+        patient: int = 0,
+        extremes: tuple[float, float] = (0, 0),
+    ) -> None:
+        place = (len(self.rows), len(row), hashes.of_bytes(row))
+        self.entries.append((fingerprint, status, flags, *place, patient, *extremes))
+        self.rows += row
+
+    def reject(self, fingerprint: int, reason: str, status: int = REJECTED) -> None:
+        self.entries.append((fingerprint, status, 0, len(self.notes["reasons"]), 0, 0, 0, 0, 0))
+        self.notes["reasons"].append(reason)
+
+    def save(self, folder: Location) -> Location:
+        index, notes = np.array(self.entries, ENTRY).tobytes(), json.dumps(self.notes).encode()
+        pack = folder / _name(index + notes)
+        with pack.writer() as file:
+            file.writelines([self.rows, index, notes, _FOOTER.pack(len(index), len(notes))])
+        return pack
+
+
+def _name(tail: bytes) -> str:
+    return f"{hashes.of_bytes(tail):016x}{SUFFIX}"
+
+
+def packs_in(folder: Location) -> list[Location]:
+    return [
+        folder / name for name in sorted(entry.name for entry in folder.entries()) if name.endswith(SUFFIX)
+    ]
+
+
+def read_index(pack: Location) -> tuple[np.ndarray, dict[str, Any]]:
+    """The entries and the notes."""
+    with _opened(pack) as file:
+        end = file.seek(0, 2) - _FOOTER.size
+        if end > 0:
+            file.seek(end)
+            index, notes = _FOOTER.unpack(file.read())
+            if index + notes <= end:
+                file.seek(end - index - notes)
+                if _name(tail := file.read(index + notes)) == pack.name:
+                    return np.frombuffer(tail[:index], ENTRY), json.loads(tail[index:])
+    raise DamagedError(pack.url)
+
+
+def read_rows(pack: Location, places: Iterator[tuple[int, int, int]]) -> Iterator[bytes]:
+    """The row at each (offset, size, checksum)."""
+    with _opened(pack) as file:
+        for offset, size, checksum in places:
+            file.seek(offset)
+            if hashes.of_bytes(row := file.read(size)) != checksum:
+                raise DamagedError(pack.url)
+            yield row
+
+
+def _opened(pack: Location) -> IO[bytes]:
+    try:
+        return pack.open()
+    except FileNotFoundError:
+        raise DamagedError(pack.url) from None
+
+
+def remove_if_damaged(pack: Location) -> None:
+    with suppress(DamagedError):
+        entries = read_index(pack)[0]
+        places = entries[entries["status"] >= AWAITS_RANGE][["offset", "size", "checksum"]].tolist()
+        for _ in read_rows(pack, iter(places)):
+            pass
+        return
+    pack.remove()
+
+
+def save_picks(file: Location, packs: list[Location], **picks: np.ndarray) -> None:
+    """Where one block's rows lie: for each, its `pack` in this list, its `offset` and its `checksum`."""
+    used, picks["pack"] = np.unique(picks["pack"], return_inverse=True)
+    urls = json.dumps([packs[number].url for number in used]).encode()
+    save_arrays(file, urls=np.frombuffer(urls, np.uint8), **picks)
+
+
+def gather(file: Location, record: np.dtype) -> np.ndarray:
+    """The rows that `save_picks` named, as records. Each pack is opened once, and read onwards."""
+    picks = load_arrays(file)
+    size, urls = record.itemsize, json.loads(picks["urls"].tobytes())
+    gathered = bytearray(size * len(picks["pack"]))
+    order = np.lexsort((picks["offset"], picks["pack"]))
+    for url, rows in zip(
+        urls, np.split(order, np.flatnonzero(np.diff(picks["pack"][order])) + 1), strict=True
+    ):
+        offsets, checksums = picks["offset"][rows].tolist(), picks["checksum"][rows].tolist()
+        contents = read_rows(Location(url), zip(offsets, [size] * len(rows), checksums, strict=True))
+        for row, content in zip(rows.tolist(), contents, strict=True):
+            gathered[row * size : (row + 1) * size] = content
+    return np.frombuffer(gathered, record)

@@ -1,0 +1,171 @@
+"""Pictures to the data group: decode what is new, settle what depends on all of them, and gather."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from dr_dask.errors import DamagedError, DrDaskError
+from dr_dask.progress import log, printable
+from dr_dask.sources import hashes
+from dr_dask.sources.files.listing import listing_name
+from dr_dask.sources.files.reading import File
+from dr_dask.sources.images import shared_range
+from dr_dask.sources.kinds import PictureSource
+from dr_dask.sources.labels.assign import Labels, require_classes
+from dr_dask.sources.pictures import PictureRecipe
+from dr_dask.stages.context import Context
+from dr_dask.stages.ingest import packs
+from dr_dask.stages.ingest.blocks import Target
+from dr_dask.stages.ingest.decoding import PackReader
+from dr_dask.stages.ingest.group import Columns, Group, Ingested, result, write_rejects
+from dr_dask.stages.ingest.manifest import Manifest
+from dr_dask.stages.ingest.rounds import Rounds
+from dr_dask.store.location import Location
+from dr_dask.store.receipts import name_for
+
+
+def ingest_pictures(ctx: Context, source: PictureSource) -> Ingested:
+    for key, listing in source.listings.items():
+        place = ctx.kept("listings", key)
+        if listing:
+            content = listing.read_bytes()
+            (place / listing_name(content)).write_bytes(content)
+    attempt = _Attempt(ctx, source, np.zeros(len(source.keep), bool))
+    try:
+        return attempt.run()
+    except DamagedError as error:
+        if not error.url.endswith(packs.SUFFIX):
+            raise
+        log.info("ingest: %s is missing or damaged, so all packs are checked", error.url)
+        ctx.map("check", packs.remove_if_damaged, attempt.manifest.packs)
+        return _Attempt(ctx, source, attempt.decoded).run()
+
+
+class _Attempt:
+    def __init__(self, ctx: Context, source: PictureSource, decoded: np.ndarray) -> None:
+        self.ctx, self.source, self.decoded = ctx, source, decoded
+        self.manifest = Manifest(source.items.fingerprints())
+
+    def run(self) -> Ingested:
+        ctx, source, manifest = self.ctx, self.source, self.manifest
+        self.decoded |= Rounds(ctx, manifest, source.items, source.recipe, source.keep).complete()
+        recipe = self._with_range()
+        for folder in {pack.parent.name for pack in manifest.packs}:
+            ctx.kept("packs", folder)
+        good = manifest.status == packs.GOOD
+        rejected = self._rejects(source.keep & ~good)
+        labels = self._labels(good)
+        dicom = bool((manifest.flags[good] & packs.DICOM).any())
+        described = recipe.to_json() | {"dicom": dicom}
+        content = hashes.of_arrays(manifest.checksum[good]), hashes.of_all(compress(source.items.ids(), good))
+        shared = source.items.shared_folder()
+        group = Group(ctx, name_for(described, source.normalize, content, shared, labels.key()))
+        found = group.finished()
+        if not found:
+            shape, thumbnail = source.shape, recipe.pixels.shape if recipe.model else None
+            rows = len(labels.label)
+            target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
+            columns = Columns(compress(source.items.ids(), good), labels, shared)
+            found = group.build(target, partial(self._tasks, target, good), columns, described, {})
+        return result(found[0], found[1] | self._counts(good), rejected)
+
+    def _with_range(self) -> PictureRecipe:
+        """Brings deep images to the collection's own range, and returns the recipe that has it."""
+        manifest, recipe = self.manifest, self.source.recipe
+        deep = manifest.status == packs.AWAITS_RANGE
+        if not deep.any():
+            return recipe
+        recipe = replace(recipe, span=shared_range(*map(float, manifest.extremes)))
+        log.info("ingest: images of more than 8 bits share the range %g,%g", *recipe.span or ())
+        items = self.source.items if recipe.model else _Floats(manifest, deep, 4 * recipe.record.itemsize)
+        manifest.status[deep] = packs.ABSENT
+        done = Rounds(self.ctx, manifest, items, recipe, deep).complete("they are not stored at this range")
+        if recipe.model:  # it needs more than the small picture that was kept
+            self.decoded |= done
+        return recipe
+
+    def _rejects(self, bad: np.ndarray) -> Location:
+        manifest, count, images = self.manifest, int(np.count_nonzero(bad)), self.source.shape.rows
+
+        def rows() -> Iterator[tuple[str, str]]:
+            ids = compress(self.source.items.ids(), bad) if count else ()
+            return zip(ids, manifest.reasons(bad), strict=True)
+
+        file = write_rejects(self.ctx, hashes.of_all(map("\0".join, rows())), rows())
+        if not count:
+            return file
+        first = printable("'{}': {}".format(*next(rows())))
+        if count > self.ctx.job.rejects_allowed(images) or count == images:
+            remedy = "Mend or remove them, or raise --max-rejects" if count < images else "Nothing is left"
+            raise DrDaskError(
+                f"{count:,} of {images:,} images are unreadable (--max-rejects is {self.ctx.job.max_rejects}), "
+                f"such as {first}. {remedy}. They are listed in {file}"
+            )
+        log.warning("ingest: %s of %s images are rejected, such as %s", f"{count:,}", f"{images:,}", first)
+        return file
+
+    def _labels(self, good: np.ndarray) -> Labels:
+        labels, job = self.source.labels, self.ctx.job
+        if not job.group_pattern and not job.group_column:
+            labels = replace(labels, group=self.manifest.patient)
+        labels = labels.take(good)
+        if self.source.need_labels:
+            require_classes(labels.classes, "readable images")
+        return labels
+
+    def _tasks(self, target: Target, good: np.ndarray, blocks: list[int]) -> Iterator[Callable[[], Any]]:
+        manifest, rows, place = (
+            self.manifest,
+            np.flatnonzero(good),
+            self.ctx.scratch("picks", uuid.uuid4().hex),
+        )
+        for block in blocks:
+            some = rows[target.span(block)]
+            picks = {name: getattr(manifest, name)[some] for name in ("pack", "offset", "checksum")}
+            packs.save_picks(place / str(block), manifest.packs, **picks)
+            yield partial(_gather, target, block, place / str(block), self.source.recipe.record)
+
+    def _counts(self, good: np.ndarray) -> dict[str, int]:
+        source, decoded = self.source, int(np.count_nonzero(self.decoded))
+        pages = int(np.count_nonzero(self.manifest.flags[good] & packs.MULTI_PAGE))
+        if source.skipped:
+            log.info("ingest: skipped %s files that are not images", f"{source.skipped:,}")
+        if pages:
+            log.info("ingest: %s files have several pages or frames; the first is used", f"{pages:,}")
+        return {
+            "rejected": source.shape.rows - int(np.count_nonzero(good)),
+            "decoded": decoded,
+            "reused": source.shape.rows - decoded,
+            "skipped": source.skipped,
+            "multi_page": pages,
+            "unlabeled": len(good) - source.shape.rows,
+            "unmatched_labels": source.labels.unmatched,
+        }
+
+
+def _gather(target: Target, block: int, picks: Location, record: np.dtype) -> None:
+    rows = packs.gather(picks, record)
+    target.write(block, {name: rows[name] for name in record.names or ()})
+
+
+class _Floats:
+    """Deep images' float32 pixels in their packs, standing in for a catalog of files."""
+
+    reader = PackReader
+
+    def __init__(self, manifest: Manifest, deep: np.ndarray, size: int) -> None:
+        self._packs, self._size, self._rows = manifest.packs, size, np.flatnonzero(deep)
+        self._places = manifest.pack[deep], manifest.offset[deep], manifest.checksum[deep]
+
+    def files(self, rows: np.ndarray) -> Iterator[tuple[int, File]]:
+        for row, at in zip(rows, np.searchsorted(self._rows, rows), strict=True):
+            pack, offset, checksum = (int(values[at]) for values in self._places)
+            yield row, File(self._packs[pack].url, self._size, offset=offset, checksum=checksum)
+
+    def is_sequential(self, file: File) -> bool:
+        return False
