@@ -47,7 +47,7 @@ def made_up_dataset(location, label, shape, rng, name_length):
 
 
 def made_up_study(out, rows, classes, shape, name_length=24):
-    """Four rows in five have the next row for their neighbour, and one in ten is close enough to be a copy."""
+    """Most rows have the next row for their neighbour, and some are close enough to be copies."""
     rng, folder = np.random.default_rng(0), out / "run"
     label = (np.arange(rows) * classes // rows).astype(np.int32)
     dataset = made_up_dataset(out / "data.zarr", label, shape, rng, name_length)

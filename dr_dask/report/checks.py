@@ -29,14 +29,16 @@ class Recall(NamedTuple):
     scored: np.ndarray
     right: np.ndarray
 
+    def scored_of(self, labels: np.ndarray) -> np.ndarray:
+        return np.bincount(self.label, self.scored)[labels]
+
 
 class Confusions(NamedTuple):
-    """Per pair of true and predicted class, commonest first. `scored` counts the true class's rows."""
+    """Per pair of true and predicted class, commonest first."""
 
     label: np.ndarray
     predicted: np.ndarray
     times: np.ndarray
-    scored: np.ndarray
 
 
 class Duplicates(NamedTuple):
@@ -68,8 +70,8 @@ def confusions(label: np.ndarray, predicted: np.ndarray) -> Confusions:
     wrong = label != predicted
     pairs, times = np.unique(label[wrong].astype(np.int64) << 32 | predicted[wrong], return_counts=True)
     order = np.argsort(-times, kind="stable")
-    true, taken_for = np.divmod(pairs[order], 2**32)
-    return Confusions(true, taken_for, times[order], np.bincount(label)[true])
+    true, taken_for = (pairs >> 32).astype(np.int32)[order], pairs.astype(np.int32)[order]
+    return Confusions(true, taken_for, times[order])
 
 
 def duplicates(row_hash: np.ndarray, label: np.ndarray) -> Duplicates:
@@ -96,28 +98,34 @@ def _repeated(values: np.ndarray) -> np.ndarray:
 def suspects(links: Links, label: np.ndarray, copies: Duplicates) -> Links:
     """Distinct rows whose label is in doubt: conflicting duplicates, then the outvoted, closest first."""
     row, twin = copies.row[copies.conflicting], copies.twin[copies.conflicting]
-    outvoted = _outvoted(links, label)
-    outvoted = outvoted.pick(~np.isin(outvoted.row, row)).closest_first()
-    return Links(*map(np.concatenate, zip((row, twin, np.zeros(len(row))), outvoted, strict=True)))
+    doubted = np.flatnonzero(_outvoted(links, label) & ~np.isin(links.row, row))
+    doubted = doubted[np.argsort(links.distance[doubted], kind="stable")]
+    heads = row, twin, np.zeros(len(row))
+    return Links(*(np.concatenate([head, rest[doubted]]) for head, rest in zip(heads, links, strict=True)))
 
 
-def _outvoted(links: Links, label: np.ndarray) -> Links:
-    """The links whose labels differ, less those where the neighbour's is the likelier fault.
+def _outvoted(links: Links, label: np.ndarray) -> np.ndarray:
+    """Which links join two labels, less those where the neighbour's is the likelier fault.
 
     A row is cleared by any row that has it for its nearest and shares its label, or by a neighbour that
     nobody agrees with and that has more rows against it.
     """
-    agree = label[links.row] == label[links.neighbor]
+    split = label[links.row] != label[links.neighbor]
     backed = np.zeros(len(label), bool)
-    backed[links.row[agree]] = backed[links.neighbor[agree]] = True
-    split = links.pick(~agree)
-    involved, place = np.unique(np.concatenate([split.row, split.neighbor]), return_inverse=True)
-    own, other = place.reshape(2, -1)
-    # Two rows that are each other's nearest make one pair, not two.
-    pairs = np.unique(np.minimum(own, other) * len(involved) + np.maximum(own, other))
-    against = np.bincount(np.concatenate(np.divmod(pairs, max(1, len(involved)))))
-    victim = ~backed[split.neighbor] & (against[other] > against[own])
-    return split.pick(~backed[split.row] & ~victim)
+    backed[links.row[~split]] = backed[links.neighbor[~split]] = True
+    against = _opponents(links, split, len(label))
+    victim = ~backed[links.neighbor] & (against[links.neighbor] > against[links.row])
+    return split & ~backed[links.row] & ~victim
+
+
+def _opponents(links: Links, split: np.ndarray, rows: int) -> np.ndarray:
+    """For each row, how many others a split link joins it to. A mutual pair counts once."""
+    nearest = np.full(rows, -1, np.min_scalar_type(-rows))
+    nearest[links.row] = links.neighbor
+    one_way = split & (nearest[links.neighbor] != links.row)
+    against = np.bincount(links.neighbor[one_way], minlength=rows).astype(np.int32)
+    against[links.row] += split
+    return against
 
 
 def outliers(links: Links) -> Links:

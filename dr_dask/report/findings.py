@@ -48,7 +48,7 @@ class Findings:
     examples: dict[str, Links]
     """The head of each list, and some mistakes: what the page shows."""
     ids: dict[int, str]
-    """Of the rows in `examples`, at least."""
+    """Of the rows in `examples`."""
     thumbnails: dict[int, np.ndarray]
     """(y, x, channel) for the rows in `examples`. Empty unless the rows are images."""
     sample: Sample

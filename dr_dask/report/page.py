@@ -12,7 +12,7 @@ from dr_dask.store.secrets import redact
 from dr_dask.study import Study
 
 if TYPE_CHECKING:
-    from jinja2 import Template
+    from jinja2 import Environment
 
 LONGEST_TEXT = 160
 
@@ -21,7 +21,8 @@ def preload() -> None:
     """Do the slow imports, for a caller that is waiting for something else anyway."""
     from dr_dask.report import figures, pictures  # noqa: F401
 
-    _template()
+    for name in _templates().list_templates():
+        _templates().get_template(name)
 
 
 def write_report(study: Study, findings: Findings, anonymous: bool) -> None:
@@ -31,13 +32,17 @@ def write_report(study: Study, findings: Findings, anonymous: bool) -> None:
     charts = figures.draw(study, findings)
     for name, svg in charts.items():
         (study.folder / f"figures/{name}.svg").write_bytes(svg.encode())
-    page = _template().render(
-        study=study,
-        findings=findings,
-        anonymous=anonymous,
-        charts=charts,
-        tops=best_per_method(study.settings),
-        **({"thumbnails": {}} if anonymous else _pictures(study, findings)),
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            study=study,
+            findings=findings,
+            anonymous=anonymous,
+            charts=charts,
+            tops=best_per_method(study.settings),
+            **({"thumbnails": {}} if anonymous else _pictures(study, findings)),
+        )
     )
     (study.folder / "report.html").write_bytes(page.encode())
 
@@ -65,7 +70,7 @@ def _pictures(study: Study, findings: Findings) -> dict[str, Any]:
 
 
 @cache
-def _template() -> "Template":
+def _templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -85,7 +90,7 @@ def _template() -> "Template":
         "percent": "{:.1f}%".format,
         "figure": _figure,
     }
-    return environment.get_template("report.html")
+    return environment
 
 
 def _text(text: str) -> str:

@@ -17,7 +17,7 @@ from dr_dask.study import Study
 
 ROUND = 2**18
 """Rows measured at a time, which bounds what the driver holds."""
-WORTH_A_LOOK = {"features": 0.2, "thumbnail": 0.6}
+WORTH_A_LOOK = {"features": 0.15, "thumbnail": 0.6}
 """The share of the typical distance within which a copy lies. A model's features move more than pixels do."""
 
 

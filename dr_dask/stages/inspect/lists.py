@@ -2,9 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from collections.abc import Iterator
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -15,17 +14,23 @@ from dr_dask.store import arrays
 from dr_dask.store.csv_files import encode
 from dr_dask.study import Study
 
-LISTS = ("recall.csv", "confusions.csv", "duplicates.csv", "near_copies.csv", "suspects.csv", "outliers.csv")
 LONGEST = 100_000
+BATCH = 10_000
 REJECTS_SHOWN = 20
+REASONS = np.array(["nearest has another label", "identical with another label"], object)
 
-Columns = dict[str, Sequence[Any] | np.ndarray]
+Columns = dict[str, np.ndarray]
 
 
-def ids(study: Study, lists: list[Links], copies: Duplicates) -> dict[int, str]:
-    """The ids of the rows that are listed, and of no others."""
-    rows = np.union1d(rows_of(links.pick(slice(LONGEST)) for links in lists), copies.row[:LONGEST])
-    return dict(zip(rows.tolist(), arrays.take(study.dataset.location / "id", rows).tolist(), strict=True))
+class Ids:
+    """The ids of the rows that are listed, read in one pass, and of no others."""
+
+    def __init__(self, study: Study, lists: list[Links], copies: Duplicates) -> None:
+        self.rows = np.union1d(rows_of(links.pick(slice(LONGEST)) for links in lists), copies.row[:LONGEST])
+        self.ids = arrays.take(study.dataset.location / "id", self.rows)
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        return self.ids[np.searchsorted(self.rows, rows)]
 
 
 def rejects(study: Study) -> Rejects:
@@ -34,69 +39,66 @@ def rejects(study: Study) -> Rejects:
     return Rejects(study.counts["rejected"], first)
 
 
-def write_lists(study: Study, findings: Findings) -> None:
+def write_lists(study: Study, findings: Findings, ids: Ids) -> None:
     rows, queried = study.dataset.rows, len(study.queried)
-    for name, (length, columns) in zip(LISTS, _lists(study, findings), strict=True):
-        whole = queried == rows or name == "duplicates.csv"
+    for name, length, columns in _lists(study, findings, ids):
+        whole = queried == rows or name == "duplicates"
         covers = "all rows" if whole else f"a sample of {queried} of {rows} rows"
         covers += f"; the first {LONGEST} of {length} entries" if length > LONGEST else ""
-        lines = zip(*(np.asarray(column[:LONGEST], object) for column in columns.values()), strict=True)
-        content = encode([(*columns, "covers")]) + encode((*line, covers) for line in lines)
-        (study.folder / name).write_bytes(content)
+        with (study.folder / f"{name}.csv").writer() as file:
+            file.write(encode([(*columns, "covers")]))
+            for start in range(0, min(length, LONGEST), BATCH):
+                batch = (column[start : start + BATCH].tolist() for column in columns.values())
+                file.write(encode(zip(*batch, repeat(covers))))
 
 
-def _lists(study: Study, findings: Findings) -> Iterator[tuple[int, Columns]]:
-    """(entries, columns) in the order of LISTS."""
-    yield len(findings.recall.label), _recall(findings)
-    yield len(findings.confusions.label), _confusions(findings)
-    yield len(findings.duplicates.row), _duplicates(study, findings)
-    yield len(findings.near_copies.row), _pairs(study, findings, findings.near_copies)
-    yield len(findings.suspects.row), _suspects(study, findings)
-    yield len(findings.outliers.row), _pairs(study, findings, findings.outliers)
+def _lists(study: Study, findings: Findings, ids: Ids) -> Iterator[tuple[str, int, Columns]]:
+    """(name, entries, the columns of the first LONGEST)."""
+    yield "recall", len(findings.recall.label), _recall(findings)
+    yield "confusions", len(findings.confusions.label), _confusions(findings)
+    yield "duplicates", len(findings.duplicates.row), _duplicates(study, findings, ids)
+    yield "near_copies", len(findings.near_copies.row), _pairs(study, findings, ids, findings.near_copies)
+    yield "suspects", len(findings.suspects.row), _suspects(study, findings, ids)
+    yield "outliers", len(findings.outliers.row), _pairs(study, findings, ids, findings.outliers)
 
 
 def _recall(findings: Findings) -> Columns:
-    label, scored, right = findings.recall
+    label, scored, right = (column[:LONGEST] for column in findings.recall)
     percent = np.round(100 * right / scored, 2)
     return {"label": findings.classes[label], "rows": scored, "right": right, "recall": percent}
 
 
 def _confusions(findings: Findings) -> Columns:
-    label, predicted, times, scored = (column[:LONGEST] for column in findings.confusions)
+    label, predicted, times = (column[:LONGEST] for column in findings.confusions)
     return {
         "label": findings.classes[label],
         "predicted": findings.classes[predicted],
         "rows": times,
-        "percent_of_label": np.round(100 * times / scored, 2),
+        "percent_of_label": np.round(100 * times / findings.recall.scored_of(label), 2),
     }
 
 
-def _duplicates(study: Study, findings: Findings) -> Columns:
+def _duplicates(study: Study, findings: Findings, ids: Ids) -> Columns:
     row, first, _, conflicting = (column[:LONGEST] for column in findings.duplicates)
     return {
-        "id": _named(findings, row),
+        "id": ids.of(row),
         "label": findings.classes[study.label[row]],
         "set": np.cumsum(row == first),
         "conflicting": np.where(conflicting, "yes", "no"),
     }
 
 
-def _suspects(study: Study, findings: Findings) -> Columns:
+def _suspects(study: Study, findings: Findings, ids: Ids) -> Columns:
     identical = np.arange(min(LONGEST, len(findings.suspects.row))) < findings.conflicting
-    reason = np.where(identical, "identical with another label", "nearest has another label")
-    return {**_pairs(study, findings, findings.suspects), "reason": reason}
+    return {**_pairs(study, findings, ids, findings.suspects), "reason": REASONS[identical.astype(int)]}
 
 
-def _pairs(study: Study, findings: Findings, links: Links) -> Columns:
+def _pairs(study: Study, findings: Findings, ids: Ids, links: Links) -> Columns:
     row, neighbor, distance = links.pick(slice(LONGEST))
     return {
-        "id": _named(findings, row),
+        "id": ids.of(row),
         "label": findings.classes[study.label[row]],
-        "neighbor": _named(findings, neighbor),
+        "neighbor": ids.of(neighbor),
         "neighbor_label": findings.classes[study.label[neighbor]],
-        "distance": [f"{value:.6g}" for value in distance.tolist()],
+        "distance": np.fromiter((float(f"{value:.6g}") for value in distance), np.float64),
     }
-
-
-def _named(findings: Findings, rows: np.ndarray) -> list[str]:
-    return [findings.ids[row] for row in rows.tolist()]

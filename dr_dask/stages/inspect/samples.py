@@ -13,7 +13,7 @@ from dr_dask.store.receipts import load_arrays
 from dr_dask.store.schema import Dataset
 from dr_dask.study import Study
 
-SAMPLE_CHUNKS = 20
+SAMPLE_CHUNKS = 12
 SAMPLE_ROWS = 1500
 SAMPLE_VALUES = 8_000_000
 MODEL_VALUES = 16_000_000
@@ -41,8 +41,8 @@ def pictures_of(dataset: Dataset) -> Space:
     return Space(dataset.location / "thumbnail", math.prod(shape), shape)
 
 
-def thumbnails(dataset: Dataset, examples: dict[str, Links]) -> dict[int, np.ndarray]:
-    rows, space = rows_of(examples.values()), pictures_of(dataset)
+def thumbnails(dataset: Dataset, rows: np.ndarray) -> dict[int, np.ndarray]:
+    space = pictures_of(dataset)
     pictures = arrays.take(space.array, rows).reshape(-1, *space.shape or ())
     return dict(zip(rows.tolist(), pictures, strict=True))
 

@@ -26,6 +26,8 @@ def inspect(ctx: Context, study: Study) -> Findings:
         "outliers": checks.outliers(links),
     }
     examples = _examples(study, listed, copies)
+    ids = lists.Ids(study, [*listed.values(), *examples.values()], copies)
+    shown = samples.rows_of(examples.values())
     findings = Findings(
         classes=study.dataset.column("classes"),
         recall=checks.recall(truth, predicted),
@@ -38,12 +40,12 @@ def inspect(ctx: Context, study: Study) -> Findings:
         usual_distance=float(np.median(links.distance)),
         rejects=lists.rejects(study),
         examples=examples,
-        ids=lists.ids(study, [*listed.values(), *examples.values()], copies),
-        thumbnails=samples.thumbnails(study.dataset, examples) if has_images(study) else {},
+        ids=dict(zip(shown.tolist(), ids.of(shown).tolist(), strict=True)),
+        thumbnails=samples.thumbnails(study.dataset, shown) if has_images(study) else {},
         sample=sample,
         pca=samples.pca(study),
     )
-    lists.write_lists(study, findings)
+    lists.write_lists(study, findings, ids)
     return findings
 
 
