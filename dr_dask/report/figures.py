@@ -6,7 +6,7 @@ Ticks and automatic layout are where Matplotlib's time goes, so ticks are few an
 import io
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
@@ -18,8 +18,8 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from dr_dask.progress import printable
 from dr_dask.report.findings import Findings
-from dr_dask.report.notes import NAMES, duration
-from dr_dask.scores import Setting, best_per_method
+from dr_dask.report.notes import NAMES, duration, has_unequal_classes
+from dr_dask.scores import Score, best_per_method
 from dr_dask.study import Study
 
 INK, FAINT = "#1f2933", "#7b8794"
@@ -57,6 +57,8 @@ STYLE: Any = {
     "ytick.labelcolor": INK,
     "legend.frameon": False,
 }
+Interval = tuple[float, float, float]
+"""A score, and the ends of its band."""
 _STYLING = threading.Lock()  # Matplotlib's settings belong to the process.
 
 
@@ -64,7 +66,15 @@ def draw(study: Study, findings: Findings) -> dict[str, str]:
     """Each chart's SVG, by name."""
     with _STYLING, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser's fonts draw the text.
-        figures = {"accuracy": _accuracy(study), "costs": _costs(study), "classes": _classes(study, findings)}
+        figures = {
+            "accuracy": _sweep(study, "Accuracy (%)", _plain, study.guess.accuracy),
+            "costs": _costs(study),
+            "classes": _classes(study, findings),
+        }
+        if has_unequal_classes(study):
+            figures["balanced"] = _sweep(
+                study, "Balanced accuracy (%)", _balanced, study.guess.balanced_accuracy
+            )
         if findings.pca is not None:
             figures["variance"] = _variance(findings.pca.share)
         return {name: _svg(figure) for name, figure in figures.items()}
@@ -86,15 +96,26 @@ def _chart(
     return figure, axes
 
 
-def _accuracy(study: Study) -> Figure:
-    figure, axes = _chart((9.6, 4.2), (0.07, 0.13, 0.7, 0.83), "Dimensions kept", "Accuracy (%)")
+def _plain(score: Score) -> Interval:
+    return score.accuracy, score.ci_low, score.ci_high
+
+
+def _balanced(score: Score) -> Interval:
+    middle, margin = score.balanced_accuracy, score.balanced_margin
+    return middle, max(0, middle - margin), min(100, middle + margin)
+
+
+def _sweep(study: Study, title: str, interval: Callable[[Score], Interval], guess: float) -> Figure:
+    figure, axes = _chart((9.6, 4.2), (0.07, 0.13, 0.71, 0.83), "Dimensions kept", title)
     for method in study.job.methods:
-        _curve(axes, method, [setting for setting in study.settings if setting.method == method])
-    _mark_guess(axes, study)
+        _curve(
+            axes, method, {(s.used_dims, *interval(s.score)) for s in study.settings if s.method == method}
+        )
     chosen = study.recommended
     if study.beats_guessing and chosen.method != "none":
         ring: Any = {"marker": "o", "ms": 13, "mfc": "none", "mew": 1.5, "color": "#c62828", "ls": ""}
-        axes.plot(chosen.used_dims, chosen.score.accuracy, label="recommended", clip_on=False, **ring)
+        axes.plot(chosen.used_dims, interval(chosen.score)[0], label="recommended", clip_on=False, **ring)
+    _mark_guess(axes, guess)
     _dimension_axis(axes, [setting.used_dims for setting in study.settings if setting.method != "none"])
     low, high = axes.get_ylim()
     axes.set_ylim(max(low, -0.5), min(high, 100 + (high - low) / 50))
@@ -104,13 +125,12 @@ def _accuracy(study: Study) -> Figure:
     return figure
 
 
-def _curve(axes: Axes, method: str, settings: list[Setting]) -> None:
-    points = sorted({(s.used_dims, s.score.accuracy, s.score.ci_low, s.score.ci_high) for s in settings})
-    dims, accuracy, low, high = zip(*points, strict=True)
+def _curve(axes: Axes, method: str, points: set[tuple[int, float, float, float]]) -> None:
+    dims, accuracy, low, high = zip(*sorted(points), strict=True)
     color = COLORS[method]
     if method == "none":
         axes.axhspan(low[0], high[0], color=color, alpha=0.07, lw=0)
-        axes.axhline(accuracy[0], color=color, ls="--", lw=1.2, label=f"no reduction ({dims[0]:,})")
+        axes.axhline(accuracy[0], color=color, ls="--", lw=1.2, label=NAMES[method])
         return
     if len(set(dims)) == 1:
         axes.plot([dims[0]] * 2, [min(low), max(high)], color=color, alpha=0.25, lw=7, solid_capstyle="butt")
@@ -119,15 +139,15 @@ def _curve(axes: Axes, method: str, settings: list[Setting]) -> None:
     axes.plot(dims, accuracy, color=color, marker=MARKERS[method], ms=3.5, lw=1.5, label=NAMES[method])
 
 
-def _mark_guess(axes: Axes, study: Study) -> None:
+def _mark_guess(axes: Axes, guess: float) -> None:
     """Guessing gets a line only where that does not squeeze the curves together."""
-    guess, (low, high) = study.guess.accuracy, axes.get_ylim()
+    low, high = axes.get_ylim()
     label = f"guessing ({guess:.1f}%)"
     if guess > low - (high - low) / 2:
         axes.axhline(guess, color=FAINT, ls=":", lw=1.5, label=label)
         axes.set_ylim(min(low, guess - (high - low) / 20), max(high, guess + (high - low) / 20))
     else:
-        axes.plot([], [], ls="", label=f"{label}, off the scale")
+        axes.plot([], [], ls="", label=f"{label}\nis below the chart")
 
 
 def _dimension_axis(axes: Axes, dims: Sequence[int]) -> None:

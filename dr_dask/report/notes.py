@@ -26,6 +26,10 @@ def has_images(study: Study) -> bool:
     return study.dataset.recipe["kind"] == "model" or bool(study.dataset.recipe["image_shape"])
 
 
+def has_unequal_classes(study: Study) -> bool:
+    return study.guess.accuracy - study.guess.balanced_accuracy >= LOPSIDED
+
+
 def noun(study: Study) -> str:
     return "image" if has_images(study) else "row"
 
@@ -115,13 +119,12 @@ def _pixels(study: Study) -> str | None:
 
 
 def _unequal_classes(study: Study) -> str | None:
-    guess = study.guess
-    if not study.beats_guessing or guess.accuracy - guess.balanced_accuracy < LOPSIDED:
+    if not (study.beats_guessing and has_unequal_classes(study)):
         return None
     return (
         "Unequal classes: the largest one sways the accuracy, so the choice rests on balanced accuracy, "
         f"which counts every class equally. That is {study.recommended.score.balanced_accuracy:.1f}%, "
-        f"against {guess.balanced_accuracy:.1f}% for guessing."
+        f"against {study.guess.balanced_accuracy:.1f}% for guessing."
     )
 
 
