@@ -13,7 +13,6 @@ from dr_dask.sources.pretrained.files import pinned_only
 
 BATCH = {"cpu": 4, "cuda": 32}
 """On one core larger batches are no faster."""
-LIBRARY_BYTES = 300_000_000
 LIVE_TENSORS = 8
 """A forward pass holds about this many times its largest layer's output."""
 NO_CODE = {"trust_remote_code": False, "local_files_only": True}
@@ -52,8 +51,8 @@ class Network:
         filled = np.stack(inputs + inputs[-1:] * (self.batch - len(inputs)))
         return self._forward(filled)[: len(inputs)]
 
-    def sizes(self) -> dict[str, int]:
-        """The features, side and worker_bytes of a ModelRecipe, from a trial on one picture."""
+    def sizes(self) -> tuple[int, int, int]:
+        """From a trial: the number of features, the input's longer side, and the bytes that a batch needs."""
         outputs = [0]
         for layer in self.model.modules():
             layer.register_forward_hook(lambda _, __, output: outputs.append(getattr(output, "nbytes", 0)))
@@ -68,8 +67,8 @@ class Network:
         except Exception as error:
             raise self._unfit(str(error)) from None
         weights = sum(tensor.nbytes for tensor in self.model.state_dict().values())
-        held = LIBRARY_BYTES + weights + self.batch * LIVE_TENSORS * max(outputs)
-        return {"features": first.shape[1], "side": max(wide.shape), "worker_bytes": held}
+        held = weights + self.batch * LIVE_TENSORS * max(outputs)
+        return first.shape[1], max(wide.shape), held
 
     def _forward(self, inputs: np.ndarray) -> np.ndarray:
         run = getattr(self.model, "get_image_features", self.model)  # Models of both text and images.

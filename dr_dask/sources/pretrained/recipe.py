@@ -1,5 +1,6 @@
 """Which model makes the features, exactly, and what it needs. Settled once, on the driver."""
 
+import importlib.util
 import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -8,6 +9,9 @@ from typing import Any, Self
 
 from dr_dask.sources.pretrained.files import locate, need_extra
 from dr_dask.store.location import Location
+
+LIBRARY_BYTES = {"cpu": 420_000_000, "cuda": 820_000_000}
+"""What importing transformers takes, by PyTorch's build, whether or not there is a GPU."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,9 @@ def resolve(name_or_folder: str) -> ModelRecipe:
     is_folder = path.is_dir() or path.is_absolute()
     name = str(path.absolute()) if is_folder else name_or_folder
     folder, digest = locate(name, None, serves=lambda digest: _note(digest).exists())
-    return ModelRecipe(name, None if is_folder else folder.name, digest, **_sizes(name, folder, digest))
+    features, side, held = _sizes(name, folder, digest)
+    held += LIBRARY_BYTES["cuda" if importlib.util.find_spec("nvidia") else "cpu"]
+    return ModelRecipe(name, None if is_folder else folder.name, digest, features, side, held)
 
 
 def _note(digest: str) -> Location:
@@ -49,10 +55,10 @@ def _note(digest: str) -> Location:
     return Location.of(HF_ASSETS_CACHE) / "dr-dask" / f"{digest}.json"
 
 
-def _sizes(name: str, folder: Path, digest: str) -> dict[str, int]:
+def _sizes(name: str, folder: Path, digest: str) -> tuple[int, int, int]:
     note = _note(digest)
     with suppress(OSError, ValueError):
-        return json.loads(note.read_bytes())
+        return tuple(json.loads(note.read_bytes()))
     from dr_dask.sources.pretrained.network import Network
 
     sizes = Network(name, folder, "cpu").sizes()
