@@ -12,7 +12,7 @@ class Sweep:
     """One stored model, and the prefixes of its components that answer requested dimensions."""
 
     model: Location | None
-    """A receipt with `mean` (feature,) and `components` (component, feature); None leaves rows as they are."""
+    """A receipt with `mean` (feature,) and `components` (component, feature); None keeps the features."""
     fold: int | None
     """The fold that was held out. None where one model serves every fold."""
     repeat: int

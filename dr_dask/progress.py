@@ -4,16 +4,41 @@ import logging
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+from dr_dask.store.secrets import redact
 
 log = logging.getLogger("dr_dask")
 
 SECONDS_BETWEEN_LINES = 10
 
 
-def printable(text: str) -> str:
+def printable(text: str, lines: bool = True) -> str:
     """Users' text with control characters spelled out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+    kept = "\n" if lines else ""
+    return "".join(c if c.isprintable() or c in kept else c.encode("unicode_escape").decode() for c in text)
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        with suppress(OSError):  # A closed pipe must not end a long run.
+            print(printable(redact(prefix + record.getMessage())), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def showing(level: int = logging.INFO) -> Iterator[None]:
+    """Log to stderr meanwhile, unless the caller has given the `dr_dask` logger a level or a handler."""
+    if log.level or log.handlers:
+        yield
+        return
+    log.handlers, log.propagate = [_Lines()], False
+    log.setLevel(level)
+    try:
+        yield
+    finally:
+        log.handlers, log.propagate = [], True
+        log.setLevel(logging.NOTSET)
 
 
 @contextmanager

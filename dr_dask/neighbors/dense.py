@@ -15,7 +15,7 @@ def search(
     contest: Contest, points: np.ndarray, fold: np.ndarray, reference_fold: np.ndarray, through: Filter
 ) -> None:
     """Offer each query every reference of another fold that could win, at the contest's one length."""
-    # |q|² + |r|² - 2qr is wrong by at most this share of |q|² + |r|², so shrinking the two gives a lower bound.
+    # |q|² + |r|² - 2qr is wrong by at most this share of |q|² + |r|², so shrinking both gives a lower bound.
     shrink = np.float32(max(0.0, 1 - 2 * ROUNDING * (through.width + 8)))
     query_norms = _norms(points) * shrink
     step = max(1, min(TILE, TILE_VALUES // through.width))

@@ -26,7 +26,7 @@ class Filter:
     """One value for each leading coordinate that is used."""
     scale: float
     axes: np.ndarray = field(default_factory=lambda: np.empty((0, 0), np.float32))
-    """Orthonormal columns that stand in for the first len(axes) coordinates. Later ones are kept as they are."""
+    """Orthonormal columns that stand in for the first len(axes) coordinates. Later ones are kept."""
 
     @classmethod
     def around(cls, queries: np.ndarray) -> Self:
@@ -36,7 +36,7 @@ class Filter:
         return cls(centre, 2.0 ** -np.ceil(np.log2(spread)) if 1e-150 < spread < 1e150 else 1.0)
 
     def rotated(self, queries: np.ndarray, leading: int, length: int) -> Self:
-        """A filter of the first `length` coordinates, with `leading` of them turned to their principal axes."""
+        """A filter of the first `length` coordinates, with `leading` of them turned to principal axes."""
         plain = replace(self, centre=self.centre[:length])
         sample = plain(_sample(queries))[:, :leading]
         basis = np.eye(min(leading, AXES))
@@ -70,7 +70,7 @@ class Filter:
         return points.clip(-self.CLIP, self.CLIP, out=points)
 
     def prepare(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """(points, centre, scale) with filter coordinates (points - centre) * scale, copying only if needed."""
+        """(points, centre, scale) with filter coordinates (points - centre) * scale; seldom a copy."""
         return (self(rows), np.zeros(self.width), 1.0) if self.axes.size else (rows, self.centre, self.scale)
 
     def margins(self, queries: np.ndarray) -> tuple[float, np.ndarray]:
@@ -92,7 +92,7 @@ class Filter:
         return [slice(start, start + step) for start in range(0, len(rows), step)]
 
     def _centred(self, rows: np.ndarray) -> np.ndarray:
-        # The centre is made of the queries' own values and the scale is a power of two, so bytes stay exact.
+        # The centre is the queries' own values and the scale a power of two, so bytes stay exact.
         centred = rows[:, : len(self.centre)] - self.centre.astype(
             np.float32 if rows.itemsize == 1 else np.float64
         )

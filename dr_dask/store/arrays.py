@@ -3,12 +3,14 @@
 One process creates an array; after that, one task owns each chunk.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import google_crc32c
 import numpy as np
 import zarr
+from zarr.buffer.cpu import NDBuffer
 from zarr.codecs import Crc32cCodec, ZstdCodec
 from zarr.storage import WrapperStore
 
@@ -19,6 +21,7 @@ from dr_dask.store.receipts import save_json
 CHUNK_BYTES = 4 * 2**20
 COLUMN_CHUNK = 2**16
 """Rows to a chunk in arrays of one value per row."""
+_CHUNK = re.compile(r"(.*/)?c(/\d+)+")
 
 
 def chunk_rows(features: int, dtype: Any) -> int:
@@ -34,12 +37,14 @@ class _CheckedStore(WrapperStore):
 
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         found = await super().get(key, prototype, byte_range)
-        if key.startswith("c/") and (found is None or not _intact(found.as_numpy_array())):
+        if _CHUNK.fullmatch(key) and (found is None or not is_intact(found.as_numpy_array())):
             raise DamagedError(f"{self.url}/{key}")
         return found
 
 
-def _intact(chunk: np.ndarray) -> bool:
+def is_intact(stored: Any) -> bool:
+    """Whether a chunk's bytes end in their checksum."""
+    chunk = np.frombuffer(stored, np.uint8)
     return len(chunk) > 4 and google_crc32c.value(chunk[:-4]).to_bytes(4, "little") == chunk[-4:].tobytes()
 
 
@@ -80,19 +85,36 @@ def write_array(location: Location, values: np.ndarray, dimensions: tuple[str, .
 
 def open_array(location: Location, write: bool = False) -> zarr.Array:
     """An array to read with checks, or to write whole chunks of."""
-    store = location.zarr_store()
-    if not write:
-        store = _CheckedStore(store)
-        store.url = location.url
     try:
-        array = zarr.Array.open(store)
+        array = zarr.Array.open(location.zarr_store() if write else _checked(location))
     except (FileNotFoundError, ValueError) as error:
         raise DamagedError(f"{location}/zarr.json") from error
     return array.with_config({"write_empty_chunks": True})
 
 
+def open_group(location: Location) -> zarr.Group:
+    """A group to read with checks."""
+    return zarr.Group.open(_checked(location))
+
+
+def _checked(location: Location) -> _CheckedStore:
+    store = _CheckedStore(location.zarr_store().with_read_only(True))
+    store.url = location.url
+    return store
+
+
 def read(location: Location, selection: Any = ...) -> np.ndarray:
     return np.asarray(open_array(location)[selection])
+
+
+def read_rows(array: zarr.Array, start: int, stop: int) -> np.ndarray:
+    """Zarr would hold many stored chunks at once beside the result; this holds one."""
+    rows, step = np.empty((stop - start, *array.shape[1:]), array.dtype), array.chunks[0]
+    for edge in range(start - start % step, stop, step):
+        first, last = max(edge, start), min(edge + step, stop)
+        into = NDBuffer.from_numpy_array(rows[first - start : last - start])
+        array.get_basic_selection(slice(first, last), out=into)
+    return rows
 
 
 def stream(location: Location, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:

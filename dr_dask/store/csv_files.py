@@ -1,9 +1,9 @@
 """CSV files that a spreadsheet opens without running anything in them."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from dr_dask.store.location import Location
@@ -18,10 +18,27 @@ def cell(value: Any) -> Any:
     return f"'{value}" if risky else value
 
 
+def uncell(text: str) -> str:
+    return text[1:] if text.startswith("'") and cell(text[1:]) == text else text
+
+
 def encode(rows: Iterable[Sequence[Any]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(cell, row) for row in rows)
-    return text.getvalue().encode()
+    return _encode(map(cell, row) for row in rows)
+
+
+def encode_columns(columns: Sequence[Any]) -> bytes:
+    """From NumPy arrays of one length."""
+    lists = (
+        column.tolist() if column.dtype.kind in "iuf" else map(cell, column.tolist()) for column in columns
+    )
+    return _encode(zip(*lists, strict=True))
+
+
+def _encode(rows: Iterable[Iterable[Any]]) -> bytes:
+    """Older Pythons quote a carriage return in a cell only if lines end with one."""
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n").writerows(rows)
+    return "".join(f"{line[:-2]}\n" for line in lines).encode()
 
 
 def write_csv(location: Location, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

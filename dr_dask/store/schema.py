@@ -23,18 +23,19 @@ DATA_ARRAYS = {
 
 RESULT_ARRAYS = {
     "fold": ("row",),
-    "nearest": ("row",),  # int64: the neighbour at the recommended setting; -1 where not queried
-    "distance": ("row",),  # float64: the distance to it; NaN where not queried
+    "embedding": ("row", "component"),  # float32, at the recommended or requested setting
+    "neighbor": ("row", "rank"),  # of `predict` only: int64 rows of the model's data group, nearest first
+    "distance": ("row", "rank"),
 }
 
 METHOD_ARRAYS = {
     "dims": ("dims",),
+    "used_dims": ("dims",),
     "neighbor": ("repeat", "dims", "row"),
     "mean": ("feature",),
     "components": ("component", "feature"),
     "scale": ("component",),
     "explained_variance": ("component",),
-    "embedding": ("row", "kept"),
 }
 
 

@@ -1,0 +1,112 @@
+"""The `dr-dask` command. Its flags are made from the Job's fields."""
+
+import gc
+import json
+import logging
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from dr_dask import api, progress
+from dr_dask.errors import BelowError, DrDaskError
+from dr_dask.job import Job, flag
+from dr_dask.options import TAKES, is_switch
+from dr_dask.results import Results
+from dr_dask.store import history
+from dr_dask.store.secrets import redact, redact_all
+
+INTERRUPTED = 130
+
+
+def main() -> None:
+    try:
+        cli(prog_name="dr-dask")
+    finally:
+        gc.freeze()  # The last collection would take longer than a small run's search.
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="dr-dask")
+def cli() -> None:
+    """Which dimensionality reduction, at how many dimensions, keeps nearest-neighbour accuracy?
+
+    Start with `dr-dask demo`. Exit status: 0 done, 1 failed, 2 bad options or input, 75 the folder is in use.
+    """
+
+
+def _option(name: str) -> click.Option:
+    field, default = Job.model_fields[name], Job.model_fields[name].default
+    shown = ",".join(default) if isinstance(default, tuple) else default
+    words = field.description if shown in (None, "") else f"{field.description}  [default: {shown}]"
+    if is_switch(name):
+        return click.Option([f"{flag(name)}/{flag('no_' + name)}"], default=None, help=field.description)
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    metavar = "|".join(choices) or name.rpartition("_")[2].upper()
+    return click.Option([flag(name)], multiple=name == "labels", metavar=metavar, help=words)
+
+
+def _command(name: str, words: str, call: Callable[..., Any], **arguments: bool) -> None:
+    """`arguments` says which of the positional ones are required."""
+
+    def callback(as_json: bool, quiet: bool, **values: Any) -> None:
+        positional = [values.pop(f"{argument}_argument") for argument in arguments]
+        options = {option: value for option, value in values.items() if value not in (None, ())}
+        with _reporting(as_json), progress.showing(logging.WARNING if quiet else logging.INFO):
+            _show(call(*positional, **options), as_json)
+
+    parameters: list[click.Parameter] = [
+        click.Argument([f"{argument}_argument"], required=needed, metavar=argument.upper())
+        for argument, needed in arguments.items()
+    ]
+    parameters += map(_option, TAKES.get(name, ()))
+    parameters += [
+        click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
+        click.Option(["--quiet", "-q"], is_flag=True, help="Log warnings and errors only."),
+    ]
+    cli.add_command(click.Command(name, callback=callback, params=parameters, help=words))
+
+
+def _show(result: Any, as_json: bool) -> None:
+    if as_json:
+        value = result.record if isinstance(result, Results) else getattr(result, "as_dict", lambda: result)()
+        click.echo(json.dumps(redact_all(value), indent=2))
+    else:
+        click.echo(history.format_status(result) if isinstance(result, dict) else str(result))
+
+
+@contextmanager
+def _reporting(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        _leave("Stopped. The same command resumes the run.", INTERRUPTED)
+    except BelowError as error:
+        _show(error.results, as_json)
+        _leave(str(error), error.status)
+    except DrDaskError as error:
+        _leave(f"Error: {error}", error.status)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        _leave(f"Error: {error}", DrDaskError.status)
+    except Exception:
+        _leave(f"{traceback.format_exc()}This is a fault in dr-dask. Published results are untouched.", 1)
+
+
+def _leave(message: str, status: int) -> None:
+    click.echo(progress.printable(redact(message)), err=True)
+    raise click.exceptions.Exit(status)
+
+
+_command("demo", "Run the whole job on 3,000 sample images.", api.demo)
+_command("run", "Ingest, fit, cross-validate and report. SOURCE may be a job file.", api.run, source=False)
+_command("plan", "Say what `run` would need, and write nothing.", api.plan, source=False)
+_command("ingest", "Store SOURCE as a Zarr array, and nothing more.", api.ingest, source=False)
+_command("reduce", "Write the reduced rows of SOURCE, which needs no labels.", api.reduce, source=False)
+_command(
+    "predict", "Find the rows stored in DIR nearest to those of SOURCE.", api.predict, dir=True, source=False
+)
+_command("status", "Show the state of the last or current run in DIR, and the history.", api.status, dir=True)

@@ -1,0 +1,101 @@
+"""Which command takes which options, and the Job that flags, keywords and a job file make together."""
+
+import difflib
+import os
+from typing import Any
+
+from pydantic import ValidationError
+
+from dr_dask import job_files
+from dr_dask.errors import InputError
+from dr_dask.job import Job, flag
+
+_RECIPE = ("size", "color", "resize", "range", "features", "normalize")
+_READING = (
+    *("labels", "label_pattern", "label_column", "id_column", "unlabeled", "max_rejects", "max_pixels"),
+    *("transpose", "ignore_columns", "missing", "na_values"),
+)
+_GROUPS = ("group_pattern", "group_column")
+_STUDY = ("methods", "dims", "folds", "seed", "repeats", "scaling", "fit", "shrinkage", "queries")
+_CLUSTER = ("cluster", "workers", "memory_limit")
+_FOLDER = ("out", "keep", "allow_shrink")
+_RUN = (*_STUDY, *_GROUPS, "group_duplicates", "anonymous", "export", "fail_below")
+_REDUCE = ("method", "dims", "model", "export", "seed", "scaling", "shrinkage")
+
+TAKES = {
+    "run": ("source", *_FOLDER, *_RUN, *_RECIPE, *_READING, *_CLUSTER),
+    "plan": ("source", *_FOLDER, *_RUN, *_RECIPE, *_READING, *_CLUSTER),
+    "demo": ("out", *_STUDY, "size", *_CLUSTER),
+    "ingest": ("source", *_FOLDER, *_RECIPE, *_READING, *_GROUPS, *_CLUSTER),
+    "reduce": ("source", *_FOLDER, *_REDUCE, *_RECIPE, *_READING, *_CLUSTER),
+    "predict": ("source", "out", "keep", "method", "dims", "neighbors", "fail_below", *_READING, *_CLUSTER),
+}
+FIXED_BY_MODEL = (*_RECIPE, "seed", "scaling", "shrinkage")
+
+_RIVALS = {"labels": "label_pattern", "group_column": "group_pattern"}
+_LABELLING = ("labels", "label_pattern", "label_column", "id_column")
+_SELF_LABELLED = (".npz", ".zarr")
+
+
+def make_job(command: str, source: str | os.PathLike[str] | None, options: dict[str, Any]) -> Job:
+    """`source` may be a job file, which the options then override. An option of None is not given."""
+    given = {name: value for name, value in _named(options, TAKES[command], "").items() if value is not None}
+    if source is None or not job_files.is_job_file(source):
+        if source is not None and "source" in given:
+            raise InputError("--source overrides a job file's source. Give either SOURCE or --source.")
+        return _validated({"source": source, **given})
+    filed = _named(job_files.read(source), tuple(Job.model_fields), f" in {source}")
+    _validated(filed, f" in {source}")
+    unwanted = _displaced(given)
+    kept = {name: value for name, value in filed.items() if name in TAKES[command] and name not in unwanted}
+    return _validated(job_files.anchored(kept, source) | given)
+
+
+def _named(options: dict[str, Any], known: tuple[str, ...], where: str) -> dict[str, Any]:
+    """With `no_group_duplicates: true` as another way to write `group_duplicates: false`."""
+    named = {}
+    for key, value in options.items():
+        name = key.strip().lower().lstrip("-").replace("-", "_")
+        positive = name.removeprefix("no_")
+        if name not in known and positive in known and value is not None and is_switch(positive):
+            name, value = positive, not getattr(_validated({positive: value}, where), positive)
+        if name not in known:
+            nearest = "".join(f" Did you mean {n!r}?" for n in difflib.get_close_matches(name, known, 1, 0.5))
+            raise InputError(f"Unknown option {key!r}{where}.{nearest}")
+        named[name] = value
+    return named
+
+
+def is_switch(name: str) -> bool:
+    return Job.model_fields[name].annotation in (bool, bool | None)
+
+
+def _displaced(given: dict[str, Any]) -> set[str]:
+    """The job file's keys that make no sense beside these flags."""
+    pairs = [*_RIVALS.items(), *((other, one) for one, other in _RIVALS.items())]
+    displaced = {other for one, other in pairs if one in given}
+    if "cluster" in given:
+        displaced |= {"workers", "memory_limit"}
+    if str(given.get("source", "")).rstrip("/").lower().endswith(_SELF_LABELLED):
+        displaced |= set(_LABELLING)
+    return displaced
+
+
+def _validated(options: dict[str, Any], where: str = "") -> Job:
+    try:
+        return Job(**options)
+    except ValidationError as error:
+        raise InputError("\n".join(_complaints(error, options, where))) from None
+
+
+def _complaints(error: ValidationError, options: dict[str, Any], where: str) -> list[str]:
+    reasons: dict[str, list[str]] = {}
+    for problem in error.errors():
+        if problem["type"] != "too_short" or not problem["input"]:  # else it follows from another
+            reason = problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+            reasons.setdefault(str(problem["loc"][0]) if problem["loc"] else "", []).append(reason)
+    return [
+        (f"Bad {name if where else flag(name)} {options[name]!r}{where}: " if name else "")
+        + f"{'; or '.join(dict.fromkeys(texts))}."
+        for name, texts in reasons.items()
+    ]

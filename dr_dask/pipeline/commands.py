@@ -1,0 +1,85 @@
+"""Each command, from a job to its record. The stages are imported while the workers start."""
+
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from dr_dask.cluster import Pool
+from dr_dask.errors import InputError
+from dr_dask.job import Job, flag
+from dr_dask.options import FIXED_BY_MODEL
+from dr_dask.pipeline.session import Command, Given, Record, execute
+from dr_dask.progress import log
+from dr_dask.stages.context import Context
+from dr_dask.store.location import Location
+
+if TYPE_CHECKING:
+    from dr_dask.planning import Plan
+    from dr_dask.store.schema import Shape
+
+
+def run(job: Job, given: Given) -> Record:
+    return execute(job, given, Command("run", partial(_stages, "run"), _announce, need_labels=True))
+
+
+def plan(job: Job, given: Given) -> "Plan":
+    from dr_dask import planning
+    from dr_dask.sources.source import open_source
+
+    with Pool(job) as pool, open_source(job, *given) as source:
+        return planning.plan(job, source.shape, pool.resources)
+
+
+def ingest(job: Job, given: Given) -> Record:
+    return execute(job, given, Command("ingest", lambda *_: {"results": None}))
+
+
+def reduce(job: Job, given: Given) -> Record:
+    from dr_dask.pipeline.stored import Stored
+
+    _one_dimension(job)
+    if not job.model:
+        method = job.method or "pca"
+        job = job.model_copy(update={"methods": (method,), "dims": job.dims or ("95%",), "fit": "all-rows"})
+        stages, announce = partial(_stages, "reduce", None), partial(_announce, validated=False)
+        return execute(job, given, Command("reduce", stages, announce, need_labels=method == "lda"))
+    stored = Stored.of(job)
+    _agree_with_model(job, stored.record["job"])
+    stages = partial(_stages, "reduce", stored)
+    return execute(job, given, Command("reduce", stages, recipe=stored.record["recipe"], inputs=stored.key))
+
+
+def predict(job: Job, given: Given) -> Record:
+    from dr_dask.pipeline.stored import Stored
+
+    _one_dimension(job)
+    stored = Stored.of(job)
+    if job.out and Location.of(job.out) == stored.folder:
+        raise InputError(f"Predictions would replace the model in {stored.folder}. Give another --out.")
+    stages, inputs = partial(_stages, "predict", stored), [stored.key, stored.dataset.key]
+    return execute(job, given, Command("predict", stages, recipe=stored.record["recipe"], inputs=inputs))
+
+
+def _stages(command: str, *arguments: Any) -> Record:
+    return import_module(f"dr_dask.pipeline.{command}").stages(*arguments)
+
+
+def _announce(ctx: Context, shape: "Shape", validated: bool = True) -> None:
+    from dr_dask import planning
+
+    for line in str(planning.plan(ctx.job, shape, ctx.pool.resources, validated)).splitlines():
+        log.info("%s", line)
+
+
+def _one_dimension(job: Job) -> None:
+    if job.dims and len(job.dims) > 1:
+        raise InputError("Give --dims one number or one rule. To compare several, use `dr-dask run`.")
+
+
+def _agree_with_model(job: Job, stored: dict[str, Any]) -> None:
+    asked = job.model_dump(mode="json", exclude_unset=True)
+    for name in FIXED_BY_MODEL:
+        if asked.get(name, stored[name]) != stored[name]:
+            raise InputError(
+                f"The model in {job.model} was made with another {flag(name)}. Leave that option out."
+            )

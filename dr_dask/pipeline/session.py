@@ -1,0 +1,149 @@
+"""What every writing command does around its own stages: lock, ingest, repair, and publish."""
+
+import importlib.metadata
+import platform
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dr_dask.cluster import Pool
+from dr_dask.errors import DamagedError, InputError
+from dr_dask.job import Job
+from dr_dask.progress import log
+from dr_dask.stages.context import Context
+from dr_dask.store.location import Location
+from dr_dask.store.output import Output, discard
+from dr_dask.store.receipts import name_for
+
+if TYPE_CHECKING:
+    from dr_dask.stages.ingest import Ingested
+    from dr_dask.store.schema import Dataset, Shape
+
+Record = dict[str, Any]
+"""The contents of run.json."""
+
+MOST_REPAIRS = 50
+LIBRARIES = ("dr-dask", "dask", "distributed", "numpy", "scipy", "numba", "zarr", "pillow")
+OPERATIONAL = {"source", "out", "cluster", "workers", "memory_limit", "keep", "fail_below", "allow_shrink"}
+"""Options that cannot change a result."""
+
+
+class Given(NamedTuple):
+    """Arrays from Python, in place of paths."""
+
+    data: Any = None
+    labels: Any = None
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    stages: Callable[[Context, "Ingested", Location], Record]
+    """Given the run's folder to write to. Returns the command's part of the record, with `results`."""
+    prepare: Callable[[Context, "Shape"], None] = lambda ctx, shape: None
+    """Refuses what cannot be done, before any work."""
+    need_labels: bool = False
+    recipe: dict[str, Any] | None = None
+    inputs: Any = None
+    """JSON that changes with whatever else the results depend on."""
+
+
+def execute(job: Job, given: Given, command: Command) -> Record:
+    if not job.out:
+        raise InputError("Say where the results go, with --out DIR.")
+    out = Location.of(job.out)
+    pool = Pool(job, check_write=out)
+    with Output.open(out, command.name) as output, pool:
+        if not output.previous:
+            pool.warm()
+        for _ in range(MOST_REPAIRS):
+            try:
+                return _attempt(Context(job, out, pool), given, command, output)
+            except DamagedError as error:
+                if not discard(out, error.url):
+                    raise
+                log.warning("%s is missing or damaged, and is rebuilt", error.url)
+        return _attempt(Context(job, out, pool), given, command, output)
+
+
+def _attempt(ctx: Context, given: Given, command: Command, output: Output) -> Record:
+    from dr_dask.store.audit import audit, inventory
+
+    ingested = _ingest(ctx, given, command, output)
+    dataset, previous = ingested.dataset, output.previous or {}
+    for path, expected in previous.get("inventory", {}).items():
+        # Work that an earlier attempt has discarded is rebuilt already, or will be.
+        if (ctx.out / path).parent.exists():
+            audit(ctx.out / path, expected)
+    record = _common(ctx.job, command, ingested) | {"data": _within(ctx.out, dataset.location)}
+    if _is_unchanged(ctx.out, previous, record):
+        log.info("Nothing has changed since run %s, so its results stand", previous["run"])
+        return output.republish(previous | record | {"job": previous["job"] | _operational(record["job"])})
+    with ingested.rejected.open() as rejected, (output.folder / "rejected.csv").writer() as copy:
+        shutil.copyfileobj(rejected, copy)
+    own = command.stages(ctx, ingested, output.folder)
+    record |= own | {"job": record["job"] | own.get("job", {}), "results": _within(ctx.out, own["results"])}
+    groups = [path for path in (record["data"], record["results"]) if path]
+    record["inventory"] = {path: inventory(ctx.out / path) for path in groups}
+    record["stage_seconds"] = {stage: round(seconds, 3) for stage, seconds in ctx.seconds.items()}
+    return output.publish(record, ctx.used)
+
+
+def _ingest(ctx: Context, given: Given, command: Command, output: Output) -> "Ingested":
+    from dr_dask.sources.source import open_source
+    from dr_dask.stages.ingest import ingest
+
+    may_shrink = ctx.job.allow_shrink or command.name == "predict"
+    with (
+        ctx.timed("ingest"),
+        open_source(ctx.job, *given, command.recipe, command.need_labels, store=ctx.out) as source,
+    ):
+        ctx.pool.check_read = source.location
+        command.prepare(ctx, source.shape)
+        ingested = ingest(ctx, source)
+    output.check_rows(ingested.dataset.rows, may_shrink)
+    return ingested
+
+
+def _common(job: Job, command: Command, ingested: "Ingested") -> Record:
+    versions = {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in LIBRARIES}
+    dataset, options = ingested.dataset, job.model_dump(mode="json")
+    with ingested.rejected.open() as rejected:
+        rejects = name_for(rejected.read(2**24).hex(), ingested.counts["rejected"])
+    deciding = {name: value for name, value in options.items() if name not in OPERATIONAL}
+    return {
+        "command": command.name,
+        "job": options | _resolved(job, dataset),
+        "versions": versions,
+        "counts": ingested.counts | {"features": dataset.features, "classes": dataset.classes},
+        "recipe": dataset.recipe,
+        "data_key": dataset.key,
+        "dtype": dataset.dtype,
+        "key": name_for(command.name, command.inputs, dataset.key, rejects, deciding, versions["dr-dask"]),
+    }
+
+
+def _resolved(job: Job, dataset: "Dataset") -> dict[str, Any]:
+    shape = dataset.recipe["image_shape"]
+    paths = {
+        name: Location.of(path).url for name in ("source", "out", "model") if (path := getattr(job, name))
+    }
+    return paths | {"labels": [Location.of(path).url for path in job.labels], "size": shape and shape[1::-1]}
+
+
+def _operational(job: dict[str, Any]) -> dict[str, Any]:
+    return {name: job[name] for name in OPERATIONAL}
+
+
+def _is_unchanged(out: Location, previous: Record, record: Record) -> bool:
+    if previous.get("key") != record["key"]:
+        return False
+    groups = [f"{path}/zarr.json" for path in previous["inventory"]]
+    return all(
+        (out / p).exists() for p in [*groups, *(f"{previous['folder']}/{f}" for f in previous["files"])]
+    )
+
+
+def _within(out: Location, place: Location | None) -> str | None:
+    return place and place.url.removeprefix(out.url.rstrip("/") + "/")

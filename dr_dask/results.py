@@ -1,0 +1,115 @@
+"""A published run, for Python."""
+
+import html
+import os
+from typing import TYPE_CHECKING, Any
+
+from dr_dask import summary
+from dr_dask.errors import InputError
+from dr_dask.store.location import Location
+from dr_dask.store.secrets import redact
+
+if TYPE_CHECKING:
+    import dask.array
+    import pandas
+    import zarr
+
+_TEXT_COLUMNS = ("id", "label", "predicted", "neighbor", "reason")
+
+
+class Results:
+    """What a command left in its output folder. Tables and arrays are read when asked for.
+
+    `record` is run.json, and `path` the folder.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], record: dict[str, Any]) -> None:
+        self.path, self.record, self._folder = os.fspath(path), record, Location.of(path)
+
+    @property
+    def accuracy(self) -> "pandas.DataFrame":
+        """accuracy.csv: a row for each method and requested dimension."""
+        return self.table("accuracy.csv")
+
+    @property
+    def best(self) -> "pandas.DataFrame":
+        """best.csv: each method's best setting, then the recommended one."""
+        return self.table("best.csv")
+
+    @property
+    def timing(self) -> "pandas.DataFrame":
+        """timing.csv."""
+        return self.table("timing.csv")
+
+    @property
+    def predictions(self) -> "pandas.DataFrame":
+        """predictions.csv, whole, in memory."""
+        return self.table("predictions.csv")
+
+    @property
+    def rejected(self) -> "pandas.DataFrame":
+        """rejected.csv."""
+        return self.table("rejected.csv")
+
+    @property
+    def recommended(self) -> dict[str, Any] | None:
+        """The recommended row of accuracy.csv, where the command was `run`."""
+        return self.record.get("recommended")
+
+    @property
+    def data(self) -> "zarr.Group":
+        """The data group: `features`, `id`, `label`, `classes`."""
+        return self._group("data")
+
+    @property
+    def results(self) -> "zarr.Group":
+        """The results group: `fold`, `embedding`, and a group for each method."""
+        return self._group("results")
+
+    @property
+    def embedding(self) -> "dask.array.Array":
+        """The reduced rows, (row, component), in the order of `data["id"]`."""
+        import dask.array
+
+        array = self.results["embedding"]
+        return dask.array.from_array(array, chunks=array.chunks, name=False)  # type: ignore[union-attr]
+
+    def table(self, name: str) -> "pandas.DataFrame":
+        """Any of the run's CSV files. Ids and labels stay text, as they were written."""
+        import pandas
+
+        from dr_dask.store.csv_files import uncell
+
+        if name not in self.record["files"]:
+            raise InputError(f"`{self.record['command']}` left no {name} in {self.path}.")
+        with (self._folder / self.record["folder"] / name).open() as file:
+            header = file.readline().decode().strip().split(",")
+            texts = {c: uncell for c in header if any(part in _TEXT_COLUMNS for part in c.split("_"))}
+            return pandas.read_csv(file, names=header, converters=texts, float_precision="round_trip")
+
+    def _group(self, name: str) -> "zarr.Group":
+        from dr_dask.store import arrays
+
+        if not self.record[name]:
+            raise InputError(f"`{self.record['command']}` left no {name} group in {self.path}.")
+        return arrays.open_group(self._folder / self.record[name])
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return redact(summary.text(self.record, self.path))
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        if self.record["command"] != "run":
+            return f"<pre>{html.escape(str(self))}</pre>"
+        sentences = "".join(f"<p>{html.escape(note)}</p>" for note in self.record["notes"])
+        sweep = self.accuracy.pivot_table("accuracy", "used_dims", "method", sort=False).sort_index()
+        return (
+            f"<p><b>{html.escape(self.record['headline'])}</b></p>{sentences}"
+            f"{sweep.to_html(na_rep='', float_format='{:.2f}'.format)}"
+            f"<p>Accuracy in percent. The full report is {html.escape(redact(self.path))}/report.html.</p>"
+        )

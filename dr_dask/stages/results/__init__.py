@@ -1,0 +1,1 @@
+"""What a run delivers: the results group, and the files beside it."""

@@ -1,0 +1,80 @@
+"""predictions.csv: tasks write its parts, and the driver joins them."""
+
+import shutil
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from dr_dask.stages.search import Answers
+from dr_dask.stages.steps import Step, spans
+from dr_dask.store import arrays, csv_files
+from dr_dask.store.location import Location
+from dr_dask.store.receipts import load_json, save_json
+from dr_dask.store.schema import Dataset
+
+PART_CELLS = 2**15
+"""Neighbours in one part. Each part reads the ids of all rows, so more rows make larger parts."""
+
+
+@dataclass(frozen=True)
+class Predictions:
+    answers: Answers
+    position: int
+    queries: Dataset
+    references: Dataset
+    scratch: Location
+    sample: Location | None = None
+    """The rows of `queries` that were answered, unless all were."""
+    fold: Location | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        return [Step(self._tally(span), partial(self._write_part, span)) for span in self._spans]
+
+    def join(self, to: Location) -> tuple[int, int]:
+        """Returns how many queries were right, and how many have a label to be right about."""
+        ranks = ["", *(f"_{rank}" for rank in range(2, self.answers.neighbors + 1))]
+        found = [name + rank for rank in ranks for name in ("predicted", "neighbor", "distance")]
+        with to.writer() as file:
+            file.write(csv_files.encode([["id", "label", *(["fold"] if self.fold else []), *found]]))
+            for span in self._spans:
+                with self._part(span).open() as part:
+                    shutil.copyfileobj(part, file)
+        right, labelled = np.sum([load_json(self._tally(span)) for span in self._spans], axis=0).tolist()
+        return right, labelled
+
+    @property
+    def _spans(self) -> list[tuple[int, int]]:
+        cells = PART_CELLS * (4 if self.references.rows > 2**20 else 1)
+        return spans(self.answers.queries, max(1, cells // self.answers.neighbors))
+
+    def _part(self, span: tuple[int, int]) -> Location:
+        return self.scratch / f"{span[0]}.csv"
+
+    def _tally(self, span: tuple[int, int]) -> Location:
+        return self.scratch / f"{span[0]}.json"
+
+    def _write_part(self, span: tuple[int, int]) -> None:
+        rows = arrays.read(self.sample, slice(*span)) if self.sample else np.arange(*span)
+        found, distance = (
+            self.answers.read(name, *span, position=self.position) for name in ("row", "distance")
+        )
+        ids, labels = _names(self.queries, rows)
+        neighbors, predicted = (
+            names.reshape(found.shape) for names in _names(self.references, found.ravel())
+        )
+        columns = [ids, labels, *([arrays.take(self.fold, rows)] if self.fold else [])]
+        for rank in range(found.shape[1]):
+            columns += [predicted[:, rank], neighbors[:, rank], distance[:, rank]]
+        self._part(span).write_bytes(csv_files.encode_columns(columns))
+        labelled = (labels != "") & (predicted[:, 0] != "")
+        save_json(
+            self._tally(span), [int(np.sum(labelled & (labels == predicted[:, 0]))), int(labelled.sum())]
+        )
+
+
+def _names(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Ids and labels, as text. No label is an empty one."""
+    classes = np.array([*dataset.column("classes").tolist(), ""], np.dtypes.StringDType())
+    return arrays.take(dataset.location / "id", rows), classes[arrays.take(dataset.location / "label", rows)]
