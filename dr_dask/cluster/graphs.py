@@ -11,6 +11,7 @@ from typing import Any
 import dask
 from dask._task_spec import convert_legacy_graph, cull
 from dask.core import flatten
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
 from dask.utils import key_split
 
@@ -23,6 +24,18 @@ class Graph:
     tasks: dict[Any, Any]
     wanted: list[Any]
     """The keys whose results come back to the driver."""
+
+    def in_order(self) -> HighLevelGraph:
+        """The tasks, with those that an earlier wanted key needs to be started first."""
+        priority: dict[Any, int] = {}
+        for number, first in enumerate(self.wanted):
+            keys = [first]
+            while keys:
+                if (key := keys.pop()) in self.tasks and key not in priority:
+                    priority[key] = -number
+                    keys += self.tasks[key].dependencies
+        layer = MaterializedLayer(self.tasks, annotations={"priority": priority.get})
+        return HighLevelGraph({self.token: layer}, {self.token: set()})
 
 
 def of_calls(guard: Guard, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> Graph:

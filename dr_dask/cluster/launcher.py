@@ -1,8 +1,8 @@
 """The process behind a local cluster's workers.
 
 It imports the libraries once, while the driver is still listing its source, and forks the workers from
-itself, so that one starts or restarts in milliseconds. It never imports the user's script. The driver sends one
-line of JSON; a second line, or the driver's death, ends everything.
+itself, so that one starts or restarts in milliseconds. It never imports the user's script. The driver sends
+one line of JSON; a second line, or the driver's death, ends everything.
 """
 
 import asyncio

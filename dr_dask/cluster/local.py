@@ -45,7 +45,7 @@ def resources(spec: Spec) -> Resources:
 
 
 class Launcher:
-    """The driver's end of launcher.py. Making one takes a millisecond; the imports go on in the background."""
+    """The driver's end of launcher.py. Making one takes a millisecond; the imports go on meanwhile."""
 
     def __init__(self, stack: ExitStack) -> None:
         environment = {f"{library}_NUM_THREADS": "1" for library in ONE_THREAD}

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Pool(ExitStack):
-    """Workers of other machines must be able to read `check_read`, and write to the output folder `check_write`.
+    """Other machines' workers must be able to read `check_read` and write to the folder `check_write`.
 
     Making a pool checks cluster.yaml and starts nothing.
     """
@@ -126,7 +126,8 @@ class Pool(ExitStack):
         if not workers:
             raise DrDaskError(
                 f"No worker reached the scheduler at {self._connection.scheduler.address} within "
-                f"{self.spec.patience:g} s. Look at the queue and the workers' logs, or raise `wait` in cluster.yaml."
+                f"{self.spec.patience:g} s. Look at the queue and the workers' logs, or raise `wait` in "
+                "cluster.yaml."
             )
         return workers
 

@@ -37,8 +37,8 @@ def connect(spec: Spec) -> "Client":
             return Client(address, security=_security(spec), timeout=timeout, set_as_default=False)
     except (TypeError, RuntimeError, ValueError) as error:
         raise InputError(
-            f"Cannot connect to {address}: {error}\nA tls:// address needs the tls section of a cluster.yaml, "
-            "and that section needs a tls:// address."
+            f"Cannot connect to {address}: {error}\nA tls:// address needs the tls section of a "
+            "cluster.yaml, and that section needs a tls:// address."
         ) from None
     except OSError as error:
         raise DrDaskError(
@@ -88,12 +88,15 @@ def observed_resources(workers: list[dict[str, Any]]) -> Resources:
 
 def cluster_class(spec: Spec) -> type:
     try:
-        return pkgutil.resolve_name(spec.cluster_class or "")
+        found = pkgutil.resolve_name(spec.cluster_class or "")
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"Cannot import the cluster class {spec.cluster_class}: {error}. Check its spelling and install its "
-            'package; for dask_jobqueue, in a clone of dr-dask: pip install ".[jobqueue]"'
+            f"Cannot import the cluster class {spec.cluster_class}: {error}. Check its spelling and "
+            'install its package; for dask_jobqueue, in a clone of dr-dask: pip install ".[jobqueue]"'
         ) from None
+    if not inspect.isclass(found):
+        raise InputError(f"{spec.cluster_class} is not a class. Give one such as dask_jobqueue.SLURMCluster.")
+    return found
 
 
 def declared_resources(spec: Spec) -> Resources:

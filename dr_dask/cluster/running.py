@@ -44,7 +44,7 @@ def _submitted(client: Client, graph: Graph) -> Iterator[queue.SimpleQueue]:
     news: queue.SimpleQueue = queue.SimpleQueue()
     if len(graph.tasks) > len(graph.wanted):
         client.subscribe_topic(guard.TOPIC, lambda event: _note_step(news, graph.token, *event[1]))
-    futures = client.get(graph.tasks, graph.wanted, sync=False)
+    futures = client.get(graph.in_order(), graph.wanted, sync=False)
     fetching = asyncio.run_coroutine_threadsafe(_fetch_all(futures, news), client.loop.asyncio_loop)
     try:
         yield news
@@ -106,9 +106,10 @@ def _settle(client: Client, token: str) -> None:
 def _explained(error: BaseException, stage: str, pool: Pool) -> BaseException:
     if isinstance(error, KilledWorker):
         return DrDaskError(
-            f"A task of {stage} was running on {error.allowed_failures + 1} workers in turn when they died, last "
-            f"on {error.last_worker.address}. The usual cause is memory: workers have "
-            f"{pool.resources.memory_limit / 1e9:.2g} GB. Give them more (--memory-limit); the run then resumes."
+            f"A task of {stage} was running on {error.allowed_failures + 1} workers in turn when they "
+            f"died, last on {error.last_worker.address}. The usual cause is memory: workers have "
+            f"{pool.resources.memory_limit / 1e9:.2g} GB. Give them more (--memory-limit); "
+            "the same command then resumes."
         )
     if isinstance(error, CancelledError | asyncio.CancelledError):
         return DrDaskError(

@@ -129,15 +129,18 @@ def spec_for(job: Job) -> Spec:
 def _load(path: Path) -> Spec:
     import yaml
 
-    class Loader(yaml.SafeLoader):
-        """YAML would read a walltime of 12:00:00 as 43200, and an account 0123 as 83."""
-
-    Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: _decimal_or_text(node.value))
     try:
         with path.open("rb") as file:
-            content = yaml.load(file, Loader) or {}
+            loader = yaml.SafeLoader(file)
+            # YAML would read a walltime of 12:00:00 as 43200, and an account 0123 as 83.
+            loader.yaml_constructors = loader.yaml_constructors | {"tag:yaml.org,2002:int": _decimal_or_text}
+            node = loader.get_single_node()
+        content = (node and loader.construct_document(node)) or {}
         if not isinstance(content, dict):
             raise InputError(f"{path} must hold lines of the form `key: value`.")
+        keys = [key.value.replace("-", "_") for key, _ in node.value] if node else []
+        if repeated := [key for key in keys if keys.count(key) > 1]:
+            raise InputError(f"{path} sets {repeated[0]} twice. Keep one.")
         keyed = {str(key).replace("-", "_"): value for key, value in content.items() if value is not None}
         return Spec.model_validate(keyed, context=path.parent)
     except OSError as error:
@@ -151,8 +154,8 @@ def _load(path: Path) -> Spec:
         raise InputError(f"{path}: {'; '.join(map(_described, error.errors()))}.") from None
 
 
-def _decimal_or_text(text: str) -> int | str:
-    return int(text) if re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", text) else text
+def _decimal_or_text(_: Any, node: Any) -> int | str:
+    return int(node.value) if re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", node.value) else node.value
 
 
 def _described(problem: Any) -> str:

@@ -45,7 +45,7 @@ class Context:
     def map(
         self, stage: str, function: Callable[[T], R], items: Iterable[T], tolerate_crashes: bool = False
     ) -> list[R]:
-        """`function(item)` on the workers for each item, in order. Both must be small, and the results.
+        """`function(item)` on the workers for each item, started and returned in order. All must be small.
 
         With `tolerate_crashes`, an item that kills its workers gives a KilledWorker in place of its result.
         """

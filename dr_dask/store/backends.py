@@ -88,8 +88,15 @@ class Backend:
 
     def remove(self, url: str) -> None:
         fs, path = self._resolve(url)
-        with suppress(FileNotFoundError):
-            fs.rm(path, recursive=True)
+        # `fs.rm` takes brackets for a pattern. Receipts lie above their work, and go first.
+        found = fs.find(path, withdirs=True, detail=True)
+        folders = {name for name, info in found.items() if info["type"] == "directory"}
+        for name in sorted(found.keys() - folders, key=lambda name: name.count("/")):
+            with suppress(FileNotFoundError):
+                fs.rm_file(name)
+        for name in sorted(folders, reverse=True):
+            with suppress(OSError):
+                fs.rmdir(name)
 
     def zarr_store(self, url: str) -> "Store":
         from dr_dask.store.remote_zarr import RemoteStore
