@@ -58,7 +58,7 @@ def read_labels(location: Location, job: Job) -> Iterator[LabelRecord]:
         top = _top(grid, [job.id_column, job.label_column, job.group_column])
         lines = chain(top.body, grid.lines)
         if top.is_bare():
-            yield from (LabelRecord(None, " ".join(line.cells).strip(), "") for line in lines)
+            yield from (LabelRecord(None, names.composed(" ".join(line.cells).strip()), "") for line in lines)
             return
         id_at, label_at, group_at = _columns(top, job)
         _tell(location, top, id_at, label_at)
@@ -67,12 +67,14 @@ def read_labels(location: Location, job: Job) -> Iterator[LabelRecord]:
         for line in lines:
             _check(line, top, id_at)
             label = " ".join(line.cells[1:]) if to_the_end else _cell(line, label_at)
-            yield LabelRecord(_cell(line, id_at), label, _cell(line, group_at))
+            yield LabelRecord(
+                _cell(line, id_at), names.composed(label), names.composed(_cell(line, group_at))
+            )
 
 
 def is_path_list(location: Location) -> bool:
     """Whether this file lists images, and is not a table of features that has file names as its ids."""
-    if not files.is_table(location):
+    if not files.is_table(location) or files.parts(location) != [location]:
         return False
     with _open(location) as grid:
         sample = list(islice(grid.lines, TITLE_LINES))
@@ -99,9 +101,7 @@ def _open(location: Location) -> Iterator[Grid]:
         if content.suffix in files.WORKBOOKS:
             yield workbook.grid(content)
         elif content.suffix in files.PARQUET:
-            from dr_dask.sources.tables import parquet
-
-            yield parquet.table(content).as_grid()
+            yield files.parquet_table(lambda: iter([content.stream])).as_grid()
         else:
             head, rest = delimited.first_lines(content)
             yield (

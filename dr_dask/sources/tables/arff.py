@@ -37,7 +37,9 @@ def table(content: Content, head: list[str], rest: Iterator[str]) -> Table:
 
 
 def _declarations(lines: Numbered) -> tuple[list[Column], list[str], list[str]]:
-    columns, inputs, outputs = [], [], []
+    columns: list[Column] = []
+    inputs: list[str] = []
+    outputs: list[str] = []
     for number, line in lines:
         keyword, rest = (*line.split(None, 1), "")[:2]
         keyword = keyword.lower()
@@ -89,7 +91,7 @@ def _rows(lines: Numbered, columns: list[Column]) -> Iterator[Line]:
         cells = _sparse(number, line, zeros) if line.startswith("{") else _dense(line, len(columns))
         if len(cells) != len(columns):
             raise InputError(
-                f"row {number} has {len(cells)} values for {len(columns)} attributes. Mend or remove that row."
+                f"row {number} has {len(cells)} values for {len(columns)} attributes. Mend or remove it."
             )
         yield Line(number, cells)
 

@@ -30,8 +30,9 @@ def first_lines(content: Content) -> tuple[list[str], Iterator[str]]:
             size, filled = size + len(line), filled + 1
         if filled == SAMPLE_LINES or (size > SAMPLE_CHARACTERS and filled > 10):
             break
-    if any("\0" in line for line in head):
-        raise InputError("this is not text in the UTF-8 encoding. Save it as UTF-8 or xlsx.")
+    for number, line in enumerate(head, 1):
+        if "\0" in line:
+            raise InputError(f"line {number} holds a NUL character. Save the file as UTF-8 text or xlsx.")
     return head, lines
 
 

@@ -3,13 +3,15 @@
 import csv
 import io
 import lzma
+import re
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -45,19 +47,50 @@ class Content:
 
 
 def is_table(location: Location) -> bool:
-    if _suffix(location.name) == ".zip" and location.exists() and not location.entry().is_folder:
+    if _is_folder(location):
+        return bool(parts(location))
+    if _suffix(location.name) == ".zip" and location.exists():
         with location.open() as file:
             return zipfile.is_zipfile(file) and _only_table(zipfile.ZipFile(file)) is not None
-    named = _suffix(_unpacked(location.name)) in TEXT | WORKBOOKS | PARQUET
-    return named and not (location.exists() and location.entry().is_folder)
+    return _suffix(_unpacked(location.name)) in TEXT | WORKBOOKS | PARQUET
+
+
+def parts(location: Location) -> list[Location]:
+    """The files of a table: the file itself, or those of a folder that holds only Parquet files."""
+    if not _is_folder(location):
+        return [location]
+    found = []
+    for entry in location.entries():
+        if not entry.name.startswith((".", "_")):
+            if entry.is_folder or _suffix(entry.name) not in PARQUET:
+                return []
+            found.append(entry.name)
+    # part.10 follows part.9.
+    found.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+    return [location / name for name in found]
+
+
+def _is_folder(location: Location) -> bool:
+    return location.exists() and location.entry().is_folder
+
+
+def _streams(files: list[Location]) -> Iterator[IO[bytes]]:
+    for file in files:
+        with file.open() as stream:
+            yield stream
 
 
 @contextmanager
 def open_content(location: Location) -> Iterator[Content]:
-    """The file's content. A fault in it, met while it is open, becomes a message that names the file."""
+    with _naming(location), ExitStack() as stack:
+        yield _content(location, stack)
+
+
+@contextmanager
+def _naming(location: Location) -> Iterator[None]:
+    """A fault in a file, met while it is open, becomes a message that names the file."""
     try:
-        with ExitStack() as stack:
-            yield _content(location, stack)
+        yield
     except InputError as error:
         raise InputError(f"{location}: {error}") from error
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -77,11 +110,13 @@ def open_content(location: Location) -> Iterator[Content]:
 def open_table(location: Location, transposed: bool = False) -> Iterator[Table]:
     from dr_dask.sources.tables import arff, delimited, header, workbook
 
+    if _is_folder(location):
+        with _naming(location):
+            yield parquet_table(partial(_streams, parts(location)))
+        return
     with open_content(location) as content:
         if content.suffix in PARQUET:
-            from dr_dask.sources.tables import parquet
-
-            yield parquet.table(content)
+            yield parquet_table(lambda: iter([content.stream]))
         elif content.suffix in WORKBOOKS:
             yield header.table(workbook.grid(content), transposed)
         else:
@@ -90,6 +125,12 @@ def open_table(location: Location, transposed: bool = False) -> Iterator[Table]:
                 yield arff.table(content, head, rest)
             else:
                 yield header.table(delimited.grid(content, head, rest), transposed)
+
+
+def parquet_table(streams: Callable[[], Iterator[IO[bytes]]]) -> Table:
+    from dr_dask.sources.tables import parquet  # Arrow is slow to import, and large
+
+    return parquet.table(streams)
 
 
 def _content(location: Location, stack: ExitStack) -> Content:

@@ -46,6 +46,13 @@ class Head:
     def is_distinct(self, position: int) -> bool:
         return len(set(self.text(position))) == self.rows
 
+    def are_alike(self, one: int, other: int | None) -> bool:
+        """Whether two columns sort the rows into the same classes, as a class's number and its name do."""
+        if other is None or one == other or self.table.columns[one].length is not None:
+            return False
+        pairs = set(zip(self.text(one), self.text(other), strict=True))
+        return all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True))
+
     def numbers(self, positions: Sequence[int]) -> np.ndarray:
         """(rows, positions), for plain columns."""
         reader = NumberReader(self.table.separator)

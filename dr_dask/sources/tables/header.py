@@ -6,12 +6,14 @@ from itertools import chain, islice, pairwise
 
 from dr_dask.errors import InputError
 from dr_dask.sources.tables import names
-from dr_dask.sources.tables.numbers import is_number, is_word
+from dr_dask.sources.tables.numbers import NumberReader, is_number, is_word
 from dr_dask.sources.tables.table import Column, Grid, Line, Table, batch_rows, text_batches
 
 SAMPLE_ROWS = 200
 EDGE_COLUMNS = 100
 """Only this many columns at each side of a wide table are consulted."""
+ORDERED_HEADINGS = 10
+"""A row of this many measurements is in order by chance less than once in a million."""
 
 
 def table(grid: Grid, transposed: bool) -> Table:
@@ -117,6 +119,8 @@ def _is_header(line: Line, below: list[Line], numeric: list[int], transposed: bo
         line, below, words
     ):
         return True
+    if _runs_one_way(cells) and not any(_runs_one_way([_cell(row, i) for i in numeric]) for row in below):
+        return True
     counts_below = any(_counts([_cell(other, i) for i in numeric], 3) for other in below[:3])
     return _counts(numbers, 3 if words or numbers[:1] == ["0"] else 5) and not counts_below
 
@@ -132,6 +136,14 @@ def _counts(cells: list[str], least: int) -> bool:
         return False
     steps = {int(after) - int(before) for before, after in pairwise(cells)}
     return len(steps) == 1 and min(steps) > 0
+
+
+def _runs_one_way(cells: list[str]) -> bool:
+    """Whether these are many numbers that only rise or only fall, as the wavelengths of a spectrum do."""
+    values = NumberReader(";").read([cell for cell in cells if is_number(cell)])
+    return len(values) >= ORDERED_HEADINGS and bool(
+        (values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all()
+    )
 
 
 def _headings(header: Line, body: list[Line], width: int) -> list[str]:

@@ -64,7 +64,8 @@ class TableLayout:
         fields: dict[str, Any] = {
             name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
         }
-        return cls(**fields | {"columns": tuple(map(_column_from_json, stored["columns"]))})
+        fields["columns"] = tuple(map(_column_from_json, stored["columns"]))
+        return cls(**fields)
 
 
 def _column_to_json(column: Column) -> Any:

@@ -12,15 +12,20 @@ NO_COLUMN = "none"
 
 _LABEL = re.compile(r"(class|label|target|category)(e?s)?( ?(name|label|id))?")
 _ID = re.compile(r"(.+ )?(id|uuid)|(row|sample|patient|subject|image|record)id|index level \d+")
-_COUNTER = re.compile(
-    r"|#|unnamed:? \d+|(.+ )?(no|nr|num|number)|index|idx|row|sample|patient|subject|record"
-)
+_COUNTER = re.compile(r"|#|unnamed:? \d+|(.+ )?(no|nr|num|number)|index|idx|accession|serial|barcode|key")
+_UNIT = re.compile(r"(row|sample|patient|subject|participant|record)( (no|nr|num|number))?")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?")
 _FILE = re.compile(r"(file|image|img|photo|picture) ?(name|path|file)?s?|path|fname|name")
 
 
 def key(name: str) -> str:
     """Names that differ only in letter case or spaces have the same key."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def composed(label: str) -> str:
+    """macOS writes é as two characters and other systems as one, which must not make two classes."""
+    return unicodedata.normalize("NFC", label)
 
 
 def _words(name: str) -> str:
@@ -37,7 +42,16 @@ def means_id(name: str) -> bool:
 
 def may_mean_id(name: str) -> bool:
     """Names such as `index` and `No`, which a measurement can have too."""
-    return _COUNTER.fullmatch(_words(name)) is not None
+    return _COUNTER.fullmatch(_words(name)) is not None or means_unit(name)
+
+
+def means_unit(name: str) -> bool:
+    """Names such as `patient`: an id even where it repeats."""
+    return _UNIT.fullmatch(_words(name)) is not None
+
+
+def means_total(cell: str) -> bool:
+    return _TOTAL.fullmatch(key(cell)) is not None
 
 
 def means_file(name: str) -> bool:

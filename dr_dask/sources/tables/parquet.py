@@ -1,38 +1,56 @@
 """Parquet, whose columns have types: numbers, text, categories, and lists of numbers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dr_dask.errors import InputError
-from dr_dask.sources.tables.files import Content
 from dr_dask.sources.tables.numbers import NumberReader
 from dr_dask.sources.tables.table import Batch, Column, Table, batch_rows
+
+Files = Callable[[], Iterator[Any]]
 
 BATCH_NUMBERS = 500_000
 BYTES_PER_COLUMN = 2_200_000
 """The most that the reader holds for one column: a page and a dictionary, at their usual limits."""
 
 
-def table(content: Content) -> Table:
+def table(streams: Callable[[], Iterator[IO[bytes]]]) -> Table:
+    """`streams` gives the table's parts in order, anew at each call. A single file is one part."""
+
+    def files() -> Iterator[Any]:
+        return (pq.ParquetFile(stream, buffer_size=2**16, pre_buffer=False) for stream in streams())
+
     try:
-        file = pq.ParquetFile(content.stream, buffer_size=2**16, pre_buffer=False)
-        columns = [_column(file, field) for field in file.schema_arrow]
+        schema, rows, largest = _survey(files())
+        columns = [_column(files, field) for field in schema]
     except pa.ArrowInvalid as error:
         raise InputError(f"cannot read this as Parquet ({error}). Export it again.") from error
-    stored_index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    groups = (file.metadata.row_group(i).total_byte_size for i in range(file.num_row_groups))
+    stored_index = (schema.pandas_metadata or {}).get("index_columns", [])
     return Table(
         columns,
-        _batches(file, columns),
-        lambda _: file.metadata.num_rows,
+        _batches(files, columns),
+        lambda _: rows,
         index=frozenset(i for i, column in enumerate(columns) if column.name in stored_index),
-        held_bytes=min(2 * max(groups, default=0), BYTES_PER_COLUMN * len(columns)),
+        held_bytes=min(2 * largest, BYTES_PER_COLUMN * len(columns)),
     )
+
+
+def _survey(files: Iterator[Any]) -> tuple[Any, int, int]:
+    """The schema, the number of rows, and the bytes of the largest row group."""
+    schema, rows, largest = None, 0, 0
+    for file in files:
+        schema = file.schema_arrow if schema is None else schema
+        if file.schema_arrow.names != schema.names:
+            raise InputError("its Parquet files have different columns. Keep one table to a folder.")
+        rows += file.metadata.num_rows
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        largest = max([largest, *(group.total_byte_size for group in groups)])
+    return schema, rows, largest
 
 
 def _is_list(kind: Any) -> bool:
@@ -45,27 +63,30 @@ def _is_numeric(kind: Any) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
 
-def _column(file: Any, field: Any) -> Column:
+def _column(files: Files, field: Any) -> Column:
     if pa.types.is_dictionary(field.type):
-        declared = (value for part in _parts(file, field, 2**16) for value in part.dictionary.to_pylist())
+        declared = (value for part in _cells(files, field, 2**16) for value in part.dictionary.to_pylist())
         return Column(field.name, tuple(dict.fromkeys(map(_text, declared))))
     if _is_list(field.type):
-        lengths = (len(cell) for part in _parts(file, field, 16) for cell in part.to_pylist() if cell)
+        lengths = (len(cell) for part in _cells(files, field, 16) for cell in part.to_pylist() if cell)
         return Column(field.name, length=next(lengths, 1))
     return Column(field.name)
 
 
-def _parts(file: Any, field: Any, rows: int) -> Iterator[Any]:
-    return (batch.column(0) for batch in file.iter_batches(rows, columns=[field.name], use_threads=False))
+def _cells(files: Files, field: Any, rows: int) -> Iterator[Any]:
+    for file in files():
+        for batch in file.iter_batches(rows, columns=[field.name], use_threads=False):
+            yield batch.column(0)
 
 
-def _batches(file: Any, columns: list[Column]) -> Iterator[Batch]:
+def _batches(files: Files, columns: list[Column]) -> Iterator[Batch]:
     rows = batch_rows(max(20, sum(column.length or 1 for column in columns)), BATCH_NUMBERS)
     first = 0
     try:
-        for batch in file.iter_batches(rows, use_threads=False):
-            yield ArrowBatch(batch, columns, first)
-            first += len(batch)
+        for file in files():
+            for batch in filter(len, file.iter_batches(rows, use_threads=False)):
+                yield ArrowBatch(batch, columns, first)
+                first += len(batch)
     except pa.ArrowInvalid as error:
         raise InputError(f"the file is damaged after row {first} ({error}). Export it again.") from error
 

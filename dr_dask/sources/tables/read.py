@@ -8,10 +8,10 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.job import Job
 from dr_dask.sources.rows import Rows
-from dr_dask.sources.tables import roles
+from dr_dask.sources.tables import names, roles
 from dr_dask.sources.tables.layout import TableLayout
 from dr_dask.sources.tables.numbers import MISSING, NOT_A_NUMBER, NumberReader, is_ambiguous
-from dr_dask.sources.tables.suspects import Labels, RowNumbers
+from dr_dask.sources.tables.suspects import Labels, RowNumbers, Totals
 from dr_dask.sources.tables.table import Batch, batch_rows
 from dr_dask.sources.tables.transposed import open_upright
 from dr_dask.store.location import Location
@@ -46,11 +46,13 @@ class Converter:
         self.width = len(layout.feature_names)
         self.row_numbers, self.labels = RowNumbers(len(self.plain)), Labels()
         self.seen = self.kept = 0
+        self.totals = Totals()
 
     def rows(self, batch: Batch) -> Iterator[Rows]:
         values = self._values(batch)
         labels, groups = (self._text(batch, at) for at in (self.layout.label_at, self.layout.group_at))
         ids = self._ids(batch)
+        self.totals.see(batch.where(len(batch) - 1), ids, labels)
         self.row_numbers.see(values[:, self.plain])
         self.labels.see(labels if self.layout.label_guessed else [])
         keep = ~np.isnan(values).any(axis=1) if self.layout.missing == "drop" else np.ones(len(batch), bool)
@@ -58,9 +60,8 @@ class Converter:
         step = batch_rows(self.width, ROWS_NUMBERS)
         for start in range(0, len(batch), step):
             part = slice(start, start + step)
-            dropped = [
-                (ids[row], self._why(batch, values, row)) for row in start + np.flatnonzero(~keep[part])
-            ]
+            gone = (start + np.flatnonzero(~keep[part])).tolist()
+            dropped = [(ids[row], self._why(batch, values, row)) for row in gone]
             texts = [list(compress(cells[part], keep[part])) for cells in (ids, labels, groups)]
             yield Rows(self._expand(values[part][keep[part]]), texts[0], texts[1], texts[2], dropped)
 
@@ -69,15 +70,14 @@ class Converter:
         layout, watch = self.layout, self.row_numbers
         if not self.kept:
             raise InputError("every row has a missing value. Use --missing mean, or --ignore-columns.")
+        if self.totals.found:
+            raise InputError(f"{self.totals.found} sums up the table and is no sample. Remove that row.")
         if layout.label_guessed and not self.labels.are_classes():
             raise roles.not_classes(layout.label or "", len(self.labels.counts), [])
         suspects = watch.counting() + watch.shuffled() + watch.rising() if layout.seek_row_numbers else []
         if suspects:
             name = layout.columns[self.origin[self.plain[suspects[0]]]].name
-            raise InputError(
-                f"{name!r} looks like a row number or an id, which would give away the classes of a sorted "
-                "table. Name it with --id-column or --ignore-columns; if it is a measurement, give --id-column none."
-            )
+            raise roles.may_be_id(name)
 
     def _values(self, batch: Batch) -> np.ndarray:
         numbers = [batch.numbers(self.numeric, self.reader)] if self.numeric else []
@@ -113,7 +113,7 @@ class Converter:
         return np.hstack(parts)
 
     def _text(self, batch: Batch, at: int | None) -> list[str]:
-        return [""] * len(batch) if at is None else batch.text(at)
+        return [""] * len(batch) if at is None else list(map(names.composed, batch.text(at)))
 
     def _ids(self, batch: Batch) -> list[str]:
         if self.layout.id_at is None:
@@ -152,6 +152,7 @@ class Converter:
                 "Save the table with decimal points and no thousands separators."
             )
         return InputError(
-            f"{place} holds {cell!r}, which is not a number. Leave the column out with --ignore-columns, name "
-            "it with --label-column or --id-column, or, if this means missing, give --na-values and --missing."
+            f"{place} holds {cell!r}, which is not a number. Mend or remove that row, leave the column out "
+            "with --ignore-columns, name it with --label-column or --id-column, or, if this means missing, "
+            "give --na-values and --missing."
         )

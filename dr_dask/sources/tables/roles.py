@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from dr_dask.errors import InputError
 from dr_dask.job import Job
 from dr_dask.sources.tables import names
@@ -17,7 +19,7 @@ class Roles:
     features: list[int] = field(default_factory=list)
     label_guessed: bool = False
     other_ids: list[int] = field(default_factory=list)
-    """Columns left out because they name or number the rows, or repeat the labels of a label file."""
+    """Columns left out because they name or number the rows, or repeat the labels."""
 
 
 def choose(head: Head, job: Job, need_labels: bool) -> Roles:
@@ -28,9 +30,10 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
     if job.labels:
         ids += [i for i in free if i == head.table.label or names.means_label(head.names[i])]
     elif job.label_column is None:
-        _guess_label(head, [i for i in free if i not in ids], roles, need_labels)
+        _guess_label(head, free, ids, roles, need_labels)
     elif roles.label is None and need_labels:
         raise InputError("the comparison needs labels. Give --label-column or --labels.")
+    ids += [i for i in free if names.means_label(head.names[i]) and head.are_alike(i, roles.label)]
     free = [i for i in free if i != roles.label and i not in ids and i not in head.table.unused]
     ids = sorted({*ids, *_unnamed_ids(head, free, job)})
     if roles.id is None and not _wants_no_id(job):
@@ -39,6 +42,8 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
     roles.features = [i for i in free if i not in ids]
     if not roles.features:
         raise InputError(f"no column is left to be a feature; the columns are {names.listed(head.names)}.")
+    if job.id_column is None and _leads_with_codes(head, roles.features):
+        raise may_be_id(head.names[0])
     return roles
 
 
@@ -68,13 +73,16 @@ def _named_ids(head: Head, free: list[int], job: Job) -> list[int]:
 
     def is_id(position: int) -> bool:
         name, column = head.names[position], head.table.columns[position]
-        if column.length is not None or not (names.means_id(name) or names.may_mean_id(name)):
+        if column.length is not None or position == head.table.label:
             return False
-        fits = names.means_id(name) or head.is_distinct(position)
+        if names.means_file(name):
+            return head.is_text(position) and head.is_distinct(position)
+        # A last column called `subject` is the label of a table of faces.
+        sure = names.means_id(name) or (names.means_unit(name) and position != free[-1])
+        fits = sure or (names.may_mean_id(name) and head.is_distinct(position))
         return fits and (head.is_text(position) or head.is_whole(position))
 
-    declared = [i for i in free if i in head.table.index]
-    return declared if _wants_no_id(job) else sorted({*declared, *filter(is_id, free)} - {head.table.label})  # type: ignore[arg-type]
+    return [i for i in free if i in head.table.index or (not _wants_no_id(job) and is_id(i))]
 
 
 def _unnamed_ids(head: Head, free: list[int], job: Job) -> list[int]:
@@ -92,7 +100,17 @@ def _unnamed_ids(head: Head, free: list[int], job: Job) -> list[int]:
     )
 
 
-def _guess_label(head: Head, free: list[int], roles: Roles, need_labels: bool) -> None:
+def _leads_with_codes(head: Head, features: list[int]) -> bool:
+    """With no header to say so: whether the first column, and none beside it, has a whole number per row."""
+    if head.table.named or head.rows < 30 or len(features) < 2 or features[0] != 0:
+        return False
+    values = head.numbers(features[:50])
+    spread = np.array([len(np.unique(column)) / head.rows for column in values.T])
+    whole = (values == np.floor(values)).all(axis=0)
+    return bool(whole[0] and spread[0] > 0.9 and not (whole & (spread > 0.5))[1:].any())
+
+
+def _guess_label(head: Head, free: list[int], ids: list[int], roles: Roles, need_labels: bool) -> None:
     columns = head.table.columns
     if head.table.label in free:
         roles.label = head.table.label
@@ -100,35 +118,43 @@ def _guess_label(head: Head, free: list[int], roles: Roles, need_labels: bool) -
     free = [
         i for i in free if columns[i].length is None and (i not in head.table.unused or columns[i].values)
     ]
-    if not free:
+    others = [i for i in free if i not in ids]
+    if not others:
         if need_labels:
-            raise InputError("no column can be the label. Give a file of labels with --labels.")
+            raise InputError("no column can be the label. Give --label-column, or a file with --labels.")
         return
-    last, named = free[-1], [i for i in free if names.means_label(head.names[i])]
-    if last in named or columns[last].values is not None:
-        roles.label = last
-        return
+    last, named = others[-1], [i for i in others if names.means_label(head.names[i])]
     seen = head.labels(last)
-    outranked = bool(named) and (seen.are_numbers() or not seen.counts)
-    if (
-        seen.are_classes()
-        and not outranked
-        and (need_labels or len(seen.counts) > 1 or not seen.are_numbers())
-    ):
-        roles.label, roles.label_guessed = last, True
+    sure = last in named or columns[last].values is not None
+    fits = sure or seen.are_classes()
+    rivals = (
+        [] if last in named else [i for i in named if len(seen.counts) < 2 or not head.are_alike(i, last)]
+    )
+    if not named and free[-1] in ids and not head.is_distinct(free[-1]):
+        rivals = [free[-1]]
+    if fits and not rivals and (sure or need_labels or len(seen.counts) > 1 or not seen.are_numbers()):
+        roles.label, roles.label_guessed = last, not sure
+    elif need_labels and fits:
+        either = names.listed([head.names[i] for i in (*rivals, last)])
+        raise InputError(f"it is not clear which column is the label. Name it with --label-column: {either}.")
     elif need_labels:
-        likely = list(dict.fromkeys([*(head.names[i] for i in named), *head.likely_labels]))
-        raise not_classes(head.names[last], len(seen.counts), likely, outranked and seen.are_classes())
+        likely = dict.fromkeys([*(head.names[i] for i in rivals), *head.likely_labels])
+        raise not_classes(head.names[last], len(seen.counts), list(likely))
     elif len(named) == 1:
         roles.label = named[0]
 
 
-def not_classes(name: str, distinct: int, likely: list[str], outranked: bool = False) -> InputError:
-    doubt = (
-        "may not be the label"
-        if outranked
-        else f"looks like a measurement and would make {distinct:,} classes"
+def may_be_id(name: str) -> InputError:
+    return InputError(
+        f"{name!r} looks like a row number or an id, which would give away the classes of a sorted table. "
+        "Name it with --id-column or --ignore-columns; if it is a measurement, give --id-column none."
     )
-    shown = [other.removeprefix("column ") for other in likely if other != name or outranked]
+
+
+def not_classes(name: str, distinct: int, likely: list[str]) -> InputError:
+    shown = [other.removeprefix("column ") for other in likely if other != name]
     hint = f" Likely columns: {names.listed(shown, 5)}." if shown else ""
-    return InputError(f"the last column, {name!r}, {doubt}. Name the label with --label-column.{hint}")
+    return InputError(
+        f"the last column, {name!r}, looks like a measurement and would make {distinct:,} classes. "
+        f"Name the label with --label-column.{hint}"
+    )

@@ -1,9 +1,10 @@
-"""Columns that are not what they were taken for: row numbers as a feature, a measurement as the label."""
+"""Impostors: row numbers as a feature, a measurement as the label, totals as a row."""
 
 from collections import Counter
 
 import numpy as np
 
+from dr_dask.sources.tables import names
 from dr_dask.sources.tables.numbers import is_number
 
 FEW_SUSPECTS = 3
@@ -55,7 +56,7 @@ class RowNumbers:
         return self._few(fits)
 
     def rising(self) -> list[int]:
-        """Columns that only rise or only fall, with gaps: ids, or a measurement that the table is sorted by."""
+        """Columns that only rise or only fall, with gaps: ids, or a measurement that sorts the table."""
         return self._few((self.steps[2:, self.watched].max(axis=0) == self.rows - 1) & (self.rows >= 20))
 
     def _few(self, chosen: np.ndarray) -> list[int]:
@@ -98,6 +99,23 @@ class Labels:
         if any(map(_has_fraction, self.counts)):
             return False
         return once <= 3 or (4 * once <= distinct or distinct <= 10) and 2 * distinct <= self.counts.total()
+
+
+class Totals:
+    """Watches for a last row of totals: its id says so, or its label does and no other row has that label."""
+
+    def __init__(self) -> None:
+        self.found = ""
+        self.classes: set[str] = set()
+        """Labels such as `average` that rows before the last one have."""
+        self.last = ""
+
+    def see(self, place: str, ids: list[str], labels: list[str]) -> None:
+        """`place` names the last of these rows."""
+        self.classes.update(filter(names.means_total, {self.last, *labels[:-1]}))
+        self.last = labels[-1]
+        words = [ids[-1], *({self.last} - self.classes)]
+        self.found = next((f"{place}, {word!r}," for word in words if names.means_total(word)), "")
 
 
 def _has_fraction(cell: str) -> bool:

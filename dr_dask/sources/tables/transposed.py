@@ -20,7 +20,7 @@ from dr_dask.store.location import Location
 def open_upright(
     location: Location, transposed: bool, ignored: Sequence[str], strict: bool
 ) -> Iterator[Table]:
-    """The table with a sample in each row. `ignored` are columns of the file, left out before it is turned."""
+    """The table with a sample in each row. `ignored` columns of the file are left out before turning."""
     with open_table(location, transposed) as table:
         if transposed:
             with tempfile.TemporaryFile() as spool:
@@ -34,7 +34,8 @@ def _turn(table: Table, left_out: set[int], spool: IO[bytes]) -> Table:
     """The first column of the result is the file's header: the samples' ids."""
     kept = [position for position in range(len(table.columns)) if position not in left_out]
     features: list[str] = []
-    offsets, naming = [], None
+    offsets: list[np.ndarray] = []
+    naming = None
     for batch in table.batches:
         if not offsets:
             naming, kept = _split(table, {position: batch.text(position)[:200] for position in kept})
@@ -46,6 +47,7 @@ def _turn(table: Table, left_out: set[int], spool: IO[bytes]) -> Table:
         Line(position + 1, [ids[i], *(cell for at in offsets for cell in _take(spool, int(at[i])))])
         for i, position in enumerate(kept)
     )
+    named_by = () if naming is None else (f"the features are named by {table.columns[naming].name!r}",)
     return Table(
         [Column("id"), *map(Column, features)],
         text_batches(lines, len(features) + 1, "column"),
@@ -54,7 +56,7 @@ def _turn(table: Table, left_out: set[int], spool: IO[bytes]) -> Table:
         index=frozenset([0]),
         separator=table.separator,
         held_bytes=table.held_bytes,
-        notes=table.notes,
+        notes=table.notes + named_by,
     )
 
 
@@ -64,18 +66,19 @@ def _split(table: Table, tops: dict[int, list[str]]) -> tuple[int | None, list[i
     first = next(iter(tops), 0)
     if table.named and first not in text and _heads_names(table.columns[first].name):
         text.insert(0, first)
-    if len(text) > 1:
-        others = list(dict.fromkeys(table.columns[position].name for position in text))
-        raise InputError(
-            f"several columns hold text: {names.listed(others)}. One may name the features; "
-            "leave out the others with --ignore-columns."
-        )
     samples = [position for position in tops if position not in text]
+    among = [table.columns[position].name for position in text if samples and position > samples[0]]
+    if among and len(text) > 1:
+        raise InputError(
+            f"columns among the samples hold text: {names.listed(list(dict.fromkeys(among)))}. "
+            "Leave them out with --ignore-columns."
+        )
     if not samples:
         raise InputError(
             "no column of numbers is left to be a sample. Check --ignore-columns and --transpose."
         )
-    return (text[0] if text else None), samples
+    # Several columns may describe a gene. The shortest of the most distinct is its name.
+    return min(text, key=lambda i: (-len(set(tops[i])), len("".join(tops[i]))), default=None), samples
 
 
 def _heads_names(heading: str) -> bool:

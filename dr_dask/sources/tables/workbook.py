@@ -18,7 +18,8 @@ def grid(content: Content) -> Grid:
     try:
         book = CalamineWorkbook.from_filelike(content.stream)
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        sheet = max(map(book.get_sheet_by_name, names), key=lambda sheet: sheet.height * sheet.width)
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     except (CalamineError, ValueError) as error:
         raise InputError(f"cannot read this workbook ({error}). Save it again as xlsx or CSV.") from error
     others = ", ".join(repr(name) for name in names if name != sheet.name)
