@@ -88,11 +88,11 @@ def _work(address: str, memory_limit: int, folder: str) -> None:
     from dr_dask.cluster.quiet import without_optional_imports
 
     async def serve() -> None:
-        place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
+        place: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
         try:
             with without_optional_imports():
                 worker = await Worker(
-                    address, nthreads=1, memory_limit=memory_limit, death_timeout=60, **place
+                    address, nthreads=1, memory_limit=memory_limit, local_directory=folder, **place
                 )
         except Exception as error:
             print(repr(error), file=sys.stderr, flush=True)

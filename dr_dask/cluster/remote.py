@@ -105,7 +105,7 @@ def declared_resources(spec: Spec) -> Resources:
     from distributed.deploy.utils import nprocesses_nthreads
 
     options = spec.options
-    threads, memory = options.get("threads_per_worker", 1), options.get("memory_limit")
+    threads, memory = options.get("threads_per_worker", 1), options.get("memory_limit", "unstated")
     try:
         if "cores" in options and "memory" in options:
             processes = options.get("processes") or nprocesses_nthreads(options["cores"])[0]

@@ -45,7 +45,7 @@ def _submitted(client: Client, graph: Graph) -> Iterator[queue.SimpleQueue]:
     if len(graph.tasks) > len(graph.wanted):
         client.subscribe_topic(guard.TOPIC, lambda event: _note_step(news, graph.token, *event[1]))
     futures = client.get(graph.in_order(), graph.wanted, sync=False)
-    fetching = asyncio.run_coroutine_threadsafe(_fetch_all(futures, news), client.loop.asyncio_loop)
+    fetching = asyncio.run_coroutine_threadsafe(_fetch_all(futures, news), client.loop.asyncio_loop)  # type: ignore[union-attr]
     try:
         yield news
     except BaseException as error:

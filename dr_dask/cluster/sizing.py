@@ -15,11 +15,12 @@ WATCH_SECONDS = 0.2
 
 
 def keep_sized(cluster: Any, spec: Spec, stack: ExitStack) -> None:
-    least, most = (spec.adaptive.minimum, spec.adaptive.maximum) if spec.adaptive else (spec.workers,) * 2
+    fixed = spec.workers or 0
+    least, most = (spec.adaptive.minimum, spec.adaptive.maximum) if spec.adaptive else (fixed, fixed)
     if isinstance(cluster, SpecCluster):
         cluster.sync(_submit, cluster, least)
         cluster.adapt(minimum=least, maximum=most)  # a fixed size too, since only this submits again
-        watch = asyncio.run_coroutine_threadsafe(_forget_ended_jobs(cluster), cluster.loop.asyncio_loop)  # type: ignore[attr-defined]
+        watch = asyncio.run_coroutine_threadsafe(_forget_ended_jobs(cluster), cluster.loop.asyncio_loop)  # type: ignore[union-attr]
         stack.callback(watch.cancel)
     elif spec.adaptive:
         cluster.adapt(minimum=least, maximum=most)

@@ -116,7 +116,7 @@ def spec_for(job: Job) -> Spec:
     """The cluster that --cluster, --workers and --memory-limit describe."""
     sizes = {name: value for name in ("workers", "memory_limit") if (value := getattr(job, name))}
     if not job.cluster or job.cluster == "local":
-        spec = Spec()
+        spec = Spec.model_validate({})
     elif _ADDRESS.fullmatch(job.cluster):
         spec = Spec.model_validate({"address": job.cluster})
     else:
@@ -131,7 +131,7 @@ def _load(path: Path) -> Spec:
 
     try:
         with path.open("rb") as file:
-            loader = yaml.SafeLoader(file)
+            loader: Any = yaml.SafeLoader(file)
             # YAML would read a walltime of 12:00:00 as 43200, and an account 0123 as 83.
             loader.yaml_constructors = loader.yaml_constructors | {"tag:yaml.org,2002:int": _decimal_or_text}
             node = loader.get_single_node()
@@ -162,7 +162,7 @@ def _described(problem: Any) -> str:
     *section, _ = problem["loc"] or [""]
     key = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
-        model = {"tls": Tls, "adaptive": Adaptive}[section[0]] if section else Spec
+        model: Any = {"tls": Tls, "adaptive": Adaptive}[section[0]] if section else Spec
         known = [field.alias or name for name, field in model.model_fields.items()]
         nearest = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1, cutoff=0)[0]
         return f"unknown key {key} (did you mean {nearest}?)"

@@ -181,6 +181,6 @@ class _Ranges(io.RawIOBase):
         if start >= end:
             return memoryview(b"")
         with request(self.url) as (bucket, key):
-            content = memoryview(bucket.get_range(key, start=start, end=end))  # type: ignore[arg-type]
+            content = memoryview(bucket.get_range(key, start=start, end=end))
         self.position += len(content)
         return content

@@ -4,7 +4,8 @@ import os
 import re
 from typing import Any
 
-_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d*/)[^\s@]*)@")  # a password may hold a slash; a port ends at one
+_USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d*/)[^\s@]*)@")
+"""A password may hold a slash; a port ends at one."""
 _QUERY = re.compile(r"(\b(?:https?|s3|gs|az|abfss?)://[^\s?]*\?)[^\s=]+=[^\s'\"]*")
 _VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
 _SHORTEST_SECRET = 12
