@@ -88,13 +88,12 @@ def duration(seconds: float) -> str:
 def plan(job: Job, shape: Shape, resources: Resources, validated: bool = True) -> Plan:
     """Raises InputError where a method cannot fit. Without cross-validation, nothing is searched."""
     queries = min(job.queries or shape.rows, shape.rows) if validated else 0
-    for method, need in needs.fit_bytes(job, shape, resources).items():
-        require(f"Fitting {method} to {shape.features:,} features", need, resources)
+    needs.refuse_unfit(job, shape, resources, job.methods)
     searching = _search(job, shape, resources, queries)
     fitting = Cost(
         needs.fit_tasks(job, shape),
         needs.fit_flops(job, shape) / FIT_FLOPS,
-        needs.fit_peak(job, shape, resources),
+        max(needs.fit_bytes(job, shape, resources).values()),
         needs.fit_disk(job, shape),
     )
     costs = [_ingest(job, shape), fitting, searching, _results(job, shape)]

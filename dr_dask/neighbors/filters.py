@@ -70,7 +70,7 @@ class Filter:
         return points.clip(-self.CLIP, self.CLIP, out=points)
 
     def prepare(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-        """(points, centre, scale) with filter coordinates (points - centre) * scale; seldom a copy."""
+        """(points, centre, scale): the coordinates are (points - centre) * scale; seldom copied."""
         return (self(rows), np.zeros(self.width), 1.0) if self.axes.size else (rows, self.centre, self.scale)
 
     def margins(self, queries: np.ndarray) -> tuple[float, np.ndarray]:

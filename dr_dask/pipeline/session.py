@@ -109,8 +109,7 @@ def _ingest(ctx: Context, given: Given, command: Command, output: Output) -> "In
 def _common(job: Job, command: Command, ingested: "Ingested") -> Record:
     versions = {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in LIBRARIES}
     dataset, options = ingested.dataset, job.model_dump(mode="json")
-    with ingested.rejected.open() as rejected:
-        rejects = name_for(rejected.read(2**24).hex(), ingested.counts["rejected"])
+    rejects = ingested.rejected.parent.name, ingested.rejected.name
     deciding = {name: value for name, value in options.items() if name not in OPERATIONAL}
     return {
         "command": command.name,
