@@ -76,7 +76,7 @@ def _displaced(given: dict[str, Any]) -> set[str]:
     displaced = {other for one, other in pairs if one in given}
     if "cluster" in given:
         displaced |= {"workers", "memory_limit"}
-    if str(given.get("source", "")).rstrip("/").lower().endswith(_SELF_LABELLED):
+    if str(given.get("source", "")).rstrip("/").lower().endswith(_SELF_LABELLED) and "labels" not in given:
         displaced |= set(_LABELLING)
     return displaced
 
