@@ -54,8 +54,8 @@ class PictureRecipe:
             pixels = PixelRecipe((width, height), channels == 3, job.resize)
         else:
             raise InputError(
-                f"The stored model was fitted on {'a table' if stored['kind'] == 'table' else 'an array'} that is "
-                "not 8-bit pictures, so it cannot take image files. Give new rows in the same form."
+                f"The stored model was not fitted on 8-bit images, so it cannot take image files. "
+                f"Give the new rows as {'a table' if stored['kind'] == 'table' else 'an array'} like its own."
             )
         if "max_pixels" in job.model_fields_set:
             pixels = replace(pixels, max_pixels=job.max_pixels)

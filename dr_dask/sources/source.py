@@ -95,6 +95,11 @@ class _Opener:
             raise InputError(f"Cannot open {location}: {error.strerror}. Mend its permissions.") from None
         if labels is not None:
             raise InputError("Labels in memory go with an array. For files and tables, give a label file.")
+        if any(formats.is_array(Location.of(file)) for file in self.job.labels):
+            raise InputError(
+                "An array of labels has no ids, and only an array is labelled by position. "
+                "Give --labels a table or a list with each row's name or id beside its label."
+            )
         return self._files_or_table(location)
 
     def _files_or_table(self, location: Location) -> Source:
@@ -110,7 +115,7 @@ class _Opener:
                 return self._table(location)
         found = Collection(location, is_list, self.job, self.database, Lister(self.folder, self.store))
         if not found.catalog.rows:
-            if location.exists() and _is_table(location):  # in a zip
+            if location.exists() and _is_table(location):  # in a zip, or a folder of Parquet files
                 return self._table(location)
             others = f" among its {found.skipped:,} files" if found.skipped > 1 else ""
             raise InputError(
@@ -162,13 +167,13 @@ class _Opener:
         )
 
     def _table(self, location: Location) -> TableSource:
-        from dr_dask.sources.tables import TableLayout, describe_table, read_table
+        from dr_dask.sources.tables import TableLayout, describe_table, parts, read_table
 
         self._refuse(("size", "features"), "images", "a table")
         stored = self.stored or {}
         known = TableLayout.from_json(stored["table"]) if "table" in stored else None
         layout = describe_table(location, self.job, self.need_labels, known)
-        size, held = location.entry().size, max(TASK_BYTES, layout.worker_bytes)
+        size, held = sum(part.entry().size for part in parts(location)), max(TASK_BYTES, layout.worker_bytes)
         features = len(layout.feature_names)
         shape = Shape(layout.estimated_rows, features, "float64", layout.estimated_classes, 0, size, held)
         files = (location, *map(Location.of, self.job.labels))

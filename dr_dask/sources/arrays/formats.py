@@ -113,7 +113,10 @@ Array = RawArray | ZarrArray | HeldArray
 
 def held(values: Any) -> HeldArray:
     if not isinstance(values, np.ndarray) and not hasattr(values, "chunks"):
-        values = np.asarray(values)
+        try:
+            values = np.asarray(values)
+        except ValueError as error:
+            raise InputError(f"The rows do not form an array ({error}). Give them one shape.") from None
     if hasattr(values, "compute_chunk_sizes") and any(map(math.isnan, values.shape)):
         values = values.copy().compute_chunk_sizes()
     return HeldArray(values, tuple(values.shape), np.dtype(values.dtype))
@@ -126,8 +129,11 @@ def is_array(location: Location) -> bool:
         return True
     if names.is_archive(location.name):
         return False
-    with _single(location).stream() as file:
-        head = file.read(len(_NPY))
+    try:
+        with _single(location).stream() as file:
+            head = file.read(len(_NPY))
+    except InputError:  # a damaged gzip file may as well be a table
+        return False
     return head == _NPY or _is_idx(head)
 
 
@@ -192,8 +198,8 @@ def _with_header(array: RawArray) -> RawArray:
             raise _damaged(array.location, error) from None
         if dtype.hasobject:
             raise InputError(
-                f"{array.member or 'The array'} in {array.location} holds pickled Python objects, which are never"
-                " loaded. Save it as numbers, or as text with .astype(str)."
+                f"{array.member or 'The array'} in {array.location} holds pickled Python objects, "
+                "which are never loaded. Save it as numbers, or as text with .astype(str)."
             )
         return replace(array, start=file.tell(), shape=shape, dtype=dtype, fortran=fortran)
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+import zarr
 
 from dr_dask.errors import InputError
 from dr_dask.sources import hashes
@@ -25,7 +26,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 class ArrayRows:
     array: Array
     location: Location | None
-    """None for an array that only the caller has. It is copied to the store before the workers read it."""
+    """None for an array that only the caller has, which is copied to the store for the workers."""
     stamp: str = ""
     """Changes when the values may have."""
     names: Array | None = None
@@ -51,6 +52,9 @@ class ArrayRows:
 
     @classmethod
     def held(cls, values: Any) -> Self:
+        """A Zarr array on a disk is read in place by the workers."""
+        if isinstance(values, zarr.Array) and isinstance(values.store, zarr.storage.LocalStore):
+            return cls.stored(Location.of(values.store.root / values.path))
         return cls(formats.held(values), None)
 
     @property

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 from dr_dask.errors import InputError
 from dr_dask.sources import hashes, names
-from dr_dask.sources.files.reading import COMPRESSED_TAR, DAMAGED_ARCHIVE, TAR, File
+from dr_dask.sources.files.reading import COMPRESSED_TAR, DAMAGED_ARCHIVE, TAR, File, is_damage
 from dr_dask.sources.files.sniffing import looks_like_image
 from dr_dask.store.location import Location
 
@@ -36,7 +36,9 @@ def write_listing(archive: Location, listing: Path) -> None:
     try:
         with archive.open() as file, gzip.open(listing, "wt", compresslevel=1) as lines:
             lines.writelines(json.dumps(member) + "\n" for member in scan(file))
-    except (*DAMAGED_ARCHIVE, gzip.BadGzipFile, NotImplementedError) as error:
+    except (*DAMAGED_ARCHIVE, OSError, NotImplementedError) as error:
+        if isinstance(error, OSError) and not is_damage(error):
+            raise
         cause = str(error).partition("\n")[0].rstrip(":")
         raise InputError(f"{archive} cannot be read as an archive ({cause}). Replace or unpack it.") from None
 

@@ -6,6 +6,7 @@ from itertools import repeat
 
 from dr_dask.errors import InputError
 from dr_dask.job import Job
+from dr_dask.progress import log, printable
 from dr_dask.sources import names
 from dr_dask.sources.files.catalog import Catalog
 from dr_dask.sources.files.listing import Lister
@@ -36,7 +37,7 @@ class Collection:
             records = assign.read_records(job, job.labels)
         elif self._is_list and not job.label_pattern:
             records = assign.read_records(job, [self._source.url])
-        elif job.group_column or job.label_column:
+        elif job.group_column or (job.label_column or "none").lower() != "none":
             raise InputError("--label-column and --group-column name columns of a label file. Give --labels.")
         labels = assign.label_rows(
             self._own(needed and not records, not records), job, self._database, records
@@ -58,8 +59,9 @@ class Collection:
         folders = {class_folders.folder_of(id[skip:]) for id in catalog.ids()}
         try:
             classes = class_folders.classes_of(folders)
-        except InputError:
+        except InputError as error:
             if needed:
                 raise
+            log.info("labels: none are taken from the folders. %s", printable(str(error)))
             classes = {}
         return ((id, classes.get(class_folders.folder_of(id[skip:]), ""), "") for id in catalog.ids())

@@ -20,7 +20,7 @@ MISSING = -1
 DAMAGED_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, struct.error)
 PAUSES = (0.05, 0.5, 2)
 """Seconds before each retry of one file. After the last, the whole task is retried."""
-_LASTING = {errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.ELOOP}
+_LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
 _ZIP_HEADER = struct.Struct("<26xHH")
 
 
@@ -41,6 +41,11 @@ class File(NamedTuple):
 def checksum_of(content: bytes) -> int:
     """Of a tar member. 63 bits, to fit the catalog's integers."""
     return hashes.of_bytes(content) >> 1
+
+
+def is_damage(error: OSError) -> bool:
+    """gzip and bz2 report damage as an OSError with no number."""
+    return error.errno is None and not isinstance(error, ConnectionError | TimeoutError)
 
 
 class FileReader(ExitStack):
@@ -66,8 +71,10 @@ class FileReader(ExitStack):
             raise Unread(f"cannot be read from its archive: {error}") from None
         except OSError as error:
             self._url = ""  # the handle may be stale
-            if error.errno in _LASTING:
-                raise Unread(f"cannot be read: {error.strerror}") from None
+            if isinstance(error, _LASTING) or error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
+                raise Unread(f"cannot be read: {error.strerror or type(error).__name__}") from None
+            if file.method != PLAIN and is_damage(error):
+                raise Unread(f"cannot be read from its archive: {error}") from None
             error.filename = file.url
             raise
 

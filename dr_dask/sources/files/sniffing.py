@@ -1,5 +1,6 @@
 """Whether a file is to be treated as an image."""
 
+import errno
 from collections.abc import Callable
 from typing import IO
 
@@ -15,7 +16,9 @@ def looks_like_image(name: str, opener: Callable[[], IO[bytes]] | None) -> bool:
     try:
         with opener() as file:
             return is_image(name, file.read(HEAD_BYTES))
-    except FileNotFoundError:
-        return False
     except PermissionError:
         return True  # it may be one, so it is listed as a reject
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ELOOP):  # a broken link
+            return False
+        raise

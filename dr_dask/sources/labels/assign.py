@@ -180,7 +180,8 @@ def _first_group(pattern: str, id: str) -> str:
 def rows_to_keep(labels: Labels, ids: Iterable[str], job: Job, needed: bool, what: str) -> np.ndarray:
     """A mask of the rows that go on, after the checks that labels must pass."""
     labelled = labels.label != NO_LABEL
-    if needed and not labelled.all() and (job.unlabeled == "error" or not labelled.any()):
+    expected = needed or job.labels or job.label_pattern
+    if expected and not labelled.all() and (job.unlabeled == "error" or not labelled.any()):
         examples = names.examples(compress(ids, ~labelled))
         count = f"{np.count_nonzero(~labelled):,} of {len(labelled):,} {what}"
         raise InputError(f"{count} have no label, such as {examples}. {_remedy(job, labelled, what)}")

@@ -1,10 +1,11 @@
 """Labels from the folders that hold the images.
 
-An image's class is the name of its folder. Folders that say nothing about the class are looked through: those
-named for a split (train, test), and an innermost one that every class has (n01/images, n02/images).
+An image's class is the name of its folder. Folders that say nothing about the class are looked through:
+those named for a split (train, test), and an innermost one that every class has (n01/images, n02/images).
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from dr_dask.errors import InputError
@@ -36,7 +37,7 @@ def classes_of(folders: Iterable[str]) -> dict[str, str]:
 
 def _through_archives(folder: str) -> Path:
     """An archive with folders inside is only a wrapper. One without is a class folder itself."""
-    *outer, inner = folder.split("/")
+    *outer, inner = unicodedata.normalize("NFC", folder).split("/")  # macOS decomposes accents
     return (*(name for name in outer if not names.is_archive(name)), names.without_archive_suffix(inner))
 
 

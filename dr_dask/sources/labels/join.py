@@ -61,7 +61,7 @@ class LabelIndex:
 
     def _query(self, condition: str, *values: str) -> list[sqlite3.Row]:
         cursor = self._database.cursor()
-        cursor.row_factory = sqlite3.Row  # type: ignore[assignment]
+        cursor.row_factory = sqlite3.Row
         return cursor.execute(f"{_COLUMNS} WHERE {condition}", values).fetchall()
 
     def _claim(self, match: sqlite3.Row, id: str) -> None:

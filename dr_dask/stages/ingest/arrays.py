@@ -71,7 +71,7 @@ def _kept_rows(read: Read, step: int, piece: Piece) -> Iterator[np.ndarray]:
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             row, feature = np.argwhere(~np.isfinite(values))[0]
             raise InputError(
-                f"The array holds {values[row, feature]} in row {some[row]}, feature {feature} (both from 0). "
-                "Fill or remove such values, or save the rows as a table and give --missing drop or mean."
+                f"The array holds {values[row, feature]} in row {some[row]}, feature {feature}, from 0. "
+                "Fill or remove such values, or save the rows as a table and give --missing."
             )
         yield values

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -10,14 +10,12 @@ import numpy as np
 
 from dr_dask.progress import log
 from dr_dask.sources import hashes
-from dr_dask.sources.arrays.formats import stamp_of
 from dr_dask.sources.labels.assign import NO_LABEL, Labels
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.blocks import Target
 from dr_dask.store import arrays, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
-from dr_dask.store.receipts import save_json
 from dr_dask.store.schema import FORMAT, Dataset
 
 COUNTS = (
@@ -43,29 +41,23 @@ class Ingested(NamedTuple):
     """A finished rejected.csv."""
 
 
-@dataclass
 class Group:
-    """A data group and its seal, which vouches for every file in it by size and stamp."""
+    """A data group. Its own metadata is written last, and is the receipt for the whole."""
 
-    ctx: Context
-    key: str
-
-    def __post_init__(self) -> None:
-        self.location = self.ctx.kept("data", self.key)
-        self._seal = self.ctx.kept("seals", self.key) / "seal.json"
+    def __init__(self, ctx: Context, key: str) -> None:
+        self.ctx, self.key, self.location = ctx, key, ctx.kept("data", key)
 
     def finished(self) -> tuple[Dataset, dict[str, int]] | None:
-        """The group and the counts that were sealed with it, if it is there and untouched."""
-        seal = folder.read(self._seal)
-        if not seal:
+        """The group and the counts that were stored with it."""
+        attributes = folder.read(self.location / "zarr.json").get("attributes", {})
+        if not attributes.keys() >= {"sizes", "recipe", "counts"}:
             return None
-        if self.location.exists() and seal.get("stamp") == stamp_of(self.location):
-            log.info("ingest: the stored rows are up to date")
-            return Dataset(self.location, **seal["dataset"]), seal["counts"]
-        log.info("ingest: files of the stored rows are missing or were touched, so they are written again")
-        (self.location / "row_hash").remove()
-        self._seal.remove()
-        return None
+        log.info("ingest: the stored rows are up to date")
+        return self._described(attributes)
+
+    def _described(self, attributes: dict[str, Any]) -> tuple[Dataset, dict[str, int]]:
+        dataset = Dataset(self.location, self.key, **attributes["sizes"], recipe=attributes["recipe"])
+        return dataset, attributes["counts"]
 
     def build(
         self, target: Target, tasks: Tasks, columns: "Columns", recipe: dict[str, Any], counts: dict[str, int]
@@ -83,14 +75,11 @@ class Group:
         self.ctx.map("ingest", operator.call, tasks(unfinished))
         counts = counts | _duplicates(arrays.read(self.location / "row_hash"), columns.labels.label)
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
-        arrays.create_group(self.location, {"format": FORMAT, "recipe": recipe})
-        classes = len(columns.labels.classes)
-        dataset = Dataset(
-            self.location, self.key, target.rows, target.features, target.dtype, classes, recipe
-        )
-        facts = {name: value for name, value in asdict(dataset).items() if name != "location"}
-        save_json(self._seal, {"dataset": facts, "counts": counts, "stamp": stamp_of(self.location)})
-        return dataset, counts
+        sizes = {name: getattr(target, name) for name in ("rows", "features", "dtype")}
+        sizes["classes"] = len(columns.labels.classes)
+        attributes = {"format": FORMAT, "recipe": recipe, "sizes": sizes, "counts": counts}
+        arrays.create_group(self.location, attributes)
+        return self._described(attributes)
 
 
 def result(dataset: Dataset, counts: dict[str, int], rejected: Location) -> Ingested:

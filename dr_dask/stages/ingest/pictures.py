@@ -101,10 +101,11 @@ class _Attempt:
             return file
         first = printable("'{}': {}".format(*next(rows())))
         if count > self.ctx.job.rejects_allowed(images) or count == images:
-            remedy = "Mend or remove them, or raise --max-rejects" if count < images else "Nothing is left"
+            remedy = f"Mend or remove them, or raise --max-rejects from {self.ctx.job.max_rejects}"
+            remedy = remedy if count < images else "Check the source"
             raise DrDaskError(
-                f"{count:,} of {images:,} images are unreadable (--max-rejects is {self.ctx.job.max_rejects}), "
-                f"such as {first}. {remedy}. They are listed in {file}"
+                f"{count:,} of {images:,} images are unreadable, such as {first}. {remedy}. "
+                f"They are listed in {file}"
             )
         log.warning("ingest: %s of %s images are rejected, such as %s", f"{count:,}", f"{images:,}", first)
         return file
@@ -134,9 +135,11 @@ class _Attempt:
         source, decoded = self.source, int(np.count_nonzero(self.decoded))
         pages = int(np.count_nonzero(self.manifest.flags[good] & packs.MULTI_PAGE))
         if source.skipped:
-            log.info("ingest: skipped %s files that are not images", f"{source.skipped:,}")
+            log.info("ingest: files skipped as not images: %s", f"{source.skipped:,}")
         if pages:
-            log.info("ingest: %s files have several pages or frames; the first is used", f"{pages:,}")
+            log.info(
+                "ingest: files with several pages or frames, of which the first is used: %s", f"{pages:,}"
+            )
         return {
             "rejected": source.shape.rows - int(np.count_nonzero(good)),
             "decoded": decoded,

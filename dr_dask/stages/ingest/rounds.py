@@ -26,6 +26,7 @@ ORDER_BYTES = 256 * 2**20
 """Of the files that make one pack, which is as much as a kill can lose."""
 SPLIT = 32
 """Files that crashed a worker together are tried again in this many parts."""
+PROBES = 8
 
 
 @dataclass
@@ -91,24 +92,39 @@ class Rounds:
     def _decode_all(self, folder: Location) -> None:
         """Ever smaller orders, until each file that crashes its worker is alone in one."""
         self.ctx.pool.warm()
-        size, chained = self._order_size(int(np.count_nonzero(self._absent()))), True
-        while len(rows := np.flatnonzero(self._absent())):
+        rows = np.flatnonzero(self._absent())
+        size, chained = self._order_size(len(rows)), True
+        while len(rows):
             tasks = self._tasks(rows, size, chained)
-            make = self.recipe.level if self.items.reader is PackReader else self.recipe.make
-            decoder = Decoder(self.items.reader, make, self.recipe.pixels, folder)
-            self.ctx.map("decode", decoder.run, tasks, tolerate_crashes=True)
-            self.manifest.absorb(folder, self.wanted)
-            left = np.flatnonzero(self._absent())
-            if len(left) == len(rows) and len(tasks) >= SPLIT // 4:
-                raise DrDaskError(
-                    "Workers died on every batch of images that they were given. The usual cause is memory: they "
-                    f"have {self.ctx.pool.resources.memory_limit / 1e9:.2g} GB. Give them more (--memory-limit)."
-                )
+            left = self._decode(tasks, folder)
+            if len(left) == len(rows) >= PROBES:
+                left = self._probe(left, folder)
             if len(left) and size == 1 and not chained:
                 self._blame(left, folder)
-            elif len(left):
+                return
+            if len(left):
                 log.info("ingest: a worker died; looking among %s images for the cause", f"{len(left):,}")
-                size, chained = size if max(map(len, tasks)) > 1 else -(-min(size, len(left)) // SPLIT), False
+            if max(map(len, tasks)) == 1:
+                size = -(-min(size, len(left)) // SPLIT)
+            rows, chained = left, False
+
+    def _decode(self, tasks: list[list[Location]], folder: Location) -> np.ndarray:
+        """Returns the rows that are still absent."""
+        make = self.recipe.level if self.items.reader is PackReader else self.recipe.make
+        decoder = Decoder(self.items.reader, make, self.recipe.pixels, folder)
+        self.ctx.map("decode", decoder.run, tasks, tolerate_crashes=True)
+        self.manifest.absorb(folder, self.wanted)
+        return np.flatnonzero(self._absent())
+
+    def _probe(self, rows: np.ndarray, folder: Location) -> np.ndarray:
+        """When nothing at all got through, the workers may be at fault and not the files."""
+        left = self._decode(self._tasks(rows[:: len(rows) // PROBES][:PROBES], 1, False), folder)
+        if len(left) == len(rows):
+            raise DrDaskError(
+                "Workers died on every image that was tried. The usual cause is memory: they have "
+                f"{self.ctx.pool.resources.memory_limit / 1e9:.2g} GB. Give them more (--memory-limit)."
+            )
+        return left
 
     def _blame(self, rows: np.ndarray, folder: Location) -> None:
         for row in rows:
