@@ -1,0 +1,172 @@
+"""Running tasks: on someone else's cluster, and on the default one."""
+
+import errno
+import os
+import signal
+import socket
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+
+import dask
+import dask.array as da
+import numpy as np
+import psutil
+import pytest
+from distributed import KilledWorker
+from threadpoolctl import threadpool_info
+
+from dr_dask.cluster import Pool
+from dr_dask.errors import DrDaskError, InputError
+from dr_dask.job import Job
+from dr_dask.stages.context import Context
+from dr_dask.store.location import Location
+from tests.operations.rig import is_alive
+
+
+@contextmanager
+def context(out, **options):
+    job = Job(**options)
+    with Pool(job) as pool:
+        yield Context(job, Location.of(out), pool)
+
+
+@pytest.fixture
+def ctx(client, out):
+    with context(out, cluster=client.scheduler.address) as ctx:
+        yield ctx
+
+
+def test_results_come_in_order(ctx):
+    assert ctx.map("test", abs, range(0, -50, -1)) == list(range(50))
+    array = da.arange(20, chunks=3)
+    total, doubled, text = ctx.compute("test", [array.sum(), array * 2, dask.delayed(str)(array.max())])
+    assert (total, text) == (190, "19") and np.array_equal(doubled, np.arange(0, 40, 2))
+
+
+def test_tasks_start_in_the_order_given(ctx):
+    def started(number):
+        time.sleep(0.005)
+        return os.getpid(), time.monotonic(), number
+
+    delayed = [dask.delayed(started)(number) for number in range(24)]
+    for results in (ctx.map("test", started, range(24)), ctx.compute("test", delayed)):
+        for worker in {pid for pid, *_ in results}:
+            order = [number for pid, _, number in sorted(results) if pid == worker]
+            assert order == sorted(order)
+
+
+def test_a_long_lived_scheduler_never_answers_with_an_earlier_result(ctx, client, tmp_path):
+    file = tmp_path / "file"
+    file.write_text("old")
+    task = dask.delayed(type(file).read_text, pure=True)(file)
+    held = client.compute(task)
+    assert held.result() == "old"
+    file.write_text("new")
+    assert ctx.compute("test", task) == "new"
+
+
+def test_a_passing_fault_is_retried_and_a_lasting_one_is_raised(ctx, tmp_path):
+    def flaky(file):
+        if not file.exists():
+            file.touch()
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return "read"
+
+    def refuse(_):
+        raise InputError("bad row")
+
+    assert ctx.map("test", flaky, [tmp_path / "tried"]) == ["read"]
+    with pytest.raises(InputError, match="bad row"):
+        ctx.map("test", refuse, [1, 2])
+
+
+def test_someone_elses_workers_are_left_as_they_were(client, out):
+    def threads(_=None):
+        import scipy.linalg  # noqa: F401
+
+        return {library["filepath"]: library["num_threads"] for library in threadpool_info()}
+
+    before = client.run(lambda: (os.getpid(), threads()))
+    with context(out, cluster=client.scheduler.address) as ctx:
+        assert set(ctx.map("test", threads, [0])[0].values()) == {1}
+    assert client.run(lambda: (os.getpid(), threads())) == before
+
+
+def test_the_callers_client_is_used_and_stays_open(client, out):
+    with client.as_current(), context(out) as ctx:
+        assert set(ctx.map("test", lambda _: os.getpid(), range(4))) <= set(client.run(os.getpid).values())
+    assert client.submit(abs, -1).result() == 1
+
+
+def test_a_worker_with_other_versions_is_named(ctx):
+    preflight = ctx.pool.preflight
+    other = replace(preflight, versions=preflight.versions | {"pillow": "1.0"})
+    ctx.pool.client  # noqa: B018  (the scheduler has passed; this worker stands for one that came later)
+    ctx.pool.preflight = replace(other, token="later")
+    with pytest.raises(DrDaskError, match=r"Worker tcp://127.0.0.1:\d+ has pillow .* \(here: 1.0\)"):
+        ctx.map("test", abs, [1])
+
+
+def test_a_scheduler_that_is_not_there_is_named(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        (tmp_path / "cluster.yaml").write_text(f"address: {address}\nwait: 0.2s")
+        with (
+            pytest.raises(DrDaskError, match=f"Cannot connect to the scheduler at {address}"),
+            context(tmp_path, cluster=str(tmp_path / "cluster.yaml")) as ctx,
+        ):
+            ctx.map("test", abs, [1])
+
+
+def test_a_scheduler_without_workers_is_given_up_on(tmp_path):
+    from distributed import LocalCluster
+
+    options = {"scheduler_file": str(tmp_path / "scheduler.json")}
+    (tmp_path / "cluster.yaml").write_text("scheduler_file: scheduler.json\nwait: 2s")
+    with (
+        LocalCluster(
+            n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_kwargs=options
+        ),
+        pytest.raises(DrDaskError, match="No worker reached the scheduler at tcp://127.0.0.1.* within 2 s"),
+        context(tmp_path, cluster=str(tmp_path / "cluster.yaml")) as ctx,
+    ):
+        ctx.map("test", abs, [1])
+
+
+def test_the_local_cluster_outlives_crashes_and_greed_and_leaves_nothing(out, caplog):
+    def crash_on_three(number):
+        return os.kill(os.getpid(), signal.SIGKILL) if number == 3 else number
+
+    def greedy(_):
+        held = np.ones(10**8)
+        time.sleep(60)
+        return len(held)
+
+    before = set(psutil.Process().children(recursive=True))
+    with context(out, workers=2, memory_limit="500MB") as ctx:
+        results = ctx.map("test", crash_on_three, range(6), tolerate_crashes=True)
+        assert isinstance(results.pop(3), KilledWorker) and results == [0, 1, 2, 4, 5]
+        assert "was killed" in caplog.text
+        with pytest.raises(DrDaskError, match=r"workers have 0.5 GB. Give them more \(--memory-limit\)"):
+            ctx.map("test", greedy, [0])
+        assert ctx.map("test", abs, [-1]) == [1]
+        started = set(psutil.Process().children(recursive=True)) - before
+    assert started and not any(map(is_alive, started))
+
+
+@pytest.mark.slow
+def test_a_paused_worker_is_reported(tmp_path, caplog):
+    def pause(_):
+        from distributed import Status, get_worker
+
+        worker = get_worker()
+        worker.loop.add_callback(setattr, worker, "status", Status.paused)
+        time.sleep(5)
+
+    text = "class: distributed.LocalCluster\nworkers: 1\nmemory_limit: 2GB\noptions: {memory_limit: 0}"
+    (tmp_path / "cluster.yaml").write_text(text)
+    with context(tmp_path, cluster=str(tmp_path / "cluster.yaml")) as ctx:
+        ctx.map("test", pause, [0])
+    assert caplog.text.count("is paused") == 1
