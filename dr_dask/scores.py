@@ -66,9 +66,8 @@ def _wilson(share: float, trials: int) -> tuple[float, float]:
 
 def _margin_of_mean(shares: np.ndarray, trials: np.ndarray) -> float:
     """Two hits and two misses are spread over the classes, so that a perfect score still has a margin."""
-    padded = trials + 4 / len(shares)
-    shares = (shares * trials + 2 / len(shares)) / padded
-    return Z95 * math.sqrt((shares * (1 - shares) / padded).sum()) / len(shares)
+    shares = (shares * trials + 2 / len(shares)) / (trials + 4 / len(shares))
+    return Z95 * math.sqrt((shares * (1 - shares) / trials).sum()) / len(shares)
 
 
 def guess(class_counts: np.ndarray) -> Guess:

@@ -1,11 +1,19 @@
 """The fit stage on a stored data group, with folds that the test chooses."""
 
 import hashlib
+import tracemalloc
+from dataclasses import dataclass, field
+from types import SimpleNamespace
 
+import dask
 import numpy as np
+from dask.callbacks import Callback
+from dask.utils import key_split
+from threadpoolctl import threadpool_limits
 
 from dr_dask.cluster import Pool
 from dr_dask.job import Job
+from dr_dask.resources import Resources
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
 from dr_dask.store import arrays
@@ -14,43 +22,98 @@ from dr_dask.store.receipts import load_arrays
 from dr_dask.store.schema import Dataset
 
 
-def stored(folder, features, label):
-    key = hashlib.sha256(features.tobytes() + label.tobytes()).hexdigest()[:12]
-    place = Location.of(folder / f"data-{key}")
-    if not place.exists():
-        chunks = (arrays.chunk_rows(features.shape[1], features.dtype), features.shape[1])
-        array = arrays.create_array(
-            place / "features", features.shape, chunks, features.dtype, ("row", "feature")
-        )
-        array[...] = features
-        arrays.write_array(place / "label", label.astype(np.int32), ("row",))
-    return Dataset(place, key, *features.shape, features.dtype.name, int(label.max()) + 1, {})
+class Stopped(Exception):
+    """Stands for a kill between two tasks."""
 
 
-def fitted(client, folder, features, label=None, fold=None, **options):
-    """What the stage returns. `client` may be None, for a local cluster that `options` describe."""
+@dataclass
+class Watched(Context):
+    """Runs the stage's graphs in this thread, and notes each task's kind and the most memory that one held."""
+
+    ran: list[str] = field(default_factory=list)
+    peak: int = 0
+    stop_after: int | None = None
+
+    def compute(self, stage, work):
+        with Callback(pretask=self._begin, posttask=self._end):
+            return dask.compute(*work, scheduler="sync")
+
+    def _begin(self, key, *_):
+        if len(self.ran) == self.stop_after:
+            raise Stopped
+        tracemalloc.reset_peak()
+        self.held = tracemalloc.get_traced_memory()[0]
+
+    def _end(self, key, *_):
+        self.ran.append(key_split(key))
+        self.peak = max(self.peak, tracemalloc.get_traced_memory()[1] - self.held)
+
+
+def watched(folder, memory_limit=2_000_000_000, workers=2, stop_after=None, **options):
+    pool = SimpleNamespace(resources=Resources(workers, 1, memory_limit))
+    return Watched(Job(**options), Location.of(folder / "out"), pool, stop_after=stop_after)
+
+
+def stored(ctx, features, label=None, fold=None):
+    """The data group and the folds, beside the output folder."""
     label = np.arange(len(features)) % 3 if label is None else label
+    key = hashlib.sha256(features.tobytes() + label.tobytes()).hexdigest()[:12]
+    place = ctx.out.parent / f"data-{key}"
+    chunks = (arrays.chunk_rows(features.shape[1], features.dtype), features.shape[1])
+    array = arrays.create_array(
+        place / "features", features.shape, chunks, features.dtype, ("row", "feature")
+    )
+    array[...] = features
+    arrays.write_array(place / "label", label.astype(np.int32), ("row",))
     if fold is not None:
-        options.setdefault("folds", int(fold.max()) + 1)
-        arrays.write_array(Location.of(folder / "fold"), fold.astype(np.int16), ("row",))
-    job = Job(cluster=client and client.scheduler.address, **options)
+        arrays.write_array(place / "fold", fold.astype(np.int16), ("row",))
+    dataset = Dataset(place, key, *features.shape, features.dtype.name, int(label.max()) + 1, {})
+    return dataset, None if fold is None else place / "fold"
+
+
+def run(ctx, features, label=None, fold=None):
+    with threadpool_limits(1):
+        return fit(ctx, *stored(ctx, features, label, fold), "folds", ctx.job.methods)
+
+
+def fitted(folder, features, label=None, fold=None, **options):
+    """What the stage returns, with its tasks run in this thread."""
+    folds = {} if fold is None else {"folds": int(fold.max()) + 1}
+    return run(watched(folder, **folds | options), features, label, fold)
+
+
+def on_cluster(folder, features, label=None, fold=None, **options):
+    """What the stage returns, on the real cluster that `options` describe."""
+    job = Job(**options)
     with Pool(job) as pool:
-        ctx = Context(job, Location.of(folder / "out"), pool)
-        place = None if fold is None else Location.of(folder / "fold")
-        return fit(ctx, stored(folder, features, label), place, "folds", job.methods)
+        return run(Context(job, Location.of(folder / "out"), pool), features, label, fold)
 
 
 def model(sweep):
     return load_arrays(sweep.model)
 
 
+def final(folder, features, label=None, *, method, **options):
+    """The arrays of one method's model of all rows."""
+    return model(fitted(folder, features, label, methods=method, **options)[method].final[0])
+
+
+def model_bytes(results):
+    return {
+        (method, sweep.fold, sweep.repeat, sweep.used): sweep.model.read_bytes()
+        for method, result in results.items()
+        for sweep in result.sweeps + result.final
+        if sweep.model
+    }
+
+
 def correlated(rows, features, seed=0, dtype=float):
     """Rows with a falling spectrum and unequal features."""
-    random = np.random.default_rng(seed)
-    side = min(rows, features)
-    values = (
-        random.normal(size=(rows, side))
-        / np.arange(1, side + 1) ** 0.7
-        @ random.normal(size=(side, features))
-    )
-    return (values * 20 + 128).clip(0, 255).astype(dtype) if dtype == np.uint8 else values.astype(dtype)
+    random, side = np.random.default_rng(seed), min(rows, features)
+    scores = random.normal(size=(rows, side)) / np.arange(1, side + 1) ** 0.7
+    values = scores @ random.normal(size=(side, features))
+    return ((values * 20 + 128).clip(0, 255) if dtype == np.uint8 else values).astype(dtype)
+
+
+def dealt(rows, folds, seed=0):
+    return np.random.default_rng(seed).permutation(rows) % folds

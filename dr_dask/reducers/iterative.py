@@ -1,7 +1,7 @@
 """Subspace iteration, for data with too many rows to hold and too many features to square.
 
-Each pass multiplies the scatter into an orthonormal basis, a block of rows at a time. The scatter projected on
-the basis gives variances that rise towards the exact ones, and the product gives the next basis.
+Each pass multiplies the scatter into an orthonormal basis, a block of rows at a time. The scatter projected
+on the basis gives variances that rise towards the exact ones, and the product gives the next basis.
 """
 
 from dataclasses import dataclass
@@ -109,7 +109,7 @@ def step(basis: np.ndarray, product: Product, wanted: int, noise: float) -> Spec
 
 
 def _errors(basis: np.ndarray, image: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """How far each variance may still rise: its squared residual over its gap to what the basis leaves out."""
+    """How far each variance may still rise: its squared residual over its gap to what is left out."""
     outside = (image[:count] @ basis.T) @ basis
     outside -= image[:count]
     residuals = np.sqrt(np.einsum("ij,ij->i", outside, outside, dtype=np.float64))

@@ -8,13 +8,13 @@ so the generalized eigenproblem becomes an ordinary one of B with scaled rows an
 import numpy as np
 
 from dr_dask.reducers.base import Columns, Model, Reducer, Spectrum, oriented
+from dr_dask.reducers.shapes import class_blocks
 from dr_dask.reducers.spectra import of_factor, of_scatter
 
 LEAST_WITHIN = 1e-10
 """The share of a direction's scatter that is taken to lie within classes, where none does."""
 LEAST_BETWEEN = 1e-20
 """Below this share of a direction's scatter, class means differ by rounding only."""
-CLASSES_AT_ONCE = 512
 
 
 def fit(columns: Columns, spectrum: Spectrum, dimensions: int, shrinkage: str | float) -> Model:
@@ -41,7 +41,7 @@ def _between(columns: Columns, spectrum: Spectrum, present: np.ndarray) -> Spect
         sums = columns.class_sums[classes] * weights
         return spectrum.coordinates(sums) / np.sqrt(columns.class_counts[classes])[:, None]
 
-    blocks = map(factor, np.split(present, range(CLASSES_AT_ONCE, len(present), CLASSES_AT_ONCE)))
+    blocks = (factor(present[block]) for block in class_blocks(len(present), len(weights)))
     if len(present) <= len(spectrum.values):
         return of_factor(np.concatenate(list(blocks)))
     return of_scatter(np.asarray(sum(block.T @ block for block in blocks)).T)

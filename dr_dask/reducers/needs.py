@@ -1,5 +1,6 @@
 """What fitting will need, by arithmetic on the data's shape: memory, tasks, operations and disk."""
 
+import math
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -8,7 +9,7 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.job import Job
 from dr_dask.reducers import UNLEARNED, reducer, shapes
-from dr_dask.resources import Resources
+from dr_dask.resources import USABLE_SHARE, Resources
 from dr_dask.store.arrays import CHUNK_BYTES
 
 READING_BYTES = 4 * CHUNK_BYTES
@@ -33,6 +34,29 @@ class Shaped(Protocol):
 def fit_bytes(job: Job, shape: Shaped, resources: Resources) -> dict[str, int]:
     """The least memory in which one task can fit each of the job's methods."""
     return {method: _method_bytes(job, shape, method) if _reads(job, method) else 0 for method in job.methods}
+
+
+def fit_peak(job: Job, shape: Shaped, resources: Resources) -> int:
+    """The most that a task will hold. Where there is room, one summarizes several folds at once."""
+    peak, methods = max(fit_bytes(job, shape, resources).values()), _readers(job)
+    if not methods or _solver(shape) != "tall":
+        return peak
+    labelled = shapes.sums_classes(shape.classes, any(map(_uses_labels, methods)))
+    fixed, each = _leaf_bytes(shape, _folds(job), labelled)
+    return max(peak, fixed + each * folds_per_task(shape, _folds(job), labelled, resources.task_bytes))
+
+
+def refuse_unfit(job: Job, shape: Shaped, resources: Resources, methods: Iterable[str]) -> None:
+    """Raises InputError for the first method that the workers cannot hold."""
+    for method in methods:
+        if _reads(job, method) and (need := _method_bytes(job, shape, method)) > resources.task_bytes:
+            limit = math.ceil(resources.worker_bytes(need) / USABLE_SHARE / 1e8) / 10
+            classes = f" and {shape.classes:,} classes" if _uses_labels(method) else ""
+            raise InputError(
+                f"Fitting {method} to {shape.features:,} features{classes} needs {limit:g} GB per worker; "
+                f"workers have {resources.memory_limit / 1e9:.3g} GB. Raise --memory-limit, or use "
+                f"{'fewer --dims, ' * (_solver(shape) == 'iterative')}a smaller --size or other --methods."
+            )
 
 
 def folds_per_task(shape: Shaped, folds: int, labelled: bool, task_bytes: int) -> int:
@@ -92,27 +116,35 @@ def fit_disk(job: Job, shape: Shaped) -> int:
 
 
 def _method_bytes(job: Job, shape: Shaped, method: str) -> int:
-    labelled, row_bytes = _uses_labels(method), 8 * shape.features
     if _solver(shape) == "iterative":
         _refuse_partial_spectrum(shape, method)
         return _iteration_bytes(job, shape, method)
-    side = min(shape.rows, shape.features)
-    square, precise = side * row_bytes, not shapes.is_8_bit(shape.dtype)
-    # The model, its copies on the way to a receipt, and for a discriminant the spectra of the class means.
-    model = square + row_bytes * (4 * _most_dims(job, shape) + 6 * min(side, shape.classes) * labelled)
-    if method != "rp" and not reducer(method).nested:
-        model += 2 * square + 4 * 8 * side**2 + 64 * row_bytes
+    side, precise = min(shape.rows, shape.features), not shapes.is_8_bit(shape.dtype)
+    square, model = 8 * side * shape.features, _model_bytes(job, shape, method)
     by_svd = precise and side * shape.features <= shapes.SVD_ENTRIES
     if _solver(shape) == "wide":
         spectrum = 2 * square + 8 * side**2 * (6 if by_svd else 3)
-        held = side * shape.features * np.dtype(shape.dtype).itemsize + row_bytes * shape.classes * labelled
-        return READING_BYTES + held + max(spectrum, model)
-    labelled = shapes.sums_classes(shape.classes, labelled)
-    sums = row_bytes * shape.classes * labelled
-    merging = square * (3 if precise else 2) + sums * (2 if precise else 1) + (0 if precise else sums // 2)
+        rows = side * shape.features * np.dtype(shape.dtype).itemsize
+        sums = 8 * shape.features * shape.classes * _uses_labels(method)
+        return READING_BYTES + rows + 2 * sums + max(spectrum, model)
+    labelled = shapes.sums_classes(shape.classes, _uses_labels(method))
+    sums = 8 * shape.features * shape.classes * labelled
+    merging = 3 * square + 2 * sums if precise else 2 * square + 5 * sums // 4
     spectrum = square * (8 if by_svd else 4 if precise else 3)
     fitting = READING_BYTES + square // 2 + sums + max(merging, spectrum, model)
     return max(fitting, sum(_leaf_bytes(shape, _folds(job), labelled)))
+
+
+def _model_bytes(job: Job, shape: Shaped, method: str) -> int:
+    """A whole spectrum, the work of making a model from it, and the model's copies as it is stored."""
+    side, row_bytes = min(shape.rows, shape.features), 8 * shape.features
+    spectrum = side * row_bytes + 2 * 8 * side**2
+    if method == "rp":
+        return spectrum
+    if not reducer(method).nested:
+        return 2 * spectrum + 8 * side**2 + row_bytes * (side + 64 + 4 * _most_dims(job, shape))
+    between = 7 * 8 * side * min(side, shape.classes) * _uses_labels(method)
+    return spectrum + max(between, between // 2 + 4 * row_bytes * _components(job, shape, method))
 
 
 def _leaf_bytes(shape: Shaped, folds: int, labelled: bool) -> tuple[int, int]:
@@ -120,7 +152,7 @@ def _leaf_bytes(shape: Shaped, folds: int, labelled: bool) -> tuple[int, int]:
     rows = shapes.summary_leaves(shape.rows, shape.features, folds)[0][1] + 1
     block, triangle = min(rows, shapes.BLOCK_ROWS) * shape.features, 4 * shape.features**2
     sums = 8 * shape.features * min(shape.classes + 1, rows) * labelled
-    working = max(3 * triangle + 24 * block, 2 * (triangle + sums))
+    working = max(3 * triangle + 24 * block, (triangle + sums) * _working_bytes(shape) // 4)
     return READING_BYTES + 24 * rows + working, triangle + sums + block * np.dtype(shape.dtype).itemsize
 
 

@@ -61,6 +61,12 @@ def sums_classes(classes: int, labelled: bool) -> bool:
     return labelled or 0 < classes <= FEW_CLASSES
 
 
+def class_blocks(classes: int, features: int) -> list[slice]:
+    """Class sums can be most of a task's memory, so they are worked on in parts."""
+    step = max(8, 2**19 // features)
+    return [slice(first, first + step) for first in range(0, classes, step)]
+
+
 def subspace(dims: tuple[int | str, ...], labelled: bool) -> int:
     """The leading components that the iterative solver finds for a method."""
     numbers = [dim for dim in dims if isinstance(dim, int)]

@@ -66,7 +66,7 @@ class CrossProducts(Summary):
 
     def arrays(self) -> dict[str, Any]:
         whole = np.int32 if self.sums.rows < 2**17 else np.int64
-        small = np.int32 if self.sums.rows < 2**24 else np.int64
+        small = np.int32 if self.sums.class_counts.max(initial=0) < 2**24 else np.int64
         compact = {"scatter": self.scatter.astype(whole), "class_sums": self.sums.class_sums.astype(small)}
         return super().arrays() | compact
 

@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from dr_dask.errors import InputError
 from dr_dask.reducers.base import Columns
+from dr_dask.reducers.shapes import class_blocks
 
-CLASSES_AT_ONCE = 256
+LARGEST = 1e60
+"""Fitting takes fourth powers of values."""
 
 
 @dataclass
@@ -43,7 +46,7 @@ class Sums:
         shift = other.origin - self.origin
         self.rows += int(other.rows)
         self.total += other.total + other.rows * shift
-        for block in _blocks(len(other.classes) if len(self.classes) else 0):
+        for block in class_blocks(len(other.classes) if len(self.classes) else 0, len(shift)):
             places = np.searchsorted(self.classes, other.classes[block])
             self.class_counts[places] += other.class_counts[block]
             self.class_sums[places] += other.class_sums[block] + other.class_counts[block, None] * shift
@@ -58,11 +61,13 @@ class Sums:
     def into_columns(self, squares: np.ndarray) -> Columns:
         """Takes the class sums away and centres them in place. `squares` are about the mean."""
         offset = self.total / self.rows
-        for block in _blocks(len(self.classes)):
+        for block in class_blocks(len(self.classes), len(offset)):
             self.class_sums[block] -= self.class_counts[block, None] * offset
         deviation = np.sqrt(squares / self.rows)
-        return Columns(self.rows, self.origin + offset, deviation, self.class_counts, self.class_sums)
-
-
-def _blocks(classes: int) -> list[slice]:
-    return [slice(first, first + CLASSES_AT_ONCE) for first in range(0, classes, CLASSES_AT_ONCE)]
+        mean = self.origin + offset
+        if len(huge := np.flatnonzero(~(np.abs(mean) + deviation < LARGEST))):
+            raise InputError(
+                f"Feature {huge[0] + 1} has values too large to fit a model to, beyond {LARGEST:g}. "
+                "Rescale it, or give --na-values if they are codes for missing values."
+            )
+        return Columns(self.rows, mean, deviation, self.class_counts, self.class_sums)

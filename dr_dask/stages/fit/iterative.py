@@ -18,7 +18,8 @@ from dr_dask.reducers import iterative, shapes, spectra
 from dr_dask.reducers.base import Columns, Spectrum
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit.models import Order
-from dr_dask.stages.fit.rows import HeldOut, Split, Supply, model_name, names_in, task
+from dr_dask.stages.fit.rows import HeldOut, Split, Supply, model_name, task
+from dr_dask.stages.steps import names_in
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, name_for, save_arrays
@@ -53,10 +54,8 @@ class Training:
 
     def blocks(self, rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """(values, labels) of the training rows in a range."""
-        features, size = (
-            arrays.open_array(self.split.features),
-            shapes.iteration_block(self.split.dataset.features),
-        )
+        features = arrays.open_array(self.split.features)
+        size = shapes.iteration_block(self.split.dataset.features)
         mask, labels = self.split.training(self.held_out, *rows), self.split.labels_of(*rows, self.labelled)
         for edge in range(rows[0] - rows[0] % size, rows[1], size):
             start, stop = max(edge, rows[0]), min(edge + size, rows[1])
@@ -65,6 +64,10 @@ class Training:
                 yield np.asarray(features[start:stop])[mask[places]], labels[places][mask[places]]
 
     def finish(self) -> Columns:
+        return replace(self.columns(), class_sums=load_arrays(self.moments / "classes.npz")["class_sums"])
+
+    def columns(self) -> Columns:
+        """Without the class sums, which the passes do not need."""
         stored = load_arrays(self.moments / "done.npz")
         del stored["seconds"]
         return Columns(int(stored.pop("rows")), **stored)
@@ -101,10 +104,12 @@ def _receipt(target: Location, work: Callable[..., dict[str, Any]], *arguments: 
 
 
 def _moment_tasks(training: Training) -> list[Any]:
-    if (training.moments / "done.npz").exists():
+    stored = names_in(training.moments)
+    if "done.npz" in stored:
         return []
     parts = {rows: training.moments / f"rows-{rows[0]}.npz" for rows in training.leaves}
-    leaves = [task("moments", _receipt, part, _moments, training, rows) for rows, part in parts.items()]
+    unread = [rows for rows, part in parts.items() if part.name not in stored]
+    leaves = [task("moments", _receipt, parts[rows], _moments, training, rows) for rows in unread]
     merge = (training.moments / "done.npz", _columns, training, list(parts.values()))
     return [*leaves, task("merge", _receipt, *merge, after=leaves)]
 
@@ -122,10 +127,14 @@ def _moments(training: Training, rows: Rows) -> dict[str, Any]:
 
 def _columns(training: Training, parts: list[Location]) -> dict[str, Any]:
     moments, seconds = _no_moments(training), 0.0
-    for stored in map(load_arrays, parts):
+    for part in parts:
+        stored = load_arrays(part)
         seconds += float(stored.pop("seconds"))
         moments.merge(iterative.Moments.from_arrays(**stored))
-    return {**vars(moments.sums.into_columns(moments.squares)), "seconds": seconds}
+        del stored
+    columns = vars(moments.sums.into_columns(moments.squares))
+    save_arrays(training.moments / "classes.npz", class_sums=columns["class_sums"])
+    return {**columns, "class_sums": np.zeros(0), "seconds": seconds}
 
 
 @dataclass(frozen=True)
@@ -149,14 +158,14 @@ class Pass:
 
     def centring(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The mean, the weights, and the noise that rounding leaves."""
-        columns = self.training.finish()
+        columns = self.training.columns()
         weights = columns.weights(self.standardized)
         return columns.mean, weights, spectra.rounding_noise(columns, weights)
 
 
 def _iterate(ctx: Context, solves: list[tuple[Training, bool]]) -> None:
     """Runs only as many models at once as fill the workers, since each stores a basis for every leaf."""
-    at_once = -(-2 * ctx.pool.resources.slots // len(solves[0][0].leaves))
+    at_once = -(-4 * ctx.pool.resources.slots // len(solves[0][0].leaves))
     waiting = [one for solve in solves if (one := _next_pass(*solve))]
     while waiting:
         log.info("iterating: %d of %d spectra have not converged", len(waiting), len(solves))
@@ -185,10 +194,12 @@ def _next_pass(training: Training, standardized: bool) -> Pass | None:
 
 
 def _pass_tasks(current: Pass) -> list[Any]:
-    begin = [task("start", _receipt, current.basis, _start, current)] if current.number == 0 else []
+    stored = names_in(current.folder)
+    begin = [] if current.basis.name in stored else [task("start", _receipt, current.basis, _start, current)]
     leaves = [
         task("iterate", _receipt, current.part(rows), _multiply, current, rows, after=begin)
         for rows in current.training.leaves
+        if current.part(rows).name not in stored
     ]
     return [*leaves, task("step", _step, current, after=leaves)]
 

@@ -72,10 +72,6 @@ def model_name(held_out: HeldOut) -> str:
     return "all" if held_out is None else f"fold-{held_out}"
 
 
-def names_in(folder: Location) -> set[str]:
-    return {entry.name for entry in folder.entries()}
-
-
 def task(stage: str, function: Callable[..., None], *arguments: Any, after: Iterable[Any] = ()) -> Any:
     """A Dask task that hands its work on through receipts, so that workers hold no results."""
     from dask.delayed import delayed

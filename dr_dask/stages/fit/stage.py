@@ -5,11 +5,12 @@ from typing import Any
 
 from dr_dask.fitted import Fitted, Sweep
 from dr_dask.progress import log
-from dr_dask.reducers import reducer, shapes
+from dr_dask.reducers import needs, reducer, shapes
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import drawn, iterative, tall, wide
 from dr_dask.stages.fit.models import PLOTTED, Order, Record, fit_models
-from dr_dask.stages.fit.rows import HeldOut, Split, Supply, names_in, task
+from dr_dask.stages.fit.rows import HeldOut, Split, Supply, task
+from dr_dask.stages.steps import names_in
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
@@ -24,8 +25,13 @@ def fit(
     else:
         split = Split(dataset, None, 1, name_for(dataset.key))
     orders = {method: order for method in methods if (order := _order(ctx, split, method))}
-    for batch in _batches(split, list(orders.values())):
-        _fit_missing(ctx, split, batch)
+    missing = {method: _unfitted(split, order) for method, order in orders.items()}
+    if _solver(split) == "tall":
+        tall.retain(ctx, split)
+    if unfinished := [method for method in orders if missing[method]]:
+        needs.refuse_unfit(ctx.job, dataset, ctx.pool.resources, unfinished)
+        for batch in _batches(split, [orders[method] for method in unfinished]):
+            _fit_batch(ctx, split, batch, missing)
 
     def fitted(method: str) -> Fitted:
         if method == "none":
@@ -58,22 +64,21 @@ def _batches(split: Split, orders: list[Order]) -> list[list[Order]]:
     return [[order for order in orders if order.subspace == size] for size in sizes]
 
 
-def _fit_missing(ctx: Context, split: Split, orders: list[Order]) -> None:
+def _unfitted(split: Split, order: Order) -> list[HeldOut]:
+    stored = names_in(order.folder)
+    folds = [fold for fold in split.held_out if order.receipt(fold).name not in stored]
+    reason = f"{len(folds)} of {len(split.held_out)} models are not stored for these rows, folds and options"
+    log.info("fit %s: %s", order.method, reason if folds else "reused")
+    return folds
+
+
+def _fit_batch(ctx: Context, split: Split, orders: list[Order], unfitted: dict[str, list[HeldOut]]) -> None:
     missing: dict[HeldOut, list[Order]] = {}
     for order in orders:
-        stored = names_in(order.folder)
-        folds = [fold for fold in split.held_out if order.receipt(fold).name not in stored]
-        reason = (
-            f"{len(folds)} of {len(split.held_out)} models are not stored for these rows, folds and options"
-        )
-        log.info("fit %s: %s", order.method, reason if folds else "reused")
-        for fold in folds:
+        for fold in unfitted[order.method]:
             missing.setdefault(fold, []).append(order)
-    if _solver(split) == "tall":
-        tall.retain(ctx, split)
-    if missing:
-        supplies, tasks = _supplies(ctx, split, missing)
-        ctx.compute("fit", tasks + _model_tasks(split, missing, supplies))
+    supplies, tasks = _supplies(ctx, split, missing)
+    ctx.compute("fit", tasks + _model_tasks(split, missing, supplies))
 
 
 def _supplies(

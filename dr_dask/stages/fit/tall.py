@@ -16,7 +16,8 @@ import numpy as np
 from dr_dask.progress import log
 from dr_dask.reducers import needs, shapes
 from dr_dask.stages.context import Context
-from dr_dask.stages.fit.rows import HeldOut, Split, Supply, names_in, task
+from dr_dask.stages.fit.rows import HeldOut, Split, Supply, task
+from dr_dask.stages.steps import names_in
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, name_for, save_arrays
