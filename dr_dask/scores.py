@@ -65,9 +65,13 @@ def _wilson(share: float, trials: int) -> tuple[float, float]:
 
 
 def _margin_of_mean(shares: np.ndarray, trials: np.ndarray) -> float:
-    """Two hits and two misses are spread over the classes, so that a perfect score still has a margin."""
-    shares = (shares * trials + 2 / len(shares)) / (trials + 4 / len(shares))
-    return Z95 * math.sqrt((shares * (1 - shares) / trials).sum()) / len(shares)
+    """A small class's own share understates its variance, so it is drawn towards the mean by two trials.
+
+    Two hits and two misses are also spread over the classes, so that a perfect score still has a margin.
+    """
+    classes = len(shares)
+    shares = (shares * trials + 2 * shares.mean() + 2 / classes) / (trials + 2 + 4 / classes)
+    return Z95 * math.sqrt((shares * (1 - shares) / trials).sum()) / classes
 
 
 def guess(class_counts: np.ndarray) -> Guess:

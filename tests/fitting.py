@@ -28,7 +28,7 @@ class Stopped(Exception):
 
 @dataclass
 class Watched(Context):
-    """Runs the stage's graphs in this thread, and notes each task's kind and the most memory that one held."""
+    """Runs graphs in this thread, and notes each task's kind and the most memory that one held."""
 
     ran: list[str] = field(default_factory=list)
     peak: int = 0

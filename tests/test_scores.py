@@ -28,7 +28,7 @@ def test_the_interval_is_wilsons_over_groups_not_rows_or_repeats(right):
     assert (found.ci_low, found.ci_high) == pytest.approx((100 * expected.low, 100 * expected.high))
 
 
-@pytest.mark.parametrize("sizes", [[30, 8], [6666, 368, 166], [10] * 40])
+@pytest.mark.parametrize("sizes", [[30, 8], [6666, 368, 166], [10] * 40, [1, 2] * 100])
 @pytest.mark.parametrize("recall", [0.5, 0.9])
 def test_the_margin_covers_the_true_balanced_accuracy(sizes, recall):
     draws = np.random.default_rng(0).binomial(sizes, recall, (1000, 1, len(sizes)))

@@ -13,7 +13,7 @@ from dr_dask.reducers.base import Columns, Model, Reducer, Spectrum, oriented
 from dr_dask.reducers.spectra import of_factor
 
 FLOOR = float(np.log(1e-6))
-"""On the logarithm of a feature's share of noise. Without it, a duplicated column has an infinite likelihood."""
+"""On each feature's log share of noise. Without it, a duplicated column has an infinite likelihood."""
 TOLERANCE = 1e-4
 """On the gradient: the error in each feature's fitted variance, as a share of its noise."""
 MOST_STEPS = 500
