@@ -93,7 +93,7 @@ def plan(job: Job, shape: Shape, resources: Resources, validated: bool = True) -
     fitting = Cost(
         needs.fit_tasks(job, shape),
         needs.fit_flops(job, shape) / FIT_FLOPS,
-        max(needs.fit_bytes(job, shape, resources).values()),
+        needs.fit_peak(job, shape, resources),
         needs.fit_disk(job, shape),
     )
     costs = [_ingest(job, shape), fitting, searching, _results(job, shape)]

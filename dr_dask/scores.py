@@ -71,7 +71,8 @@ def _margin_of_mean(shares: np.ndarray, trials: np.ndarray) -> float:
     """
     classes = len(shares)
     shares = (shares * trials + 2 * shares.mean() + 2 / classes) / (trials + 2 + 4 / classes)
-    return Z95 * math.sqrt((shares * (1 - shares) / trials).sum()) / classes
+    remaining_bias = 1 - trials / (trials + 2) ** 2
+    return Z95 * math.sqrt((shares * (1 - shares) / (trials * remaining_bias)).sum()) / classes
 
 
 def guess(class_counts: np.ndarray) -> Guess:
