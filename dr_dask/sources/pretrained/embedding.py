@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import xxhash
 
 from dr_dask.errors import InputError
 from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable, decode, from_array, to_bytes
-from dr_dask.sources.pretrained.files import locate, need_extra
+from dr_dask.sources.pretrained.files import locate, need_extra, stamp_of
 from dr_dask.sources.pretrained.recipe import ModelRecipe
 
 if TYPE_CHECKING:
@@ -40,12 +41,12 @@ def embed(
     span: tuple[float, float] | None = None,
 ) -> Iterator[Embedded | Unreadable]:
     """One result for each file's content or image array, in order. `span` is the job's range, if known."""
-    with _loading:
-        network = _loaded(model)
+    network = _network(model)
     prepared = (_prepare(content, network, model.side, recipe, span or recipe.range) for content in contents)
     while batch := list(islice(prepared, network.batch)):
         inputs = [tensor for _, tensor in batch if tensor is not None]
         vectors = iter(network.vectors(inputs) if inputs else ())
+        network = _network(model)  # Weights are mapped from their file, and change if it is overwritten.
         for result, tensor in batch:
             yield result if tensor is None or isinstance(result, Unreadable) else _with(result, next(vectors))
 
@@ -80,8 +81,17 @@ def _prepare(
     return Embedded(None, decoded._replace(pixels=from_array(picture, small).pixels), input_hash), tensor
 
 
+def _network(model: ModelRecipe) -> "Network":
+    """Loaded once for all of a worker's threads, and checked again whenever its files have been touched."""
+    with _loading:
+        _, folder, stamp = _loaded(model)
+        if stamp != stamp_of(folder):
+            _loaded.cache_clear()
+        return _loaded(model)[0]
+
+
 @lru_cache(maxsize=1)
-def _loaded(model: ModelRecipe) -> "Network":
+def _loaded(model: ModelRecipe) -> tuple["Network", Path, object]:
     need_extra()
     folder, digest = locate(model.name, model.revision, serves=lambda digest: digest == model.digest)
     if digest != model.digest:
@@ -89,6 +99,7 @@ def _loaded(model: ModelRecipe) -> "Network":
             f"The files of {model.name} are not those that the stored rows were made with.\n"
             "Put those back, on every worker, or run the job again with the new ones."
         )
+    stamp = stamp_of(folder)
     from dr_dask.sources.pretrained.network import Network, best_device
 
-    return Network(model.name, folder, best_device())
+    return Network(model.name, folder, best_device()), folder, stamp

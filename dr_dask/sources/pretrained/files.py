@@ -39,6 +39,11 @@ def locate(name: str, revision: str | None, serves: Callable[[str], bool]) -> tu
     return _checked(name, _snapshot(name, revision, offline=False))
 
 
+def stamp_of(folder: Path) -> list[tuple[int, int]]:
+    """Changes when a file is written, and costs far less than the digest."""
+    return [(found.st_size, found.st_mtime_ns) for found in map(Path.stat, _matching(folder, FILES))]
+
+
 @contextmanager
 def pinned_only(folder: Path) -> Iterator[Path]:
     """A folder of links to the files that the digest covers, so that their settings can name no other."""
