@@ -80,7 +80,7 @@ def _by_class(label: np.ndarray, key: np.ndarray) -> np.ndarray:
 
 def _units(group: np.ndarray, row_hash: np.ndarray | None) -> np.ndarray:
     """The lowest row of each row's connected component, where groups and equal hashes connect."""
-    unit = group.astype(np.int32 if len(group) < 2**31 else np.int64)
+    unit: np.ndarray = group.astype(np.int32 if len(group) < 2**31 else np.int64)
     if row_hash is None:
         return unit
     order = np.argsort(row_hash)
@@ -88,7 +88,7 @@ def _units(group: np.ndarray, row_hash: np.ndarray | None) -> np.ndarray:
     equal = np.flatnonzero(ordered[1:] == ordered[:-1])
     one, other = unit[order[equal]], unit[order[equal + 1]]
     del order, ordered, equal
-    root = np.arange(len(unit), dtype=unit.dtype)
+    root: np.ndarray = np.arange(len(unit), dtype=unit.dtype)
     while (apart := one != other).any():
         one, other = one[apart], other[apart]
         np.minimum.at(root, np.maximum(one, other), np.minimum(one, other))

@@ -75,7 +75,7 @@ def _factors(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The leading ratios of variance to noise that exceed 1, their axes, and the sum of all other ratios."""
     scaled = of_factor(root * np.exp(-log_noise / 2), squared=True)
-    count = np.count_nonzero(scaled.values[:dimensions] > 1)
+    count = int(np.sum(scaled.values[:dimensions] > 1))
     return scaled.values[:count], scaled.axes(count), scaled.values[count:].sum()
 
 

@@ -27,7 +27,7 @@ def fit(columns: Columns, spectrum: Spectrum, dimensions: int, shrinkage: str | 
         shrinkage = _oas(within, _squared_norm(spectrum.values, between), columns.rows, int(features))
     whitening = ((1 - shrinkage) * spectrum.values + shrinkage * within / features) ** -0.5
     ratios = of_factor(np.sqrt(between.values)[:, None] * between.axes() * whitening)
-    kept = min(dimensions, len(present) - 1, np.count_nonzero(ratios.values > LEAST_BETWEEN))
+    kept = min(dimensions, len(present) - 1, int(np.sum(ratios.values > LEAST_BETWEEN)))
     spread = np.maximum(1 - (1 - shrinkage) * ratios.values[:kept], LEAST_WITHIN) / columns.rows
     directions = spectrum.combined(ratios.axes(kept) * whitening / np.sqrt(spread)[:, None])
     return Model(oriented(directions) * weights, {"shrinkage": shrinkage})

@@ -31,14 +31,14 @@ class Shaped(Protocol):
     def classes(self) -> int: ...
 
 
-def fit_bytes(job: Job, shape: Shaped, resources: Resources) -> dict[str, int]:
+def fit_bytes(job: Job, shape: Shaped) -> dict[str, int]:
     """The least memory in which one task can fit each of the job's methods."""
     return {method: _method_bytes(job, shape, method) if _reads(job, method) else 0 for method in job.methods}
 
 
 def fit_peak(job: Job, shape: Shaped, resources: Resources) -> int:
     """The most that a task will hold. Where there is room, one summarizes several folds at once."""
-    peak, methods = max(fit_bytes(job, shape, resources).values()), _readers(job)
+    peak, methods = max(fit_bytes(job, shape).values()), _readers(job)
     if not methods or _solver(shape) != "tall":
         return peak
     labelled = shapes.sums_classes(shape.classes, any(map(_uses_labels, methods)))

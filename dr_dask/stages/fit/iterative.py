@@ -14,7 +14,7 @@ import numpy as np
 
 from dr_dask.errors import DrDaskError
 from dr_dask.progress import log
-from dr_dask.reducers import iterative, shapes, spectra
+from dr_dask.reducers import iterative, rules, shapes, spectra
 from dr_dask.reducers.base import Columns, Spectrum
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit.models import Order
@@ -36,6 +36,8 @@ class Training:
     labelled: bool
     wanted: int
     folder: Location
+    rules: frozenset[tuple[str, bool]]
+    """Each rule for the dimension, and whether it is resolved on the correlations."""
 
     @property
     def leaves(self) -> list[Rows]:
@@ -83,7 +85,11 @@ def supplies(
     """Iterates until every spectrum that the orders need is stored. They all want the same subspace."""
     wanted = min(next(iter(missing.values()))[0].subspace, split.dataset.features)
     folder = ctx.scratch("subspace", name_for(split.key, wanted))
-    trainings = {fold: Training(split, fold, labelled, wanted, folder / model_name(fold)) for fold in missing}
+    orders = (order for orders in missing.values() for order in orders)
+    asked = frozenset((rule, order.standardized_rules) for order in orders for rule in order.rules)
+    trainings = {
+        fold: Training(split, fold, labelled, wanted, folder / model_name(fold), asked) for fold in missing
+    }
     needed = {fold: sorted(set().union(*(order.spectra for order in missing[fold]))) for fold in missing}
     ctx.compute("moments", [one for training in trainings.values() for one in _moment_tasks(training)])
     _iterate(ctx, [(trainings[fold], standardized) for fold in missing for standardized in needed[fold]])
@@ -221,6 +227,13 @@ def _multiply(current: Pass, rows: Rows) -> dict[str, Any]:
     return product._asdict()
 
 
+def _try_rules(current: Pass, found: Spectrum) -> None:
+    """A rule that needs more components fails at the first model, not after the last."""
+    for rule, standardized in sorted(current.training.rules):
+        if standardized == current.standardized:
+            rules.resolve(rule, current.training.columns(), found, standardized)
+
+
 def _step(current: Pass) -> None:
     started = time.perf_counter()
     stored = load_arrays(current.basis)
@@ -233,6 +246,7 @@ def _step(current: Pass) -> None:
     found = iterative.step(stored["basis"], product, current.training.wanted, current.centring()[2])
     seconds += time.perf_counter() - started
     if isinstance(found, Spectrum):
+        _try_rules(current, found)
         pairs = {"values": found.values, "axes": found.axes(), "complete": found.complete}
         save_arrays(current.folder / "done.npz", seconds=seconds, **pairs)
     else:

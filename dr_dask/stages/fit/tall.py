@@ -113,7 +113,8 @@ def _missing(wanted: list[Node], stored: set[Location]) -> list[Node]:
 
 def _tasks(missing: list[Node], split: Split, labelled: bool, task_bytes: int) -> dict[Node, Any]:
     at_once = needs.folds_per_task(split.dataset, split.folds, labelled, task_bytes)
-    by_rows, tasks = defaultdict(list), {}
+    by_rows = defaultdict(list)
+    tasks: dict[Node, Any] = {}
     for node in missing:
         if not node.inputs:
             by_rows[node.rows].append(node)

@@ -33,9 +33,9 @@ def test_the_interval_is_wilsons_over_groups_not_rows_or_repeats(right):
 def test_the_margin_covers_the_true_balanced_accuracy(sizes, recall):
     draws = np.random.default_rng(0).binomial(sizes, recall, (1000, 1, len(sizes)))
     scores = [score(right, sizes, sum(sizes)) for right in draws]
-    assert (
-        0.92 < np.mean([abs(s.balanced_accuracy - 100 * recall) <= s.balanced_margin for s in scores]) < 0.995
-    )
+    true_margin = 1.96 * np.std([one.balanced_accuracy for one in scores])
+    assert np.mean([abs(s.balanced_accuracy - 100 * recall) <= s.balanced_margin for s in scores]) > 0.92
+    assert np.mean([one.balanced_margin for one in scores]) < 1.25 * true_margin
 
 
 def test_the_recommendation_is_the_smallest_within_both_noise_and_one_point():
