@@ -135,7 +135,7 @@ def _curve(axes: Axes, method: str, points: set[tuple[int, float, float, float]]
     if len(set(dims)) == 1:
         axes.plot([dims[0]] * 2, [min(low), max(high)], color=color, alpha=0.25, lw=7, solid_capstyle="butt")
     else:
-        axes.fill_between(dims, low, high, color=color, alpha=0.13, lw=0)
+        axes.fill_between(dims, low, high, color=color, alpha=0.1, lw=0)
     axes.plot(dims, accuracy, color=color, marker=MARKERS[method], ms=3.5, lw=1.5, label=NAMES[method])
 
 

@@ -9,10 +9,13 @@ import numpy as np
 
 GRID = 8
 CLASSMATES = 3
-OF_CLASS = 0.04
+OF_CLASS = 0.045
 """A near-copy is within this share of the distance to the image's classmates..."""
 OF_COLLECTION = 0.005
-"""...or within this share of the typical distance between two images, however little its class varies."""
+"""...or within this share of the typical distance between two images, however little its class varies..."""
+OF_PIXELS = 0.8
+"""...or within this share of their distance in pixels. A cell's sum leaves white noise as large as it was,
+adds up a change of shape, and cancels the ripples of compression."""
 TYPICAL_PAIRS = 256
 
 
@@ -49,8 +52,12 @@ class Classmates:
 
 
 def is_near_copy(
-    to_neighbor: np.ndarray, to_classmates: np.ndarray, class_size: np.ndarray, typical: float
+    found: np.ndarray, class_size: np.ndarray, typical: float, in_pixels: np.ndarray | float
 ) -> np.ndarray:
-    """From coarse distances (n,) and (n, CLASSMATES). A tiny class may be all copies, and is no yardstick."""
-    variety = np.where(class_size > CLASSMATES, to_classmates.max(axis=1), typical)
-    return to_neighbor <= np.maximum(OF_CLASS * variety, OF_COLLECTION * typical)
+    """found (n, 1 + CLASSMATES): coarse distances to the neighbour, then to the classmates.
+
+    A tiny class may be all copies, and is no yardstick.
+    """
+    variety = np.where(class_size > CLASSMATES, np.median(found[:, 1:], axis=1), typical)
+    reach = np.maximum(OF_CLASS * variety, OF_PIXELS * in_pixels)
+    return found[:, 0] <= np.maximum(reach, OF_COLLECTION * typical)

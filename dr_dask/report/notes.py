@@ -51,7 +51,7 @@ def duration(seconds: float) -> str:
 
 def describe(setting: Setting) -> str:
     if setting.method == "none":
-        return f"all {plural(setting.used_dims, 'feature')}, with no reduction"
+        return f"no reduction (all {plural(setting.used_dims, 'feature')})"
     return f"{NAMES[setting.method]} with {plural(setting.used_dims, 'dimension')}"
 
 
@@ -72,7 +72,7 @@ def headline(study: Study) -> str:
         return f"Use {describe(chosen)}: accuracy {_score(chosen)}{_savings(study)}; {guess}."
     top = best(study.settings)
     luck = " by more than luck explains" if top.score.accuracy > study.guess.accuracy else ""
-    return f"Nothing beats guessing{luck}: {guess}, and the best setting, {describe(top)}, {_score(top)}."
+    return f"Nothing beats guessing{luck}: {guess}; at best, {describe(top)} scores {_score(top)}."
 
 
 def _score(setting: Setting) -> str:
@@ -162,5 +162,5 @@ def _small_set(study: Study) -> str | None:
         return None
     return (
         f"Small set: picking the best of {tried} settings can add many points by luck (7 to 10 on the "
-        "Colon and Leukemia sets with shuffled labels). Confirm the choice on new data."
+        "Colon and Leukemia sets with shuffled labels). Confirm any choice on new data."
     )

@@ -45,10 +45,12 @@ def near_copies(ctx: Context, study: Study, links: Links, sample: Sample) -> np.
         return near
     typical, classmates = _typical_coarse_distance(space, sample), likeness.Classmates(study.label)
     for part in _rounds(len(close)):
-        row, neighbor, _ = links.pick(close[part])
+        row, neighbor, distance = links.pick(close[part])
         found = measure(ctx, study.dataset.key, space, np.column_stack([row, neighbor, classmates.of(row)]))
-        class_size = classmates.sizes[study.label[row]]
-        near[close[part]] = likeness.is_near_copy(found[:, 0], found[:, 1:], class_size, typical)
+        in_pixels = distance if space.array.name == "features" else 0.0
+        near[close[part]] = likeness.is_near_copy(
+            found, classmates.sizes[study.label[row]], typical, in_pixels
+        )
     return near
 
 
