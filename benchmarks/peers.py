@@ -1,6 +1,6 @@
 """The same cross-validation by other exact means. Prints {method: {dims: accuracy}} as JSON.
 
-python -m benchmarks.peers numpy|sklearn|faiss IMAGES.npy LABELS.npy METHODS [REPEATS]
+python -m benchmarks.peers numpy|gemm|sklearn|faiss IMAGES.npy LABELS.npy METHODS [REPEATS]
 """
 
 import json
@@ -28,6 +28,11 @@ def tuned_search(queries, references, dims):
             yield tree.query(queries[:, :k], workers=-1)[1]
         else:
             yield _tiled(queries[:, :k], references[:, :k])
+
+
+def gemm_search(queries, references, dims):
+    """The tuned search without its trees, which are slower than GEMM on white noise."""
+    return (_tiled(queries[:, :k], references[:, :k]) for k in dims)
 
 
 def _tiled(queries, references):
@@ -88,7 +93,9 @@ def spaces(peer, rows, train, methods, repeats):
 
 
 def main(peer, images, labels, methods, repeats="1"):
-    search = {"numpy": tuned_search, "sklearn": sklearn_search, "faiss": faiss_search}[peer]
+    search = {"numpy": tuned_search, "gemm": gemm_search, "sklearn": sklearn_search, "faiss": faiss_search}[
+        peer
+    ]
     labels = np.load(labels)
     rows = np.load(images).reshape(len(labels), -1).astype(np.float32)
     rows -= rows.mean(axis=0)

@@ -85,7 +85,7 @@ class Results:
         with (self._folder / self.record["folder"] / name).open() as file:
             header = file.readline().decode().strip().split(",")
             texts = {c: uncell for c in header if any(part in _TEXT_COLUMNS for part in c.split("_"))}
-            return pandas.read_csv(file, names=header, converters=texts, float_precision="round_trip")
+            return pandas.read_csv(file, names=header, converters=texts)
 
     def _group(self, name: str) -> "zarr.Group":
         from dr_dask.store import arrays

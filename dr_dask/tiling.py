@@ -23,6 +23,7 @@ SHORTEST_TASK, LONGEST_TASK = 0.5, 300.0
 MOST_QUERIES = 2**17
 FEW_QUERIES = 2**14
 """With fewer to a task, preparing the references takes longer than searching them."""
+MOST_VIEWS = 20
 LEAST_ROWS = 64
 WORKSPACE_BYTES = 64_000_000
 
@@ -91,17 +92,22 @@ def views_of(sweeps: Sequence[Sweep], folds: int, ranges: dict[Location | None, 
 
 
 def batches(problem: Problem, views: Sequence[View], task_bytes: int) -> list[Batch]:
-    """One to a model; or, where reading outweighs the few queries, as many models as fit."""
+    """One to a model; or as many models as fit, where reading or a task's overhead outweighs the search."""
     made: list[Batch] = []
     wanted = (view for view in views if problem.queries_of(view))
     for (repeat, _), shared in groupby(wanted, lambda view: (view.sweep.repeat, view.sweep.model)):
         batch = tuple(shared)
-        joined = made[-1] + batch if made and problem.sampled and made[-1][0].sweep.repeat == repeat else ()
-        if joined and _model_bytes(problem, joined) + _all_query_bytes(problem, joined) < task_bytes / 3:
-            made[-1] = joined
+        if made and made[-1][0].sweep.repeat == repeat and _may_share(problem, made[-1] + batch, task_bytes):
+            made[-1] += batch
         else:
             made.append(batch)
     return made
+
+
+def _may_share(problem: Problem, batch: Batch, task_bytes: int) -> bool:
+    fits = _model_bytes(problem, batch) + _all_query_bytes(problem, batch) < task_bytes / 3
+    worth_it = problem.sampled or batch_seconds(problem, batch) < SHORTEST_TASK / 4
+    return fits and worth_it and len(batch) <= MOST_VIEWS and least_bytes(problem, batch) <= task_bytes
 
 
 def task_seconds(total: float, slots: int) -> float:

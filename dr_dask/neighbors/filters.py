@@ -48,7 +48,7 @@ class Filter:
         )
 
     def share(self, queries: np.ndarray, leading: int) -> float:
-        """How much of the queries' spread the first filter coordinates hold, on rows that axes did not see."""
+        """How much of the queries' spread the first filter coordinates hold, on rows new to the axes."""
         sample = _sample(queries[1:])[::4]
         total = np.square(self._centred(sample), dtype=np.float64).sum()
         return float(np.square(self(sample)[:, :leading], dtype=np.float64).sum() / total) if total else 0.0

@@ -7,9 +7,12 @@ SSE, NEON). Offsets count elements from the start of a C-contiguous array, and a
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+intrinsic: Any = extending.intrinsic
+"""Its stubs keep the first parameter, which callers do not pass."""
 
 
 class Lanes(types.Type):

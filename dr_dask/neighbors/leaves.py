@@ -26,7 +26,8 @@ def build(rows: np.ndarray, fold: np.ndarray, through: Filter) -> Leaves:
     """rows (n, k), fold (n,) -> the leaves of their filter coordinates."""
     points, centre, scale = through.prepare(rows)
     boxed = min(BOXED, through.width)
-    order = spatial_order(((points[:, :boxed] - centre[:boxed]) * scale).astype(np.float32))
+    leading = (points[:, :boxed] - centre[:boxed]) * scale
+    order = spatial_order(leading.clip(-through.CLIP, through.CLIP, out=leading).astype(np.float32))
     members = np.pad(order, (0, -len(order) % LEAF), constant_values=-1).reshape(-1, LEAF)
     boxes = np.empty((3, len(members), boxed), np.float32)
     packed = aligned((len(members), through.width, LEAF))

@@ -107,8 +107,17 @@ def _study(
     settings = evaluation.settings
     guess = scores.guess(np.bincount(parts.label))
     return Study(
-        *(ctx.job, ingested.dataset, ingested.counts, folder, results),
-        *(parts.label, parts.fold, parts.queried, fitted, settings, chosen),
+        job=ctx.job,
+        dataset=ingested.dataset,
+        counts=ingested.counts,
+        folder=folder,
+        results=results,
+        label=parts.label,
+        fold=parts.fold,
+        queried=parts.queried,
+        fitted=fitted,
+        settings=settings,
+        recommended=chosen,
         guess=guess,
         beats_guessing=scores.beats_guessing(settings, guess),
         nearest=evaluation.nearest(chosen),

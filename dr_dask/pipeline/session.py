@@ -3,7 +3,8 @@
 import importlib.metadata
 import platform
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +13,7 @@ from dr_dask.errors import DamagedError, InputError
 from dr_dask.job import Job
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
+from dr_dask.store.audit import audit, inventory
 from dr_dask.store.location import Location
 from dr_dask.store.output import Output, discard
 from dr_dask.store.receipts import name_for
@@ -57,29 +59,40 @@ def execute(job: Job, given: Given, command: Command) -> Record:
     with Output.open(out, command.name) as output, pool:
         if not output.previous:
             pool.warm()
+        _discard_damaged(out, output.previous or {})
         for _ in range(MOST_REPAIRS):
-            try:
+            with _repairing(out):
                 return _attempt(Context(job, out, pool), given, command, output)
-            except DamagedError as error:
-                if not discard(out, error.url):
-                    raise
-                log.warning("%s is missing or damaged, and is rebuilt", error.url)
         return _attempt(Context(job, out, pool), given, command, output)
 
 
-def _attempt(ctx: Context, given: Given, command: Command, output: Output) -> Record:
-    from dr_dask.store.audit import audit, inventory
+@contextmanager
+def _repairing(out: Location) -> Iterator[None]:
+    """Damage to this folder's own work only means that the work is to be done again."""
+    try:
+        yield
+    except DamagedError as error:
+        if not discard(out, error.url):
+            raise
+        log.warning("%s is missing or damaged, and is rebuilt", error.url)
 
+
+def _discard_damaged(out: Location, previous: Record) -> None:
+    for path, expected in previous.get("inventory", {}).items():
+        if (out / path).exists():
+            with _repairing(out):
+                audit(out / path, expected)
+
+
+def _attempt(ctx: Context, given: Given, command: Command, output: Output) -> Record:
     ingested = _ingest(ctx, given, command, output)
     dataset, previous = ingested.dataset, output.previous or {}
-    for path, expected in previous.get("inventory", {}).items():
-        # Work that an earlier attempt has discarded is rebuilt already, or will be.
-        if (ctx.out / path).parent.exists():
-            audit(ctx.out / path, expected)
-    record = _common(ctx.job, command, ingested) | {"data": _within(ctx.out, dataset.location)}
+    record = _common(ctx.job, command, ingested)
+    record["data"] = _within(ctx.out, dataset.location)
     if _is_unchanged(ctx.out, previous, record):
         log.info("Nothing has changed since run %s, so its results stand", previous["run"])
-        return output.republish(previous | record | {"job": previous["job"] | _operational(record["job"])})
+        record["job"] = previous["job"] | {name: record["job"][name] for name in OPERATIONAL}
+        return output.republish(previous | record, ctx.used)
     with ingested.rejected.open() as rejected, (output.folder / "rejected.csv").writer() as copy:
         shutil.copyfileobj(rejected, copy)
     own = command.stages(ctx, ingested, output.folder)
@@ -131,10 +144,6 @@ def _resolved(job: Job, dataset: "Dataset") -> dict[str, Any]:
     return paths | {"labels": [Location.of(path).url for path in job.labels], "size": shape and shape[1::-1]}
 
 
-def _operational(job: dict[str, Any]) -> dict[str, Any]:
-    return {name: job[name] for name in OPERATIONAL}
-
-
 def _is_unchanged(out: Location, previous: Record, record: Record) -> bool:
     if previous.get("key") != record["key"]:
         return False
@@ -145,4 +154,4 @@ def _is_unchanged(out: Location, previous: Record, record: Record) -> bool:
 
 
 def _within(out: Location, place: Location | None) -> str | None:
-    return place and place.url.removeprefix(out.url.rstrip("/") + "/")
+    return place.url.removeprefix(out.url.rstrip("/") + "/") if place else None

@@ -84,7 +84,7 @@ def _clocks(
     ctx: Context, dataset: Dataset, fitted: dict[str, Fitted], ranges: Ranges
 ) -> dict[str, tuple[Location, partial[None]]]:
     """Each method's timing task and its receipt. The unreduced search is always timed, as the yardstick."""
-    unreduced = (Sweep(None, None, 0, ((0, dataset.features),)),)
+    unreduced: tuple[Sweep, ...] = (Sweep(None, None, 0, ((0, dataset.features),)),)
     asked = {"none": ("", unreduced, [dataset.features])}
     asked |= {
         name: (one.key, one.final, sorted(set(used_dims(one))))

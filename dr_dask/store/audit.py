@@ -3,7 +3,6 @@
 import re
 
 from dr_dask.errors import DamagedError
-from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json
 
@@ -19,6 +18,8 @@ def inventory(group: Location) -> list[int]:
 
 
 def audit(group: Location, expected: list[int]) -> None:
+    from dr_dask.store import arrays
+
     sizes = _sizes(group, "")
     if [len(sizes), sum(sizes.values())] != expected:
         raise DamagedError(f"{group}")

@@ -72,10 +72,16 @@ class Output:
         copies.stage(self.location, record)
         return self._commit(record)
 
-    def republish(self, record: dict[str, Any]) -> dict[str, Any]:
-        """Publish an unchanged rerun, which shares the previous run's folder. Returns run.json."""
+    def republish(self, record: dict[str, Any], used: set[str]) -> dict[str, Any]:
+        """Publish an unchanged rerun, which shares the previous run's folder. Returns run.json.
+
+        `used` replaces the previous run's work of the same kinds: a touched file gives a new pack.
+        """
         assert self.previous
-        return self._commit(self._completed(record, *(self.previous[k] for k in ("folder", "files", "used"))))
+        kinds = {path.rpartition("/")[0] for path in used}
+        used = used | {path for path in self.previous["used"] if path.rpartition("/")[0] not in kinds}
+        previous = self.previous
+        return self._commit(self._completed(record, previous["folder"], previous["files"], sorted(used)))
 
     def _begin(self, is_new: bool) -> None:
         if is_new:

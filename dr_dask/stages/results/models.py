@@ -49,8 +49,8 @@ def write_method(group: Location, fitted: Fitted, ranges: Ranges, delivery: Deli
     numbers = [
         dims if isinstance(dims, int) else count for dims, count in zip(fitted.dims, used, strict=True)
     ]
-    for name, values in (("dims", numbers), ("used_dims", used)):
-        arrays.write_array(group / name, np.array(values), METHOD_ARRAYS[name])
+    for name, counts in (("dims", numbers), ("used_dims", used)):
+        arrays.write_array(group / name, np.array(counts), METHOD_ARRAYS[name])
     for sweep in fitted.final:
         place = place_of(group, fitted.method, sweep.used[0][1])
         for name, values in _model_arrays(fitted.method, sweep, ranges, delivery, features).items():

@@ -101,7 +101,7 @@ def _query_ranges(batch: Batch, fold: np.ndarray | None, count: int, parts: int)
     folds = {view.sweep.fold for view in batch}
     if fold is None or None in folds or parts == 1:
         return _even_ranges(count, parts)
-    members = np.flatnonzero(np.isin(fold, list(folds)))
+    members = np.flatnonzero(np.isin(fold, np.array(list(folds))))
     return [range(members[part[0]], members[part[-1]] + 1) for part in _even_ranges(len(members), parts)]
 
 

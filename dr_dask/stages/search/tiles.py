@@ -136,7 +136,7 @@ def _offer(
 def _save(tile: Tile, seekers: list[_Seeker]) -> None:
     results = [seeker.search.result() for seeker in seekers]
     for block in tile.blocks:
-        contents = {}
+        contents: dict[str, np.ndarray] = {}
         for seeker, (squared, row) in zip(seekers, results, strict=True):
             here = slice(*seeker.queries.searchsorted([block * tile.of.block, (block + 1) * tile.of.block]))
             parts = {"query": seeker.queries[here], "squared": squared[:, here], "row": row[:, here]}

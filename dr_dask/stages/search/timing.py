@@ -22,7 +22,8 @@ def measure(
     dataset: Dataset, sweeps: Sequence[Sweep], ranges: Ranges, wanted: Sequence[int], to: Location
 ) -> None:
     """Stores the sample's size and [dimensions, seconds] pairs. Each is timed with the nearest model."""
-    rows, seconds = _sample(dataset), {}
+    rows = _sample(dataset)
+    seconds: dict[int, float] = {}
     queries = max(1, min(QUERIES, len(rows) // 6))
     for sweep in sweeps:
         own = [dims for dims in wanted if sweep == min(sweeps, key=lambda other: _gap(other, dims))]

@@ -1,0 +1,30 @@
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from dr_dask import tiling
+from dr_dask.fitted import Sweep
+from dr_dask.store.location import Location
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(
+    rows=st.integers(2, 10**9),
+    share=st.floats(1e-4, 1),
+    features=st.integers(1, 50_000),
+    dims=st.sets(st.integers(1, 300), min_size=1, max_size=20),
+    per_fold=st.booleans(),
+    scaled=st.booleans(),
+    task_bytes=st.integers(10**8, 10**11),
+    slots=st.integers(1, 1000),
+)
+def test_no_task_outgrows_its_memory(rows, share, features, dims, per_fold, scaled, task_bytes, slots):
+    problem = tiling.Problem("pca", rows, features, "uint8", [max(1, int(rows * share / 10))] * 10)
+    used = tuple(enumerate(min(features, length) for length in dims))
+    sweeps = [Sweep(Location(str(fold)), fold, 0, used) for fold in (range(10) if per_fold else [None])]
+    views = tiling.views_of(sweeps, 10, {sweep.model: Location("ranges") for sweep in sweeps if scaled})
+    batches = tiling.batches(problem, views, task_bytes)
+    assume(all(tiling.least_bytes(problem, batch) <= task_bytes for batch in batches))
+    seconds = tiling.task_seconds(sum(tiling.batch_seconds(problem, batch) for batch in batches), slots)
+    assert [view for batch in batches for view in batch] == views
+    for batch in batches:
+        assert tiling.cut(problem, batch, task_bytes, seconds).task_bytes <= task_bytes
