@@ -33,7 +33,7 @@ def point(rows, options):
     )
     measured, record = run((images, labels), *OPTIONS, *options)
     print(
-        f"{rows:,} rows {' '.join(map(str, options))}: {measured.seconds:.1f} s, planned {plan['seconds']:.0f} "
+        f"{rows:,}, {plan['queries']:,} queried: {measured.seconds:.1f} s, planned {plan['seconds']:.0f} "
         f"({shares(measured, record)}); worker {measured.worker_bytes / 1e6:.0f} MB, planned "
         f"{plan['worker_bytes'] / 1e6:.0f}; driver {measured.driver_bytes / 1e6:.0f} MB",
         flush=True,

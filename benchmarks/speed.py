@@ -36,9 +36,7 @@ def against_peer(inputs, methods, repeats, peer, least):
     theirs = measure([sys.executable, "-m", "benchmarks.peers", peer, *inputs(ROWS), methods, repeats])
     accuracy = json.loads(theirs.stdout)
     gap = max(abs(row["accuracy"] - accuracy[row["method"]][str(row["dims"])]) for row in record["accuracy"])
-    print(
-        f"  {peer}: {theirs.seconds:.1f} s; with its own folds and matrices, accuracies differ by up to {gap:.2f}"
-    )
+    print(f"  {peer}: {theirs.seconds:.1f} s; on its own folds, accuracies differ by up to {gap:.2f}")
     return theirs.seconds / seconds, least
 
 
