@@ -7,7 +7,7 @@ from itertools import islice
 EXAMPLES = 3
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _CLUTTER = re.compile(
-    r"(^|/)(\._[^/]*$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|\.(ipynb_checkpoints|AppleDouble|Trash(es|-\d+)?"
+    r"/(\._[^/]*$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|\.(ipynb_checkpoints|AppleDouble|Trash(es|-\d+)?"
     r"|thumbnails|thumbs|picasaoriginals|snapshots?|cache|git|svn|hg|dvc|venv))/)"
 )
 
@@ -19,7 +19,7 @@ def as_id(path: str) -> str:
 
 def is_clutter(path: str) -> bool:
     """Whether an operating system or a tool left this file, which may well look like an image."""
-    return _CLUTTER.search(path) is not None
+    return _CLUTTER.search(f"/{path}") is not None
 
 
 def has_wildcard(path: str) -> bool:

@@ -1,5 +1,6 @@
 """Finding out what a source is, and checking all that can be checked before any work starts."""
 
+import errno
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -49,7 +50,7 @@ def open_source(
         assign.label_file(file)
     with (
         tempfile.TemporaryDirectory(prefix="dr-dask-") as folder,
-        closing(_database(Path(folder))) as database,
+        _database() as database,
     ):
         source = _Opener(job, recipe, need_labels, store, Path(folder), database).open(data, labels)
         if recipe and source.shape.features != recipe["features"]:
@@ -60,11 +61,17 @@ def open_source(
         yield source
 
 
-def _database(folder: Path) -> sqlite3.Connection:
-    """For whatever text there is for each row, which need not fit in memory."""
-    database = sqlite3.connect(folder / "rows.db")
-    database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -32000")
-    return database
+@contextmanager
+def _database() -> Iterator[sqlite3.Connection]:
+    """For whatever text there is for each row. Without a name, it is a temporary file that no kill leaves."""
+    with closing(sqlite3.connect("")) as database:
+        database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000")
+        try:
+            yield database
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
+                raise
+            raise OSError(errno.ENOSPC, "no room for the list of files in TMPDIR") from None
 
 
 @dataclass
@@ -152,7 +159,8 @@ class _Opener:
         self._refuse(_FOR_TABLES, "tables", "an array")
         labels = labels_of(items, given, self.job, self.database)
         if self.stored:
-            as_pictures = items.image_shape is not None and "pixels" in self.stored
+            as_pictures = items.holds_images and "pixels" in self.stored
+            items.require_layout(None if as_pictures else self.stored.get("row_shape"))
         else:
             as_pictures = self.job.size is not None or self.job.features != "pixels"
         if as_pictures:
@@ -161,7 +169,12 @@ class _Opener:
         keep = assign.rows_to_keep(labels, items.ids(), self.job, self.need_labels, "rows")
         dtype, rows = stored_dtype(items.array.dtype, self.normalize), int(np.count_nonzero(keep))
         shape = Shape(rows, items.features, dtype, len(labels.classes), 0, items.source_bytes, TASK_BYTES)
-        recipe = {"kind": "array", "image_shape": items.image_shape, "dtype": items.array.dtype.name}
+        recipe: dict[str, Any] = {
+            "kind": "array",
+            "image_shape": items.image_shape,
+            "dtype": items.array.dtype.name,
+        }
+        recipe["row_shape"] = items.row_shape
         return ArraySource(
             **self._common(items.location, shape), items=items, recipe=recipe, labels=labels, keep=keep
         )

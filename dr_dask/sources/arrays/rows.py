@@ -78,8 +78,24 @@ class ArrayRows:
         shape = [*shape, 1] if len(shape) == 2 else shape
         return shape if len(shape) == 3 and shape[2] <= 4 else None
 
+    @property
+    def row_shape(self) -> list[int]:
+        return [length for length in self.array.shape[1:] if length > 1]
+
+    @property
+    def holds_images(self) -> bool:
+        return self.image_shape is not None or _channels_first(self.array.shape[1:])
+
+    def require_layout(self, stored: list[int] | None) -> None:
+        """The same numbers in another order, such as channels first, would be other features."""
+        if stored and min(len(stored), len(self.row_shape)) > 1 and stored != self.row_shape:
+            raise InputError(
+                f"The new rows have the shape {tuple(self.row_shape)}; "
+                f"the stored model needs {tuple(stored)}. Give rows like those that it was fitted on."
+            )
+
     def require_images(self) -> None:
-        if not self.image_shape and not _channels_first(self.array.shape[1:]):
+        if not self.holds_images:
             raise InputError(
                 f"--size and --features need images, and this array has the shape {self.array.shape}. "
                 "Save it as (rows, height, width), with or without channels, or leave the option out."

@@ -37,9 +37,9 @@ class Catalog:
     def ids(self) -> Iterator[str]:
         return map(itemgetter(0), self._select("id"))
 
-    def own_labels(self) -> Iterator[tuple[str, str]]:
-        """(id, the label that its archive gave it or nothing)."""
-        return self._select("id, label")
+    def own_labels(self) -> Iterator[str]:
+        """The label that its archive gave each file, or nothing."""
+        return map(itemgetter(0), self._select("label"))
 
     def shared_folder(self) -> str:
         """What every id begins with, up to a slash."""
@@ -50,7 +50,7 @@ class Catalog:
     def fingerprints(self) -> np.ndarray:
         """One number for each file, which changes when the file is written or moved."""
         numbers = map(itemgetter(0), self._select("fingerprint"))
-        return np.fromiter(numbers, np.int64, self.rows).view(np.uint64)
+        return np.fromiter(numbers, np.uint64, self.rows)
 
     def files(self, rows: np.ndarray) -> Iterator[tuple[int, File]]:
         """(row, file) for these rows, in the order in which they are quickest to read."""
@@ -71,7 +71,8 @@ class Catalog:
 
 def _record(found: Found) -> tuple[object, ...]:
     path, file, stamp, label = found
-    id = names.as_id(path)
-    fingerprint = hashes.of_text(f"{file.url}\0{path}\0{file.size}\0{stamp}")
-    signed = fingerprint - 2**64 * (fingerprint >> 63)
-    return id, "" if id == path else os.fsencode(path), label, signed, os.fsencode(file.url), *file[1:]
+    id, url = names.as_id(path), file.url
+    fingerprint = hashes.of_text(f"{url}\0{path}\0{file.size}\0{stamp}") >> 1  # SQLite's integers are signed
+    # Names need not be valid text, and two that differ only in such bytes may share an id.
+    distinct = "" if id == path else os.fsencode(path)
+    return id, distinct, label, fingerprint, url if url.isascii() else os.fsencode(url), *file[1:]

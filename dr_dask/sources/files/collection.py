@@ -1,7 +1,7 @@
 """A collection of image files as a source: its catalog, and each file's label."""
 
 import sqlite3
-from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 
 from dr_dask.errors import InputError
@@ -21,7 +21,7 @@ class Collection:
     def __init__(
         self, source: Location, is_list: bool, job: Job, database: sqlite3.Connection, lister: Lister
     ) -> None:
-        self._source, self._is_list, self._job, self._database = source, is_list, job, database
+        self._url, self._is_list, self._job, self._database = source.url, is_list, job, database
         try:
             self.catalog = Catalog(database, lister.listed(source, job) if is_list else lister.find(source))
         except PermissionError as error:
@@ -32,36 +32,37 @@ class Collection:
         self.listings = lister.listings
 
     def labels(self, needed: bool) -> Labels:
-        job, records = self._job, None
-        if job.labels:
-            records = assign.read_records(job, job.labels)
-        elif self._is_list and not job.label_pattern:
-            records = assign.read_records(job, [self._source.url])
-        elif job.group_column or (job.label_column or "none").lower() != "none":
-            raise InputError("--label-column and --group-column name columns of a label file. Give --labels.")
-        labels = assign.label_rows(
-            self._own(needed and not records, not records), job, self._database, records
-        )
-        if self._is_list and not job.labels and not job.label_pattern and not labels.classes:
-            by_folder = Labels.of((label, "") for _, label, _ in self._own(needed, True))
-            return Labels(by_folder.label, by_folder.classes, labels.group)
-        return labels
+        """From the options; else from the list; else from .cls files or the folders."""
+        job, unlabelled = self._job, zip(self.catalog.ids(), repeat(""), repeat(""))
+        if job.labels or job.label_pattern:
+            self._refuse_columns(unless=bool(job.labels))
+            records = assign.read_records(job, job.labels) if job.labels else None
+            return assign.label_rows(unlabelled, job, self._database, records)
+        self._refuse_columns(unless=self._is_list)
+        if self._is_list:
+            listed = assign.label_rows(unlabelled, job, self._database, assign.read_records(job, [self._url]))
+            return listed if listed.classes else replace(self._own(needed), group=listed.group)
+        own = self._own(needed)
+        if not job.group_pattern:
+            return own
+        return assign.label_rows(zip(self.catalog.ids(), own.texts(), repeat("")), job, self._database, None)
 
-    def _own(self, needed: bool, wanted: bool) -> Iterator[tuple[str, str, str]]:
-        """(id, label, no group), from .cls files if there are any, else from the folders."""
+    def _refuse_columns(self, unless: bool) -> None:
+        if not unless and (self._job.group_column or (self._job.label_column or "none").lower() != "none"):
+            raise InputError("--label-column and --group-column name columns of a label file. Give --labels.")
+
+    def _own(self, needed: bool) -> Labels:
         catalog = self.catalog
-        if not wanted or self._job.label_pattern:
-            return zip(catalog.ids(), repeat(""), repeat(""))
         if catalog.has_labels:
-            return ((id, label, "") for id, label in catalog.own_labels())
+            return Labels.of(zip(catalog.own_labels(), repeat("")))
         # An archive usually wraps the collection in one folder, which is no class.
-        skip = len(catalog.shared_folder()) if names.is_archive(self._source.name) else 0
-        folders = {class_folders.folder_of(id[skip:]) for id in catalog.ids()}
+        skip = len(catalog.shared_folder()) if names.is_archive(self._url) else 0
+        folders = Labels.of((id[skip:].rpartition("/")[0], "") for id in catalog.ids())
         try:
-            classes = class_folders.classes_of(folders)
+            classes = class_folders.classes_of(folders.classes)
         except InputError as error:
             if needed:
                 raise
             log.info("labels: none are taken from the folders. %s", printable(str(error)))
-            classes = {}
-        return ((id, classes.get(class_folders.folder_of(id[skip:]), ""), "") for id in catalog.ids())
+            return Labels.absent(catalog.rows)
+        return folders.renamed(classes)

@@ -16,6 +16,7 @@ from dr_dask.sources import hashes, names
 from dr_dask.sources.files import archives
 from dr_dask.sources.files.reading import MISSING, File
 from dr_dask.sources.files.sniffing import looks_like_image
+from dr_dask.sources.images import is_image
 from dr_dask.store.folder import MARKER
 from dr_dask.store.location import Entry, Location
 from dr_dask.store.receipts import name_for
@@ -61,7 +62,7 @@ class Lister:
             return self._files(_walk(source, "", lambda _: True))
         if names.is_archive(entry.name):
             return self._members(source, entry, "")
-        return self._files(iter([(entry.name, source, entry)]))
+        return self._files(iter([(entry.name, source.url, entry)]))
 
     def listed(self, path_list: Location, job: Job) -> Iterator[Found]:
         """The files that a list names. One that is missing will be rejected when it is read."""
@@ -87,14 +88,16 @@ class Lister:
         walk = _walk(root, "", lambda path: all(map(fnmatchcase, path.split("/"), leading)))
         return self._files(item for item in walk if matches(item[0]))
 
-    def _files(self, walk: Iterator[tuple[str, Location, Entry]]) -> Iterator[Found]:
-        for path, location, entry in walk:
+    def _files(self, walk: Iterator[tuple[str, str, Entry]]) -> Iterator[Found]:
+        for path, url, entry in walk:
             if names.is_clutter(path):
                 self.skipped += 1
-            elif names.is_archive(path):
-                yield from self._members(location, entry, f"{path}/")
-            elif looks_like_image(path, location.open if entry.size else None):
-                yield Found(path, File(location.url, entry.size), entry.stamp)
+            elif is_image(entry.name):
+                yield Found(path, File(url, entry.size), entry.stamp)
+            elif names.is_archive(entry.name):
+                yield from self._members(Location(url), entry, f"{path}/")
+            elif looks_like_image(entry.name, Location(url).open if entry.size else None):
+                yield Found(path, File(url, entry.size), entry.stamp)
             else:
                 self.skipped += 1
 
@@ -124,16 +127,17 @@ class Lister:
 
 def _walk(
     folder: Location, prefix: str, enter: Callable[[str], bool], above: tuple[str, ...] = ()
-) -> Iterator[tuple[str, Location, Entry]]:
-    """(relative path, location, entry) of each file. Links are followed, except back to a folder above."""
+) -> Iterator[tuple[str, str, Entry]]:
+    """(relative path, url, entry) of each file. Links are followed, except back to a folder above."""
     real = os.path.realpath(folder.url) if folder.is_local else folder.url
     if any(f"{ancestor}/".startswith(f"{real.rstrip('/')}/") for ancestor in above):
         return
     if (folder / MARKER).exists():
         return
+    base = (folder / "").url
     for entry in folder.entries():
         path = prefix + entry.name
         if not entry.is_folder:
-            yield path, folder / entry.name, entry
+            yield path, base + entry.name, entry
         elif enter(path):
             yield from _walk(folder / entry.name, f"{path}/", enter, (*above, real))

@@ -66,6 +66,11 @@ class Labels:
         label = np.concatenate(labels)
         return cls(label, list(codes), np.zeros(len(label), np.uint64))
 
+    def renamed(self, new: dict[str, str]) -> "Labels":
+        """Classes that get one name become one."""
+        few = Labels.of((name, "") for name in [*map(new.__getitem__, self.classes), ""])
+        return Labels(few.label[self.label], few.classes, self.group)
+
     def texts(self) -> Iterator[str]:
         return map([*self.classes, ""].__getitem__, self.label)
 

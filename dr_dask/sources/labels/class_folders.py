@@ -23,13 +23,9 @@ _REMEDY = (
 Path = tuple[str, ...]
 
 
-def folder_of(id: str) -> str:
-    return id.rpartition("/")[0]
-
-
 def classes_of(folders: Iterable[str]) -> dict[str, str]:
-    """The class of each folder that holds images. Images at the top of the source have none."""
-    paths = {folder: _through_archives(folder) for folder in sorted(set(folders)) if folder}
+    """The class of each folder that holds images."""
+    paths = {folder: _through_archives(folder) for folder in sorted(set(folders))}
     paths = _without_splits(_without_shared_ends(paths))
     _refuse_ambiguity(paths)
     return {folder: path[-1] for folder, path in paths.items()}

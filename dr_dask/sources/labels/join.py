@@ -18,7 +18,6 @@ class LabelIndex:
 
     def __init__(self, database: sqlite3.Connection, records: Iterable[LabelRecord], paths: bool) -> None:
         self._database, self._paths = database, paths
-        database.execute("DROP TABLE IF EXISTS labels")
         database.execute("CREATE TABLE labels (key, suffix, id, label, grouping, owner)")
         rows = ((*self._key(record.id or ""), *record) for record in records)
         database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, NULL)", rows)

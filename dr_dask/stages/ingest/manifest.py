@@ -25,19 +25,16 @@ class Manifest:
         self.packs: list[Location] = []
         self.extremes = (np.inf, -np.inf)
         """Of the deep images that await the range."""
-        self._seen: set[Location] = set()
         self.notes = lru_cache(maxsize=64)(self._notes)
 
     def absorb(self, folder: Location, wanted: np.ndarray) -> None:
         """Take in what this folder's packs say about the wanted rows. Damaged packs are removed."""
         for pack in packs.packs_in(folder):
-            if pack not in self._seen:
-                self._seen.add(pack)
-                try:
-                    self._take(pack, packs.read_index(pack)[0], wanted)
-                except DamagedError:
-                    log.info("ingest: %s is damaged; its images are decoded again", pack)
-                    pack.remove()
+            try:
+                self._take(pack, packs.read_index(pack)[0], wanted)
+            except DamagedError:
+                log.info("ingest: %s is damaged; its images are decoded again", pack)
+                pack.remove()
 
     def _take(self, pack: Location, entries: np.ndarray, wanted: np.ndarray) -> None:
         at = np.searchsorted(self.fingerprint, entries["fingerprint"], sorter=self._order)
