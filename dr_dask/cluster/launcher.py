@@ -1,8 +1,9 @@
 """The process behind a local cluster's workers.
 
 It imports the libraries once, while the driver is still listing its source, and forks the workers from
-itself, so that one starts or restarts in milliseconds. It never imports the user's script. The driver sends
-one line of JSON; a second line, or the driver's death, ends everything.
+itself, so that one starts or restarts in milliseconds. It never imports the user's script. It gives the
+driver a key for this cluster, and gets one line of JSON. A second line, or the driver's death, ends
+everything.
 """
 
 import asyncio
@@ -20,8 +21,13 @@ from typing import Any
 
 import dask
 import psutil
+from distributed import Worker
 
-PRELOAD = ("distributed", "scipy.linalg", "numba", "dr_dask.store.arrays", "dr_dask.stages.context")
+from dr_dask.cluster import tls
+from dr_dask.cluster.local import LOOPBACK
+from dr_dask.cluster.quiet import without_optional_imports
+
+PRELOAD = ("scipy.linalg", "numba", "dr_dask.store.arrays", "dr_dask.stages.context")
 WATCH_SECONDS = 0.1
 FAILED_TO_START = 70
 SETTINGS = {
@@ -36,8 +42,9 @@ SETTINGS = {
 
 
 def main() -> None:
-    gc.disable()
-    dask.config.set(SETTINGS)
+    keys = tls.new_keys()
+    print(json.dumps(keys), flush=True)
+    os.dup2(2, 1)  # closes the pipe, and sends what workers print to the log
     for module in PRELOAD:
         importlib.import_module(module)
     gc.freeze()
@@ -45,15 +52,15 @@ def main() -> None:
         order = driver.readline().strip()
     if order:
         with tempfile.TemporaryDirectory(prefix="dr-dask-", ignore_cleanup_errors=True) as folder:
-            _supervise(folder, **json.loads(order))
+            _supervise(folder, keys, **json.loads(order))
     os._exit(0)
 
 
-def _supervise(folder: str, address: str, workers: int, memory_limit: int) -> None:
+def _supervise(folder: str, keys: tuple[str, str], address: str, workers: int, memory_limit: int) -> None:
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
     def start() -> BaseProcess:
-        process = context.Process(target=_work, args=(address, memory_limit, folder))
+        process = context.Process(target=_work, args=(address, keys, memory_limit, folder))
         process.start()
         return process
 
@@ -82,13 +89,9 @@ def _keep_within(process: BaseProcess, memory_limit: int) -> bool:
     return process.is_alive()
 
 
-def _work(address: str, memory_limit: int, folder: str) -> None:
-    from distributed import Worker
-
-    from dr_dask.cluster.quiet import without_optional_imports
-
+def _work(address: str, keys: tuple[str, str], memory_limit: int, folder: str) -> None:
     async def serve() -> None:
-        place: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        place = {**LOOPBACK, "security": tls.security(*keys)}
         try:
             with without_optional_imports():
                 worker = await Worker(
@@ -103,7 +106,3 @@ def _work(address: str, memory_limit: int, folder: str) -> None:
     dask.config.set(SETTINGS)
     gc.enable()
     asyncio.run(serve())
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,7 @@
-"""The default cluster: a scheduler in this process and one-thread workers beside it, all on loopback."""
+"""The default cluster: a scheduler in this process and one-thread workers beside it, all on loopback.
+
+They speak mutual TLS, since other accounts on the machine could otherwise run code on the workers.
+"""
 
 import json
 import os
@@ -6,16 +9,19 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, closing, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from dr_dask.cluster import tls
 from dr_dask.cluster.spec import Spec
 from dr_dask.errors import DrDaskError
 from dr_dask.option_types import LEAST_MEMORY
 from dr_dask.resources import Resources
 
 if TYPE_CHECKING:
-    from distributed import Client
+    from distributed import Client, Security
 
+LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tls://"}
+LAUNCH = "import gc; gc.disable(); from dr_dask.cluster.launcher import main; main()"
 DRIVER_BYTES = 1_000_000_000
 LEAST_DEFAULT_WORKER_BYTES = 1_500_000_000
 ONE_THREAD = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")
@@ -56,11 +62,11 @@ class Launcher:
         self.output = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self.has_workers = False
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "dr_dask.cluster.launcher"],
+            [sys.executable, "-P", "-c", LAUNCH],
             env=os.environ | environment,
             bufsize=0,
             stdin=subprocess.PIPE,
-            stdout=self.output,
+            stdout=subprocess.PIPE,
             stderr=self.output,
             start_new_session=True,  # Ctrl-C is for the driver to handle
         )
@@ -73,7 +79,7 @@ class Launcher:
         from dr_dask.cluster.quiet import without_optional_imports
 
         with dask.config.set(SETTINGS), without_optional_imports():
-            place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": False}
+            place = {**LOOPBACK, "security": self._security(), "silence_logs": False}
             cluster = stack.enter_context(
                 LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **place)
             )
@@ -95,14 +101,22 @@ class Launcher:
             raise DrDaskError(f"The local workers stopped: {words[-1]}. The same command resumes the run.")
 
     def stop(self) -> None:
-        assert self.process.stdin
+        assert self.process.stdin and self.process.stdout
         self._send("")
         self.process.stdin.close()
+        self.process.stdout.close()
         if self.has_workers:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(10)
         self.process.kill()
         self.process.wait()
+
+    def _security(self) -> "Security":
+        assert self.process.stdout
+        if not (lines := self.process.stdout.read().splitlines()):
+            self.process.wait()
+            self.check()
+        return tls.security(*json.loads(lines[-1]))
 
     def _send(self, line: str) -> None:
         assert self.process.stdin

@@ -5,13 +5,18 @@ import json
 import os
 import pkgutil
 import ssl
+import tempfile
 import warnings
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dr_dask.cluster import tls
+from dr_dask.cluster.signals import keeping_ctrl_c
 from dr_dask.cluster.spec import Spec
 from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError, InputError
+from dr_dask.progress import log
 from dr_dask.resources import Resources
 
 if TYPE_CHECKING:
@@ -63,8 +68,6 @@ def _address_in(spec: Spec) -> str:
 
 
 def _security(spec: Spec) -> Any:
-    from distributed import Security
-
     if not spec.tls:
         return None
     try:
@@ -73,11 +76,7 @@ def _security(spec: Spec) -> Any:
         raise InputError(
             f"The files under tls are not a CA, a certificate and its key, in PEM: {error}"
         ) from None
-    files = {"cert": spec.tls.cert, "key": spec.tls.key}
-    roles = {
-        f"tls_{role}_{kind}": files[kind] for role in ("client", "scheduler", "worker") for kind in files
-    }
-    return Security(require_encryption=True, tls_ca_file=spec.tls.ca_file, **roles)
+    return tls.security(spec.tls.cert, spec.tls.key, spec.tls.ca_file)
 
 
 def observed_resources(workers: list[dict[str, Any]]) -> Resources:
@@ -88,7 +87,8 @@ def observed_resources(workers: list[dict[str, Any]]) -> Resources:
 
 def cluster_class(spec: Spec) -> type:
     try:
-        found = pkgutil.resolve_name(spec.cluster_class or "")
+        with keeping_ctrl_c():
+            found = pkgutil.resolve_name(spec.cluster_class or "")
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
             f"Cannot import the cluster class {spec.cluster_class}: {error}. Check its spelling and "
@@ -128,7 +128,8 @@ def start(spec: Spec, stack: ExitStack) -> "Client":
 
     made = cluster_class(spec)
     try:
-        cluster = stack.enter_context(made(**_safe_options(made, spec)))
+        cluster = made(**_safe_options(made, spec, stack))
+        stack.callback(_stop, cluster)
         keep_sized(cluster, spec, stack)
     except DrDaskError:
         raise
@@ -140,20 +141,31 @@ def start(spec: Spec, stack: ExitStack) -> "Client":
     return stack.enter_context(closing(Client(cluster, set_as_default=False)))
 
 
-def _safe_options(made: type, spec: Spec) -> dict[str, Any]:
+def _stop(cluster: Any) -> None:
+    from distributed import Status
+
+    try:
+        cluster.close()
+    except AssertionError:  # Dask trips over a job that the queue refused, and would again at exit
+        cluster.status = Status.closed
+    except Exception as error:
+        log.warning("The cluster did not stop cleanly (%s). Check that none of its jobs is left.", error)
+
+
+def _safe_options(made: type, spec: Spec, stack: ExitStack) -> dict[str, Any]:
     """The user's options, over defaults that open nothing to the network unauthenticated."""
     options = dict(spec.options)
     if spec.tls:
         options["security"] = _security(spec)
     if any(base.__name__ == "JobQueueCluster" for base in inspect.getmro(made)):
-        return _for_batch_queue(made, options)
+        return _for_batch_queue(made, options, stack)
     if any(base.__name__ == "LocalCluster" for base in inspect.getmro(made)):
         defaults = {"n_workers": 0, "threads_per_worker": spec.threads or 1, "silence_logs": 100}
         return defaults | {"host": "127.0.0.1", "dashboard_address": _LOOPBACK} | options
     return options
 
 
-def _for_batch_queue(made: Any, options: dict[str, Any]) -> dict[str, Any]:
+def _for_batch_queue(made: Any, options: dict[str, Any], stack: ExitStack) -> dict[str, Any]:
     import dask
 
     def given(name: str) -> Any:
@@ -163,7 +175,16 @@ def _for_batch_queue(made: Any, options: dict[str, Any]) -> dict[str, Any]:
     options["scheduler_options"] = {"dashboard_address": _LOOPBACK, **(given("scheduler_options") or {})}
     options["worker_extra_args"] = ["--dashboard-address", _LOOPBACK, *(given("worker_extra_args") or [])]
     if not options.keys() & {"security", "protocol"}:
-        folder = os.path.expanduser(KEY_FOLDER)
-        os.makedirs(folder, mode=0o700, exist_ok=True)
-        options |= {"security": True, "shared_temp_directory": given("shared_temp_directory") or folder}
+        options["security"] = _shared_keys(given("shared_temp_directory") or KEY_FOLDER, stack)
     return {"silence_logs": "critical"} | options
+
+
+def _shared_keys(shared: str, stack: ExitStack) -> Any:
+    """Keys for this run alone, in files that its jobs can read and other accounts cannot."""
+    shared = os.path.abspath(os.path.expanduser(os.path.expandvars(shared)))
+    os.makedirs(shared, exist_ok=True)
+    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=shared, ignore_cleanup_errors=True))
+    files = [Path(folder, "cert.pem"), Path(folder, "key.pem")]
+    for file, text in zip(files, tls.new_keys(), strict=True):
+        file.write_text(text)
+    return tls.security(*map(str, files))

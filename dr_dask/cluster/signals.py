@@ -1,4 +1,4 @@
-"""SIGTERM and SIGHUP, which by default end a process on the spot and would leave its batch jobs running."""
+"""Stopping a run. By default SIGTERM and SIGHUP end it on the spot, and leave batch jobs running."""
 
 import math
 import signal
@@ -13,7 +13,7 @@ REPEAT_SECONDS = 30
 
 @contextmanager
 def unwinding_on_signals() -> Iterator[None]:
-    """Raise SystemExit on either, unless the program handles or ignores it."""
+    """Raise SystemExit on those two, unless the program handles or ignores them."""
     last = -math.inf
 
     def stop(number: int, _: object) -> None:
@@ -29,3 +29,14 @@ def unwinding_on_signals() -> Iterator[None]:
                     signal.signal(number, stop)
                     stack.callback(signal.signal, number, signal.SIG_DFL)
         yield
+
+
+@contextmanager
+def keeping_ctrl_c() -> Iterator[None]:
+    """Importing dask_jobqueue makes Ctrl-C exit with status 0."""
+    handler = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) != handler:
+            signal.signal(signal.SIGINT, handler)

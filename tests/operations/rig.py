@@ -85,7 +85,7 @@ class Process(subprocess.Popen):
     def finish(self, status=0):
         with suppress(subprocess.TimeoutExpired):
             self.wait(PATIENCE)
-        assert self.returncode == status, self.log
+        assert self.returncode == status, f"status {self.returncode}:\n{self.log}"
         assert "Traceback" not in self.log, self.log
         return self.log
 

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def cluster(server_folder):
-    need("ip", "ss", "slurmctld", "slurmd", "sbatch", "munged", modules=["dask_jobqueue", "cryptography"])
+    need("ip", "ss", "slurmctld", "slurmd", "sbatch", "munged", modules=["dask_jobqueue"])
     with Host(server_folder / "slurm") as host:
         start_slurm(host)
         yield host

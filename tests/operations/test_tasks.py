@@ -4,6 +4,7 @@ import errno
 import os
 import signal
 import socket
+import ssl
 import time
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,7 @@ import dask.array as da
 import numpy as np
 import psutil
 import pytest
-from distributed import KilledWorker
+from distributed import KilledWorker, LocalCluster, Status, get_worker
 from threadpoolctl import threadpool_info
 
 from dr_dask.cluster import Pool
@@ -121,8 +122,6 @@ def test_a_scheduler_that_is_not_there_is_named(tmp_path):
 
 
 def test_a_scheduler_without_workers_is_given_up_on(tmp_path):
-    from distributed import LocalCluster
-
     options = {"scheduler_file": str(tmp_path / "scheduler.json")}
     (tmp_path / "cluster.yaml").write_text("scheduler_file: scheduler.json\nwait: 2s")
     with (
@@ -133,6 +132,17 @@ def test_a_scheduler_without_workers_is_given_up_on(tmp_path):
         context(tmp_path, cluster=str(tmp_path / "cluster.yaml")) as ctx,
     ):
         ctx.map("test", abs, [1])
+
+
+def assert_needs_a_certificate(address):
+    stranger = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    stranger.check_hostname, stranger.verify_mode = False, ssl.CERT_NONE
+    link = socket.create_connection(("127.0.0.1", int(address.removeprefix("tls://127.0.0.1:"))))
+    with (
+        pytest.raises((ssl.SSLError, ConnectionError)),
+        stranger.wrap_socket(link, suppress_ragged_eofs=False) as link,
+    ):
+        link.recv(1)
 
 
 def test_the_local_cluster_outlives_crashes_and_greed_and_leaves_nothing(out, caplog):
@@ -152,6 +162,8 @@ def test_the_local_cluster_outlives_crashes_and_greed_and_leaves_nothing(out, ca
         with pytest.raises(DrDaskError, match=r"workers have 0.5 GB. Give them more \(--memory-limit\)"):
             ctx.map("test", greedy, [0])
         assert ctx.map("test", abs, [-1]) == [1]
+        assert_needs_a_certificate(ctx.pool.client.scheduler.address)
+        assert_needs_a_certificate(ctx.map("test", lambda _: get_worker().address, [0])[0])
         started = set(psutil.Process().children(recursive=True)) - before
     assert started and not any(map(is_alive, started))
 
@@ -159,8 +171,6 @@ def test_the_local_cluster_outlives_crashes_and_greed_and_leaves_nothing(out, ca
 @pytest.mark.slow
 def test_a_paused_worker_is_reported(tmp_path, caplog):
     def pause(_):
-        from distributed import Status, get_worker
-
         worker = get_worker()
         worker.loop.add_callback(setattr, worker, "status", Status.paused)
         time.sleep(5)

@@ -22,7 +22,7 @@ def watch(event, arguments):
     if event == "os.rename":
         on_write(os.fspath(arguments[1]))
     elif os.fspath(arguments[0]).endswith("poison.png") and os.getpid() != DRIVER:
-        os.kill(os.getpid(), signal.SIGSEGV)
+        signal.raise_signal(signal.SIGSEGV)
 
 
 def on_write(path):
