@@ -141,6 +141,12 @@ def test_images_are_handled_as_for_pixels(dr, tiny, tmp_path):
 
 
 @slow
+def test_workers_too_small_for_the_model_are_refused(dr, tiny, pictures, tmp_path):
+    options = "--out", tmp_path / "out", "--features", tiny(), "--memory-limit", "500MB"
+    assert "Raise --memory-limit" in dr("ingest", pictures, *options, status=2).stderr
+
+
+@slow
 def test_a_classifier_without_a_pooler_gives_its_first_token(transformers, tiny):
     model = tiny(kind="ViTForImageClassification")
     [result] = embed([np.asarray(scene())], resolve(str(model)), PixelRecipe())

@@ -45,7 +45,7 @@ def _jpeg2000_bits(content: bytes) -> int:
 def _pnm(image: Image.Image, content: bytes) -> Samples | None:
     """Pillow would scale these by the header's maximum, but --range is in the file's own numbers."""
     if image.mode == "F":
-        return Samples(np.atleast_3d(image))
+        return Samples(np.atleast_3d(np.asarray(image)))
     codec, _, offset, arguments = image.tile[0]  # type: ignore[attr-defined]
     if image.mode != "I" and not (codec != "raw" and image.mode == "RGB" and arguments[-1] > 255):
         return None

@@ -4,6 +4,7 @@ Of pydicom's own plugins, GDCM aborts the process on a damaged frame, and Pillow
 """
 
 from contextlib import suppress
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -27,7 +28,7 @@ def is_available(syntax: str) -> bool:
 
 def decode_frame(content: bytes, runner: DecodeRunner) -> bytes:
     # A frame has a header of its own. Given this buffer, it cannot ask for more than the file declared.
-    room = bytearray(int(runner.frame_length(unit="bytes")))
+    room: Any = bytearray(int(runner.frame_length(unit="bytes")))
     if runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         frame = imagecodecs.jpegls_decode(content, out=room)
     elif runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:

@@ -24,9 +24,9 @@ def plain_pixels(
     """(height, width, channels) uint8. `extent` is the size where the last row and column are fractions."""
     mode = "RGB" if recipe.color else "L"
     swap, mirror, flip = turn
-    order = slice(None, None, -1 if swap else 1)
-    width, height = image.size[order]
-    across, down = (extent or image.size)[order]
+    (width, height), (across, down) = image.size, extent or image.size
+    if swap:
+        width, height, across, down = height, width, down, across
     left, top = (width - across) * mirror, (height - down) * flip
     box = (left, top, min(left + across, width), min(top + down, height))
 

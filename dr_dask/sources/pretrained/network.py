@@ -15,7 +15,7 @@ BATCH = {"cpu": 4, "cuda": 32}
 """On one core larger batches are no faster."""
 LIVE_TENSORS = 8
 """A forward pass holds about this many times its largest layer's output."""
-NO_CODE = {"trust_remote_code": False, "local_files_only": True}
+NO_CODE: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
 
 
 def best_device() -> str:

@@ -2,11 +2,14 @@
 
 import importlib.util
 import json
+import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from dr_dask.errors import InputError
+from dr_dask.resources import IDLE_WORKER_BYTES, USABLE_SHARE
 from dr_dask.sources.pretrained.files import locate, need_extra
 from dr_dask.store.location import Location
 
@@ -34,6 +37,16 @@ class ModelRecipe:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+    def require(self, memory_limit: int) -> None:
+        """Refuses workers that the model would stall or kill."""
+        need = (IDLE_WORKER_BYTES + self.worker_bytes) / USABLE_SHARE
+        if need > memory_limit:
+            raise InputError(
+                f"{self.name} needs {math.ceil(need / 1e8) / 10} GB per worker; workers have "
+                f"{memory_limit / 1e9:.2g} GB.\n"
+                "Raise --memory-limit, use fewer --workers, or choose a smaller model."
+            )
 
 
 def resolve(name_or_folder: str) -> ModelRecipe:
