@@ -92,6 +92,17 @@ def test_an_anonymous_page_has_no_picture_and_no_name(dr, tmp_path):
     assert "8 images are identical to another" in page.text and "1 image could not be used" in page.text
 
 
+def test_a_page_of_dicom_files_is_anonymous_unasked(dr, tmp_path):
+    from tests.test_dicom import dicom  # which skips this test where the extra is missing
+
+    for number, pixels in enumerate(noise(8)):
+        (folder := tmp_path / f"scans/{number % 2}").mkdir(parents=True, exist_ok=True)
+        (folder / f"smith-{number}.dcm").write_bytes(dicom(pixels, PatientID=str(number)))
+    dr("run", tmp_path / "scans", "--out", tmp_path / "out", *QUICK)
+    page = Page(tmp_path / "out")
+    assert "img" not in page.tags and "smith" not in page.source and "This page is anonymous" in page.text
+
+
 def test_lists_say_when_they_cover_a_sample(dr, tmp_path):
     images, out = noise(60), tmp_path / "out"
     images[59] = images[0]

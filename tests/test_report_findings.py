@@ -86,3 +86,21 @@ def test_distances_are_those_of_the_stored_rows_whatever_the_method(dr, tmp_path
     expected = np.linalg.norm(rows[far] - rows[neighbor[far]], axis=1)
     assert far[0] == 33
     assert [float(row["distance"]) for row in table(out / "outliers.csv")] == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.slow
+def test_a_models_rows_get_thumbnails_and_near_copies(dr, shared, tmp_path):
+    pytest.importorskip("transformers", reason="needs the models extra")
+    source, out = tmp_path / "photos", tmp_path / "out"
+    for label in ("ants", "bees"):
+        (source / label).mkdir(parents=True)
+        for number, path in enumerate(sorted((shared / "photos" / label).iterdir())[:4]):
+            with Image.open(path) as image:
+                image.save(source / label / f"{number}.png", compress_level=1)
+                image.reduce(2).save(source / label / f"{number}.jpg", quality=70)
+    dr("run", source, "--out", out, "--features", "facebook/dinov2-small", "--methods", "none", "--folds", 4)
+    fold = {row["id"]: row["fold"] for row in table(out / "predictions.csv")}
+    straddling = {name for name in fold if fold[f"{name[:-4]}.png"] != fold[f"{name[:-4]}.jpg"]}
+    assert straddling and {row["id"] for row in table(out / "near_copies.csv")} == straddling
+    page = Page(out)
+    assert "img" in page.tags and "--features" not in page.text
