@@ -145,7 +145,8 @@ def _search(job: Job, shape: Shape, resources: Resources, queries: int) -> Cost:
     for method in job.methods if queries else ():
         problem = tiling.Problem(method, shape.rows, shape.features, shape.dtype, in_folds)
         batches += [
-            (problem, b) for b in tiling.batches(problem, _views(job, shape, method), resources.task_bytes)
+            (problem, b)
+            for b in tiling.batches(problem, expected_views(job, shape, method), resources.task_bytes)
         ]
     for problem, batch in batches:
         work = f"Searching {shape.features:,} features with {problem.method}"
@@ -170,7 +171,7 @@ def _lengths(job: Job, shape: Shape, method: str) -> list[int]:
     return [min(dims if isinstance(dims, int) else RULE_DIMS, rank) for dims in job.dims_for(shape.features)]
 
 
-def _views(job: Job, shape: Shape, method: str) -> list[tiling.View]:
+def expected_views(job: Job, shape: Shape, method: str) -> list[tiling.View]:
     """As fitting will make them, with stand-ins for the models."""
     used, learned = tuple(enumerate(_lengths(job, shape, method))), method not in UNLEARNED
     sweeps = [

@@ -1,0 +1,106 @@
+"""Plan 100 million rows on 256 workers, and hand each stage's graph to a real scheduler. No task runs.
+
+python -m benchmarks.graphs
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import numpy as np
+from distributed import Client, LocalCluster
+
+from dr_dask import planning, tiling
+from dr_dask.job import Job
+from dr_dask.resources import Resources
+from dr_dask.sources.source import open_source
+from dr_dask.stages.context import Context
+from dr_dask.stages.fit import fit
+from dr_dask.stages.ingest import ingest
+from dr_dask.stages.results.group import Group
+from dr_dask.stages.results.models import Delivery
+from dr_dask.stages.search import Answers, Quest, Rows, search
+from dr_dask.store.location import Location
+from dr_dask.store.schema import Dataset
+
+ROWS, FEATURES, CLASSES = 100_000_000, 1024, 1000
+CLUSTER = Resources(workers=256, threads=1, memory_limit=4 * 10**9)
+LIMIT_SECONDS = 60
+
+
+class Submitted(Exception):
+    """Ends a stage once the scheduler holds its graph."""
+
+
+def submit(pool, stage, graph, *_, **__):
+    futures = pool.client.get(graph.in_order(), graph.wanted, sync=False)
+    while graph.wanted[-1] not in pool.client.cluster.scheduler.tasks:
+        time.sleep(0.01)
+    ready = sum(not task.dependencies for task in graph.tasks.values())
+    print(f"  {stage}: {len(graph.tasks):,} tasks, {ready:,} of them ready at once", flush=True)
+    pool.client.cancel(futures)
+    assert ready >= CLUSTER.slots, "some workers would have nothing to do"
+    raise Submitted
+
+
+def searching(ctx, dataset, shape):
+    queries = ctx.job.queries or ROWS
+    fold = np.tile(np.arange(ctx.job.folds, dtype=np.int16), queries // ctx.job.folds)
+    quests = []
+    for method in ctx.job.methods:
+        views = planning.expected_views(ctx.job, shape, method)
+        problem = tiling.Problem(method, ROWS, FEATURES, "uint8", [queries // ctx.job.folds] * ctx.job.folds)
+        answers = Answers(ctx.kept("search", method), method, 1, len(views[0].sweep.used), queries, 1)
+        quests.append(Quest(problem, views, answers))
+    rows = Rows(dataset.location / "features", ctx.out / "fold")
+    search(ctx, quests, rows, rows, fold)
+
+
+def rehearse(client, folder, queries):
+    job = Job(source=folder / "images.npy", labels=folder / "labels.npy", queries=queries)
+    pool = SimpleNamespace(resources=CLUSTER, client=client, preflight=None, warm=lambda: None)
+    ctx = Context(job, Location.of(folder / f"out-{queries}"), pool)
+    dataset = Dataset(ctx.out / "data", "key", ROWS, FEATURES, "uint8", CLASSES, {})
+    with open_source(job) as source:
+        print(planning.plan(job, source.shape, CLUSTER), flush=True)
+        for stage in (
+            lambda: ingest(ctx, source),
+            lambda: fit(ctx, dataset, ctx.out / "fold", "key", job.methods),
+            lambda: searching(ctx, dataset, source.shape),
+            lambda: Group(ctx, dataset, Delivery("pca", 50, ctx.out / "model", None)).finish([]),
+        ):
+            with suppress(Submitted):
+                stage()
+
+
+def main():
+    warnings.filterwarnings("error", "Sending large graph")
+    place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        tempfile.TemporaryDirectory() as name,
+        LocalCluster(n_workers=0, **place) as cluster,
+        Client(cluster) as client,
+        patch("dr_dask.cluster.running.run", submit),
+        patch(
+            "dr_dask.stages.ingest.group.Columns.write"
+        ),  # Storing the ids is ingest's work, not its graph.
+    ):
+        folder = Path(name)
+        np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, (ROWS, FEATURES))  # a sparse file
+        np.save(folder / "labels.npy", np.tile(np.arange(CLASSES, dtype=np.int16), ROWS // CLASSES))
+        for queries in (20_000, None):
+            started = time.perf_counter()
+            rehearse(client, folder, queries)
+            seconds = time.perf_counter() - started
+            print(f"{queries or ROWS:,} queries: planned and built in {seconds:.1f} s\n", flush=True)
+            if seconds > LIMIT_SECONDS:
+                sys.exit(f"Beyond the limit of {LIMIT_SECONDS} s")
+
+
+if __name__ == "__main__":
+    main()
