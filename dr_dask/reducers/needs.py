@@ -14,7 +14,8 @@ from dr_dask.store.arrays import CHUNK_BYTES
 
 READING_BYTES = 4 * CHUNK_BYTES
 """A chunk as stored, as decoded, and the rows picked from it."""
-TYPICAL_PASSES = 8
+LEAST_TASK_FLOPS = 10**10
+TYPICAL_PASSES = 6
 TYPICAL_EVALUATIONS = 60
 
 
@@ -43,7 +44,7 @@ def fit_peak(job: Job, shape: Shaped, resources: Resources) -> int:
         return peak
     labelled = shapes.sums_classes(shape.classes, any(map(_uses_labels, methods)))
     fixed, each = _leaf_bytes(shape, _folds(job), labelled)
-    return max(peak, fixed + each * folds_per_task(shape, _folds(job), labelled, resources.task_bytes))
+    return max(peak, fixed + each * folds_per_task(shape, _folds(job), labelled, resources))
 
 
 def refuse_unfit(job: Job, shape: Shaped, resources: Resources, methods: Iterable[str]) -> None:
@@ -59,11 +60,13 @@ def refuse_unfit(job: Job, shape: Shaped, resources: Resources, methods: Iterabl
             )
 
 
-def folds_per_task(shape: Shaped, folds: int, labelled: bool, task_bytes: int) -> int:
-    """How many folds' summaries one task can build at once, in equal batches."""
+def folds_per_task(shape: Shaped, folds: int, labelled: bool, resources: Resources) -> int:
+    """How many folds' summaries one task builds, in equal batches. Each batch reads its rows again."""
     fixed, each = _leaf_bytes(shape, folds, labelled)
-    batches = -(-folds // max(1, (task_bytes - fixed) // each))
-    return -(-folds // batches)
+    leaves = len(shapes.summary_leaves(shape.rows, shape.features, folds))
+    to_fit = -(-folds // max(1, (resources.task_bytes - fixed) // each))
+    to_occupy = min(resources.slots, shape.rows * shape.features**2 // LEAST_TASK_FLOPS) // leaves
+    return -(-folds // max(to_fit, to_occupy))
 
 
 def fit_tasks(job: Job, shape: Shaped) -> int:

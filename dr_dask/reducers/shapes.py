@@ -44,7 +44,7 @@ def summary_leaves(rows: int, features: int, folds: int) -> list[tuple[int, int]
 
     Once there are enough leaves for a small cluster, they grow before they multiply further.
     """
-    return leaves(rows, max(LEAST_LEAF_ROWS, folds * features, min(rows // FAN_IN, LONG_LEAF_ROWS)))
+    return leaves(rows, max(LEAST_LEAF_ROWS, 3 * folds * features, min(rows // FAN_IN, LONG_LEAF_ROWS)))
 
 
 def basis_size(wanted: int) -> int:

@@ -13,6 +13,7 @@ from dr_dask.cluster import graphs
 from dr_dask.cluster.guard import Guard
 from dr_dask.errors import InputError
 from dr_dask.reducers import needs, shapes
+from dr_dask.resources import Resources
 from dr_dask.stages.fit import fit
 from dr_dask.store.schema import Dataset, Shape
 from tests.fitting import (
@@ -134,3 +135,9 @@ def test_a_hundred_million_rows_make_a_small_graph_that_fills_a_large_cluster(tm
     assert kinds[False] >= 2 * 256
     assert len(built[0]) <= needs.fit_tasks(ctx.job, dataset)
     assert len(pickle.dumps(built[0])) < 5e6  # half of what Dask warns at
+
+
+def test_idle_workers_share_out_the_folds_of_a_few_blocks():
+    shape = Shape(60_000, 3072, "uint8", 10)
+    at_once = [needs.folds_per_task(shape, 10, True, Resources(count, 1, 4 * 10**9)) for count in (1, 2, 16)]
+    assert at_once == [10, 5, 1]

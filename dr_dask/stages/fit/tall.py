@@ -15,6 +15,7 @@ import numpy as np
 
 from dr_dask.progress import log
 from dr_dask.reducers import needs, shapes
+from dr_dask.resources import Resources
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit.rows import HeldOut, Split, Supply, task
 from dr_dask.stages.steps import names_in
@@ -48,7 +49,7 @@ def supplies(
     parts = {fold: _parts(bundles, roots, fold) for fold in held_out}
     stored = {folder / name for folder in (kept, scratch) for name in names_in(folder)}
     missing = _missing([node for nodes in parts.values() for node in nodes], stored)
-    tasks = _tasks(missing, split, labelled, ctx.pool.resources.task_bytes) if missing else {}
+    tasks = _tasks(missing, split, labelled, ctx.pool.resources) if missing else {}
     _log_reuse(missing, split)
 
     def supply(fold: HeldOut) -> Supply:
@@ -111,8 +112,8 @@ def _missing(wanted: list[Node], stored: set[Location]) -> list[Node]:
     return list(missing)
 
 
-def _tasks(missing: list[Node], split: Split, labelled: bool, task_bytes: int) -> dict[Node, Any]:
-    at_once = needs.folds_per_task(split.dataset, split.folds, labelled, task_bytes)
+def _tasks(missing: list[Node], split: Split, labelled: bool, resources: Resources) -> dict[Node, Any]:
+    at_once = needs.folds_per_task(split.dataset, split.folds, labelled, resources)
     by_rows = defaultdict(list)
     tasks: dict[Node, Any] = {}
     for node in missing:
