@@ -110,6 +110,7 @@ def test_identical_pictures_are_counted_whatever_their_format(ingest, photos, fi
     assert len(set(stored.arrays["row_hash"].tolist())) == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options, low, high", [([], 0, 15), (["--no-group-duplicates"], 85, 100)])
 def test_copies_do_not_flatter_by_default(ingest, tmp_path, options, low, high):
     classes = np.random.default_rng(0).integers(0, 10, 500)

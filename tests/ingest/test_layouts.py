@@ -81,6 +81,16 @@ def test_globs(ingest, photos, pattern, ids):
     assert ingest(f"{photos}/{pattern}").label_of == {id: id[:3] for id in ids}
 
 
+def test_one_image(ingest, photos):
+    assert ingest(photos / "dog/dog1.png").label_of == {"dog1.png": None}
+
+
+def test_a_list_with_its_labels_in_another_file(ingest, photos):
+    write_folder(photos, {"list.txt": "cat/cat0.png\ndog/dog1.png\n", "l.csv": "id,kind\ndog1,b\ncat0,a\n"})
+    stored = ingest(photos / "list.txt", "--labels", photos / "l.csv", "--label-column", "kind")
+    assert stored.label_of == {"cat/cat0.png": "a", "dog/dog1.png": "b"}
+
+
 def test_a_list_of_paths(ingest, photos, tmp_path):
     lines = ["path,kind", "photos/dog/dog1.png,b", f"{photos}/cat/cat0.png,a", "photos/gone.png,a"]
     (tmp_path / "list.csv").write_text("\n".join(lines))
@@ -193,7 +203,7 @@ def test_a_huge_file_is_rejected_without_being_loaded(ingest, photos, limit, rea
     with open(photos / "cat/huge.pgm", "wb") as file:
         file.write(header)
         file.truncate(len(header) + 200_000_000)
-    assert reason in ingest(photos, "--max-rejects", 1, "--max-pixels", limit + 24).rejected["cat/huge.pgm"]
+    assert reason in ingest(photos, "--max-rejects", 1, "--max-pixels", limit).rejected["cat/huge.pgm"]
 
 
 def test_the_demo_is_small_and_carries_its_licence():

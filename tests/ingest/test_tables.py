@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from tests.ingest.making import write_archive
 
@@ -14,6 +15,7 @@ def frame(rows):
     )
 
 
+@pytest.mark.slow
 def test_many_packs_with_rows_left_out_and_values_filled(ingest, tmp_path):
     rows = frame(80_000)
     rows.loc[::7, "u"], rows.loc[::11, "class"] = np.nan, None

@@ -41,7 +41,7 @@ class Labels:
         for label, group in rows:
             labels.append(codes.setdefault(label, len(codes) - 1))
             groups.append(hashes.of_text(group) if group else 0)
-        return cls(np.asarray(labels, np.int32), list(codes)[1:], np.asarray(groups, np.uint64))
+        return cls(np.asarray(labels, np.int32), list(codes)[1:], _lean(np.asarray(groups, np.uint64)))
 
     @classmethod
     def of_array(cls, values: np.ndarray) -> Self:
@@ -81,7 +81,7 @@ class Labels:
         codes = np.full(len(self.classes) + 1, NO_LABEL, np.int32)
         codes[present] = np.arange(len(present))
         return Labels(
-            codes[label], [self.classes[code] for code in present], self.group[keep], self.unmatched
+            codes[label], [self.classes[code] for code in present], _lean(self.group[keep]), self.unmatched
         )
 
     def lowest_rows(self) -> np.ndarray:
@@ -94,6 +94,11 @@ class Labels:
 
     def key(self) -> list[Any]:
         return [hashes.of_arrays(self.label, self.lowest_rows()), self.classes]
+
+
+def _lean(group: np.ndarray) -> np.ndarray:
+    """Zeros that were never written take no memory."""
+    return group if group.any() else np.zeros(len(group), np.uint64)
 
 
 def as_text(value: Any) -> str:

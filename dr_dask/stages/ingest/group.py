@@ -73,7 +73,7 @@ class Group:
         target.create()
         columns.write(self.location)
         self.ctx.map("ingest", operator.call, tasks(unfinished))
-        counts = counts | _duplicates(arrays.read(self.location / "row_hash"), columns.labels.label)
+        counts = counts | _duplicates(self.location / "row_hash", columns.labels.label)
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
         sizes = {name: getattr(target, name) for name in ("rows", "features", "dtype")}
         sizes["classes"] = len(columns.labels.classes)
@@ -125,12 +125,17 @@ def _column(location: Location, rows: int, dtype: Any) -> Any:
     return arrays.create_array(location, (rows,), (arrays.COLUMN_CHUNK,), dtype, ("row",))
 
 
-def _duplicates(row_hash: np.ndarray, label: np.ndarray) -> dict[str, int]:
-    order = np.argsort(row_hash)
-    ordered = row_hash[order]
-    same = ordered[1:] == ordered[:-1]
-    copies = order[np.append(same, False) | np.insert(same, 0, False)]
-    labelled = copies[label[copies] != NO_LABEL]
-    hash_of, label_of = row_hash[labelled], label[labelled]
-    mixed = hash_of[1:][(hash_of[1:] == hash_of[:-1]) & (label_of[1:] != label_of[:-1])]
-    return {"duplicates": len(copies), "conflicting_duplicates": int(np.isin(hash_of, mixed).sum())}
+def _duplicates(row_hash: Location, label: np.ndarray) -> dict[str, int]:
+    repeated = arrays.read(row_hash)
+    repeated.sort()
+    repeated = np.unique(repeated[1:][repeated[1:] == repeated[:-1]])
+    size, highest = np.zeros(len(repeated), np.uint32), np.full(len(repeated), NO_LABEL, np.int32)
+    lowest = np.full(len(repeated), np.iinfo(np.int32).max, np.int32)
+    for start, hashed in arrays.stream(row_hash, 0, len(label)) if len(repeated) else ():
+        sets = np.minimum(np.searchsorted(repeated, hashed), len(repeated) - 1)
+        copies = np.flatnonzero(repeated[sets] == hashed)
+        np.add.at(size, sets[copies], np.uint32(1))
+        copies = copies[label[start + copies] != NO_LABEL]
+        np.minimum.at(lowest, sets[copies], label[start + copies])
+        np.maximum.at(highest, sets[copies], label[start + copies])
+    return {"duplicates": int(size.sum()), "conflicting_duplicates": int(size[lowest < highest].sum())}

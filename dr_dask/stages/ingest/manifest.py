@@ -18,7 +18,7 @@ class Manifest:
     def __init__(self, fingerprint: np.ndarray) -> None:
         self.fingerprint = fingerprint
         rows = len(fingerprint)
-        self._order = np.argsort(fingerprint).astype(np.min_scalar_type(rows))
+        self._order = np.argsort(fingerprint)
         self.status, self.flags = np.zeros(rows, np.uint8), np.zeros(rows, np.uint8)
         self.pack, self.offset = np.zeros(rows, np.uint32), np.zeros(rows, np.uint32)
         self.checksum, self.patient = np.zeros(rows, np.uint64), np.zeros(rows, np.uint64)
@@ -56,6 +56,10 @@ class Manifest:
             deep["low"].min(initial=self.extremes[0]),
             deep["high"].max(initial=self.extremes[1]),
         )
+
+    def settle(self) -> None:
+        """No more packs will come, so what finds their rows can go."""
+        del self.fingerprint, self._order
 
     def _notes(self, pack: int) -> dict[str, Any]:
         return packs.read_index(self.packs[pack])[1]

@@ -55,6 +55,7 @@ class _Attempt:
         ctx, source, manifest = self.ctx, self.source, self.manifest
         self.decoded |= Rounds(ctx, manifest, source.items, source.recipe, source.keep).complete()
         recipe = self._with_range()
+        manifest.settle()
         for folder in {pack.parent.name for pack in manifest.packs}:
             ctx.kept("packs", folder)
         good = manifest.status == packs.GOOD
