@@ -2,6 +2,7 @@
 
 import shutil
 
+import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -34,6 +35,8 @@ def as_seen(path):
     """The oracle: Pillow's upright picture on grey. None for deep grey, which it cannot convert."""
     with Image.open(path) as file:
         image = ImageOps.exif_transpose(file)
+    if image.mode == "L" and "transparency" in image.info:  # Below 8 bits, libpng is right and Pillow is not.
+        image = Image.fromarray(imagecodecs.png_decode(path.read_bytes()))
     if image.mode[0] in "IF":
         return None
     layer = (image.convert("RGB") if image.mode == "LAB" else image).convert("RGBA")

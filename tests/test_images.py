@@ -139,6 +139,16 @@ def test_a_drawing_on_a_transparent_palette_entry_shows(name, ink):
     assert gap(row, np.where(np.eye(32), ink, 128)) == 0
 
 
+@pytest.mark.parametrize("bits", [1, 2, 4, 8])
+def test_a_transparent_grey_at_any_depth(bits):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIB4x", 8, 1, bits)
+    white = [b"tRNS" + struct.pack(">H", 2**bits - 1), b"IDAT" + zlib.compress(b"\0" + b"\xff" * bits)]
+    assert (pixels(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, [header, *white, b"IEND"]))) == 128).all()
+
+
 @pytest.mark.parametrize("name", ["tiff", "gif", "png", "lossless webp"])
 def test_the_first_page_is_read_and_pages_are_counted(name):
     first, *others = (Image.new("RGB", (8, 8), (level,) * 3) for level in (30, 130, 230))

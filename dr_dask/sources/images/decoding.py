@@ -75,6 +75,10 @@ def _through_pillow(content: bytes, kind: str, recipe: PixelRecipe) -> Decoded:
         if samples := deep_samples(image, content):
             return deep_pixels(samples, recipe)._replace(pages=pages)
         image.load()  # Loading turns a TIFF upright and drops its tag, so it comes first.
+        if kind == "PNG" and image.mode == "L" and "transparency" in image.info:
+            # Pillow stretches 2- and 4-bit greys to 8 bits, but not the grey that is transparent.
+            most = 2 ** content[24] - 1
+            image.info["transparency"] = (image.info["transparency"] & most) * (255 // most)
         return Decoded(plain_pixels(image, recipe, orientation(image)), pages=pages)
 
 
