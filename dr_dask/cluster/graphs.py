@@ -12,7 +12,7 @@ import dask
 from dask._task_spec import convert_legacy_graph, cull
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Alias, Task, TaskRef
 from dask.utils import key_split
 
 from dr_dask.cluster.guard import Guard
@@ -51,18 +51,26 @@ def of_collections(
     wanted = list(dict.fromkeys(flatten([collection.__dask_keys__() for collection in collections])))
     nodes = cull(convert_legacy_graph(dict(dask.optimize(*collections)[0].__dask_graph__())), wanted)
     nodes = {key: node for key, node in nodes.items() if key not in node.dependencies}  # persisted elsewhere
+    # Fusing a chain of tasks leaves an alias under its last key, which needs no task of its own.
+    aliases = {key: node.target for key, node in nodes.items() if isinstance(node, Alias)}
+    nodes = {key: node for key, node in nodes.items() if key not in aliases}
     renamed = {key: (f"{key_split(key)}-{guard.token}", number) for number, key in enumerate(nodes)}
-    tasks, fetched = {}, set(wanted)
+
+    def place(key: Any) -> Any:
+        return place(aliases[key]) if key in aliases else renamed.get(key, key)
+
+    tasks, fetched = {}, dict.fromkeys(map(place, wanted))
     for key, node in nodes.items():
         new, needs = renamed[key], sorted(node.dependencies, key=str)
-        call = partial(guard.run, partial(_evaluate, node, needs), None if key in fetched else new[1])
-        tasks[new] = Task(new, call, *(TaskRef(renamed.get(need, need)) for need in needs))
+        call = partial(guard.run, partial(_evaluate, node, needs), None if new in fetched else new[1])
+        tasks[new] = Task(new, call, *(TaskRef(place(need)) for need in needs))
 
     def finish(results: list[Any]) -> list[Any]:
-        found = dict(zip(wanted, results, strict=True))
+        values = dict(zip(fetched, results, strict=True))
+        found = {key: values[place(key)] for key in wanted}
         return [_assembled(collection, found) for collection in collections]
 
-    return Graph(guard.token, tasks, [renamed.get(key, key) for key in wanted]), finish
+    return Graph(guard.token, tasks, list(fetched)), finish
 
 
 def _evaluate(node: Any, needs: list[Any], *inputs: Any) -> Any:

@@ -34,12 +34,20 @@ def connect(spec: Spec) -> "Client":
     from distributed import Client
     from distributed.versions import VersionMismatchWarning
 
+    class TidyClient(Client):
+        def start(self, **options: Any) -> None:
+            try:
+                super().start(**options)
+            except BaseException:
+                self.close()  # left to the collector, this would hang at exit
+                raise
+
     address = spec.address or _address_in(spec)
     address = address if "://" in address or not spec.tls else f"tls://{address}"
     timeout = min(spec.patience, CONNECT_SECONDS)
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # preflight's job
-            return Client(address, security=_security(spec), timeout=timeout, set_as_default=False)
+            return TidyClient(address, security=_security(spec), timeout=timeout, set_as_default=False)
     except (TypeError, RuntimeError, ValueError) as error:
         raise InputError(
             f"Cannot connect to {address}: {error}\nA tls:// address needs the tls section of a "

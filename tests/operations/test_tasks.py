@@ -45,6 +45,19 @@ def test_results_come_in_order(ctx):
     assert (total, text) == (190, "19") and np.array_equal(doubled, np.arange(0, 40, 2))
 
 
+def test_a_block_costs_one_task(ctx, caplog):
+    caplog.set_level("INFO", "dr_dask")
+    values = da.from_array(np.arange(6), chunks=1)
+    assert ctx.compute("test", values.map_blocks(np.negative)).tolist() == [0, -1, -2, -3, -4, -5]
+    assert "6/6 tasks" in caplog.text
+
+
+def test_an_array_that_the_caller_has_persisted(client, out):
+    held = client.persist(da.arange(6, chunks=2) + 1)
+    with client.as_current(), context(out) as ctx:
+        assert ctx.compute("test", held * 2).tolist() == [2, 4, 6, 8, 10, 12]
+
+
 def test_tasks_start_in_the_order_given(ctx):
     def started(number):
         time.sleep(0.005)
