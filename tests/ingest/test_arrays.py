@@ -80,6 +80,7 @@ def test_many_blocks_with_rows_left_out_and_a_resume(ingest, tmp_path, layout):
     assert stored.ids == list(map(str, np.flatnonzero(values[:, 0] >= 20)))
     for unwritten in ("zarr.json", "row_hash/c/1", "features/c/1/0"):
         (stored.out / stored.record["data"] / unwritten).unlink()
+    (stored.out / "run.json").unlink()
     resumed = ingest(*source)
     assert "resuming with 1 of 3 blocks" in resumed.log and (resumed.features == stored.features).all()
 

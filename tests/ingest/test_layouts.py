@@ -197,7 +197,7 @@ def test_bad_images_are_listed_up_to_the_limit(ingest, photos, files):
     assert (stored.counts["rejected"], stored.counts["decoded"]) == (3, 0)
 
 
-@pytest.mark.parametrize("limit, reason", [(30_000_000, "declares more"), (1000, "too large")])
+@pytest.mark.parametrize("limit, reason", [(30_000_000, "declares more"), (2000, "too large")])
 def test_a_huge_file_is_rejected_without_being_loaded(ingest, photos, limit, reason):
     header = b"P5 20000 10000 255\n"
     with open(photos / "cat/huge.pgm", "wb") as file:

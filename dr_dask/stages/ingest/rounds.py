@@ -91,6 +91,8 @@ class Rounds:
 
     def _decode_all(self, folder: Location) -> None:
         """Ever smaller orders, until each file that crashes its worker is alone in one."""
+        if self.recipe.model:
+            self.recipe.model.require(self.ctx.pool.resources.memory_limit)
         self.ctx.pool.warm()
         rows = np.flatnonzero(self._absent())
         size, chained = self._order_size(len(rows)), True
