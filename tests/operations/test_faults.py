@@ -61,8 +61,14 @@ def test_ctrl_c_stops_the_workers(dr, machine, photos, out, tripwire):
 
 def stage_of(path):
     """The kind of stored work that a write belongs to, as a pattern."""
-    kind = re.match(r"(cache|scratch)/[^/]+/|runs/\d", path)
-    return kind[0].rstrip("0123456789") if kind else "[^/]+$"
+    kind = re.match(r"(cache|scratch)/[^/]+/|runs/", path)
+    return kind[0] if kind else "(?!cache/|scratch/|runs/)"
+
+
+def blocks(writes):
+    """The finished pieces of work among these writes. A pack is named for its content, in any folder."""
+    found = (re.search(r"\w+\.pack$|^.*(\.npz$|/features/c/.*|/done/.*)", path) for path in writes)
+    return {match[0] for match in found if match}
 
 
 def seeded_moment(writes, number):
@@ -78,14 +84,12 @@ def seeded_moment(writes, number):
 def test_a_killed_run_resumes_to_the_same_bytes(machine, photos, undisturbed, out, tripwire, number):
     tripwire.set(out, "kill driver", *seeded_moment(undisturbed.writes, number))
     machine.job(photos, out, "--workers", 2, **tripwire.env).finish(-signal.SIGKILL)
-    before = set(tripwire.writes())
+    before = blocks(tripwire.writes())
     tripwire.set(out)
     machine.job(photos, out, "--workers", 2, **tripwire.env).finish()
     assert_whole(out, undisturbed.accuracy)
     assert (out / "predictions.csv").read_bytes() == (undisturbed.out / "predictions.csv").read_bytes()
-    repeated = [
-        path for path in before & set(tripwire.writes()) if re.match(r"(cache|scratch)/.*\.npz$", path)
-    ]
+    repeated = before & blocks(tripwire.writes())
     assert len(repeated) <= 4, "more was redone than two workers had in hand"
     assert not (out / "scratch").exists() and len(list(out.glob("runs/*/"))) == 1
 

@@ -35,7 +35,7 @@ def git_url(_):
 def test_the_demo_runs(user, package):
     user.run("venv/bin/pip", "uninstall", "--yes", "dr-dask")
     subprocess.run(
-        [user.folder / "venv/bin/pip", "install", "-q", "--no-compile", package(user)],
+        [user.folder / "venv/bin/pip", "install", "-qq", "--no-compile", package(user)],
         env=user.env,
         check=True,
     )

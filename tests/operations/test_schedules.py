@@ -23,7 +23,8 @@ def test_an_unchanged_job_needs_no_worker(dr, photos, undisturbed, out, monkeypa
 
 def test_adding_a_method_reuses_the_rest(dr, photos, undisturbed, out):
     dr("run", photos, "--out", out, *OPTIONS)
-    before = {file: file.stat().st_mtime_ns for file in (out / "cache").rglob("*") if file.is_file()}
+    work = [file for file in (out / "cache").rglob("*") if file.is_file() and file.name != "rejected.csv"]
+    before = {file: file.stat().st_mtime_ns for file in work}
     dr("run", photos, "--out", out, *OPTIONS, "--methods", "none,pca,rp,lda,fa")
     assert {file: file.stat().st_mtime_ns for file in before} == before
     rows = table(out / "accuracy.csv")

@@ -134,6 +134,7 @@ def test_a_scheduler_that_is_not_there_is_named(tmp_path):
             ctx.map("test", abs, [1])
 
 
+@pytest.mark.slow
 def test_a_scheduler_without_workers_is_given_up_on(tmp_path):
     options = {"scheduler_file": str(tmp_path / "scheduler.json")}
     (tmp_path / "cluster.yaml").write_text("scheduler_file: scheduler.json\nwait: 2s")
@@ -158,6 +159,7 @@ def assert_needs_a_certificate(address):
         link.recv(1)
 
 
+@pytest.mark.slow
 def test_the_local_cluster_outlives_crashes_and_greed_and_leaves_nothing(out, caplog):
     def crash_on_three(number):
         return os.kill(os.getpid(), signal.SIGKILL) if number == 3 else number
