@@ -6,9 +6,11 @@ from itertools import islice
 
 EXAMPLES = 3
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
+_OTHER_ARCHIVE = re.compile(r"\.(7z|rar|tar\.(zst|lz4|lzma|z)|(zip|7z)\.001)$", re.IGNORECASE)
 _CLUTTER = re.compile(
-    r"/(\._[^/]*$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|\.(ipynb_checkpoints|AppleDouble|Trash(es|-\d+)?"
-    r"|thumbnails|thumbs|picasaoriginals|snapshots?|cache|git|svn|hg|dvc|venv))/)"
+    r"/(\._[^/]*$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found|#recycle|#snapshot"
+    r"|\.(ipynb_checkpoints|AppleDouble|Trash(es|-\d+)?|Spotlight-V100|fseventsd|TemporaryItems"
+    r"|thumbnails|thumbs|picasaoriginals|snapshots?|zfs|cache|git|svn|hg|dvc|venv))/)"
 )
 
 
@@ -28,6 +30,11 @@ def has_wildcard(path: str) -> bool:
 
 def is_archive(name: str) -> bool:
     return _ARCHIVE.search(name) is not None
+
+
+def may_hold_images(name: str) -> bool:
+    """Whether this is an archive of any kind, read or not."""
+    return is_archive(name) or _OTHER_ARCHIVE.search(name) is not None
 
 
 def without_archive_suffix(name: str) -> str:

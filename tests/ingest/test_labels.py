@@ -37,6 +37,18 @@ def test_a_label_file_matches_by_path_name_or_stem(ingest, flat, ids):
     assert stored.counts["unmatched_labels"] == 1 and "have no image, such as 'z.png'" in stored.log
 
 
+def test_a_label_goes_to_the_file_with_its_extension(ingest, flat):
+    write_folder(flat, named("x/a.bmp", "x/a.tif"))
+    given = labels(flat, "file,label\na.png,p\nb.jpg,q\n")
+    assert ingest(flat, *given, "--unlabeled", "skip").label_of == {"x/a.png": "p", "x/b.png": "q"}
+
+
+def test_labels_of_another_folder_are_not_taken(ingest, flat):
+    given = labels(flat, "file,label\nx/a.png,p\ny/a.png,q\ny/b.png,q\n")
+    stored = ingest(flat / "x", *given, "--unlabeled", "skip")
+    assert stored.label_of == {"a.png": "p"} and stored.counts["unmatched_labels"] == 2
+
+
 def test_a_workbook_and_a_second_file(ingest, flat):
     book, content = openpyxl.Workbook(), io.BytesIO()
     for row in [("image", "class"), ("a.png", "p"), ("b.png", "q")]:

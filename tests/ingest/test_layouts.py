@@ -74,6 +74,8 @@ def test_links_in_a_tar_are_images(ingest, photos, tmp_path):
     [
         ("*/*0.png", ["cat/cat0.png", "dog/dog0.png", "eel/eel0.png"]),
         ("**/[cd]*1.png", ["cat/cat1.png", "dog/dog1.png"]),
+        ("**l3.png", ["eel/eel3.png"]),
+        ("d**/*1.png", ["dog/dog1.png"]),
         ("e*", [f"eel/eel{number}.png" for number in range(4)]),
     ],
 )
@@ -157,6 +159,16 @@ def test_an_output_folder_inside_the_source_is_not_listed(ingest, photos, files)
         (["n01/images", "n02/images"], ["n01", "n02"]),
         (["animals/pets/cat", "plants/fern"], ["cat", "fern"]),
         (["bus", "train"], ["bus", "train"]),
+        (["blood_test", "eye_test"], ["blood_test", "eye_test"]),
+        (["train/bus", "train/train", "test/bus", "test/train"], ["bus", "train", "bus", "train"]),
+        (["train", "test"], ["", ""]),
+        (["all/train/train", "all/test1/test1"], ["", ""]),
+        (["train/cat", "train/dog", "test"], ["cat", "dog", ""]),
+        (["train/n01/images", "train/n02/images", "val"], ["n01", "n02", ""]),
+        (["s_train/s_train/sea", "s_train/s_train/town", "s_pred/s_pred"], ["sea", "town", ""]),
+        (["00000.tar", "00001.tar", "all-shard-7.tar"], ["", "", ""]),
+        (["cat/part1.zip", "cat/part2.zip", "dog/part1.zip"], ["cat", "cat", "dog"]),
+        (["n01440764.tar", "n00004475.tar", "7.zip"], ["n01440764", "n00004475", "7"]),
         (["train/caf\u00e9", "test/cafe\u0301"], ["caf\u00e9", "caf\u00e9"]),
     ],
 )
@@ -168,6 +180,46 @@ def test_class_folders_at_any_depth(folders, classes):
 def test_folders_that_could_be_read_two_ways(folders):
     with pytest.raises(InputError, match="--label-pattern"):
         classes_of(folders)
+
+
+def test_a_split_without_classes_is_no_class(ingest, refused, tmp_path, files):
+    source = write_folder(tmp_path / "all", named("test/1.png"))
+    write_folder(source / "train", files)
+    assert "1 of 13 images have no label, such as 'test/1.png'" in refused(source)
+    assert ingest(source, "--unlabeled", "skip").arrays["classes"].tolist() == ["cat", "dog", "eel"]
+
+
+def test_skipped_files_that_may_stand_for_many_images_are_named(ingest, photos, tmp_path):
+    write_archive(photos / "outer.zip", {"inner.zip": b"PK"})
+    write_folder(photos, {"more.7z": b"7z", "._more.7z": b"x"})
+    os.symlink(tmp_path / "unmounted", photos / "fox")
+    log = ingest(photos).log
+    assert "inside an archive: 2, such as" in log and "lead nowhere: 1, such as 'fox'" in log
+
+
+def test_a_closed_system_folder_does_not_stop_the_listing(ingest, refused, photos, files, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith(("lost+found", "private")):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)  # root can list any folder
+    (photos / "lost+found").mkdir()
+    assert ingest(photos).ids == sorted(files)
+    (photos / "private").mkdir()
+    assert "private: Permission denied" in refused(photos)
+
+
+def test_clutter_in_a_list_is_skipped(ingest, tmp_path):
+    files = named(".cache/cat/1.png", ".cache/dog/2.png") | {".cache/cat/._1.png": b"words"}
+    stored = ingest(write_folder(tmp_path / "all", files | {"list.txt": "\n".join(files)}) / "list.txt")
+    assert stored.labels == ["cat", "dog"] and stored.counts["skipped"] == 1 and not stored.rejected
+
+
+def test_a_label_file_given_as_the_source(refused, photos):
+    (photos / "labels.csv").write_text("file,label\ncat0.png,a\ndog0.png,b\n")
+    message = refused(photos / "labels.csv")
+    assert str(photos / "cat0.png") in message and "--labels" in message
 
 
 def test_sources_that_cannot_serve(refused, photos, tmp_path):

@@ -29,6 +29,24 @@ def test_adding_replacing_moving_and_deleting(ingest, photos):
     assert work(ingest(photos)) == (0, 12)
 
 
+@pytest.mark.parametrize("keep", [1, 2])
+def test_the_rows_of_deleted_images_leave_the_cache(ingest, tmp_path, keep):
+    files = collection(each=40, classes=["cat", "dog"])
+    others = {"cat/deep.png": saved(ramp(1000)), "dog/empty.png": b""}
+    photos, options = write_folder(tmp_path / "photos", files | others), ["--max-rejects", 1, "--keep", keep]
+    ingest(photos, *options)
+    for gone in (sorted(files)[2:-3], sorted(files)[:1]):
+        for path in gone:
+            (photos / path).unlink()
+        stored = ingest(photos, *options, "--allow-shrink")
+        assert stored.counts["decoded"] == 0
+    cache = b"".join(pack.read_bytes() for pack in stored.out.glob("cache/packs/*/*"))
+    assert sum(row.tobytes() in cache for row in rows_of(files)) == 5
+    again = ingest(photos, *options)
+    assert work(again) == (0, 6) and "tasks" not in again.log
+    again.assert_equal(ingest(photos, *options, out="fresh"))
+
+
 def test_a_replacement_of_the_same_size_and_time_is_noticed(ingest, photos):
     file = write_folder(photos, {"cat/0.bmp": saved(noise("old"), "BMP")}) / "cat/0.bmp"
     ingest(photos)

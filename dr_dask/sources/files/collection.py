@@ -9,9 +9,10 @@ from dr_dask.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources import names
 from dr_dask.sources.files.catalog import Catalog
-from dr_dask.sources.files.listing import Lister
+from dr_dask.sources.files.listing import Lister, glob_root
 from dr_dask.sources.labels import assign, class_folders
 from dr_dask.sources.labels.assign import Labels
+from dr_dask.sources.labels.join import Files
 from dr_dask.store.location import Location
 
 
@@ -28,7 +29,9 @@ class Collection:
             raise InputError(
                 f"Cannot list {error.filename}: {error.strerror}. Mend its permissions."
             ) from None
+        self._files = Files("" if is_list else glob_root(source).url, self.catalog.ids)
         self.skipped = lister.skipped
+        lister.warn()
         self.listings = lister.listings
 
     def labels(self, needed: bool) -> Labels:
@@ -37,7 +40,7 @@ class Collection:
         if job.labels or job.label_pattern:
             self._refuse_columns(unless=bool(job.labels))
             records = assign.read_records(job, job.labels) if job.labels else None
-            return assign.label_rows(unlabelled, job, self._database, records)
+            return assign.label_rows(unlabelled, job, self._database, records, files=self._files)
         self._refuse_columns(unless=self._is_list)
         if self._is_list:
             listed = assign.label_rows(unlabelled, job, self._database, assign.read_records(job, [self._url]))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,9 @@ from typing import NamedTuple
 
 from fsspec.utils import glob_translate
 
+from dr_dask.errors import InputError
 from dr_dask.job import Job
+from dr_dask.progress import log, printable
 from dr_dask.sources import hashes, names
 from dr_dask.sources.files import archives
 from dr_dask.sources.files.reading import MISSING, File
@@ -20,6 +23,9 @@ from dr_dask.sources.images import is_image
 from dr_dask.store.folder import MARKER
 from dr_dask.store.location import Entry, Location
 from dr_dask.store.receipts import name_for
+
+_PACKED = "archives that must be unpacked first, being of another kind or inside an archive"
+_BROKEN = "links that lead nowhere"
 
 
 class Found(NamedTuple):
@@ -53,6 +59,8 @@ class Lister:
     skipped: int = 0
     listings: dict[str, Path | None] = field(default_factory=dict)
     """Each archive's listing, by the key to keep it under. None for one that the store has."""
+    _unread: Counter[str] = field(default_factory=Counter)
+    _examples: dict[str, str] = field(default_factory=dict)
 
     def find(self, source: Location) -> Iterator[Found]:
         if is_glob(source):
@@ -70,19 +78,44 @@ class Lister:
 
         if job.labels or job.label_pattern:  # then the options name no columns of the list
             job = Job(label_column="none")
+        first, any_there = None, False
         for record in read_labels(path_list, job):
             path = (record.id or "").replace("\\", "/").removeprefix("./")
+            if names.is_clutter("/".join(path.split("/")[-2:])):  # the whole collection may lie in a cache
+                self.skipped += 1
+                continue
             location = Location.of(
                 path if path.startswith("/") or "://" in path else f"{path_list.parent}/{path}"
             )
             entry = Entry(path, False, MISSING, "")
             with suppress(FileNotFoundError, NotADirectoryError):
                 entry = location.entry()
+            first, any_there = first or location, any_there or entry.size != MISSING
             yield Found(path, File(location.url, entry.size), entry.stamp)
+        if first and not any_there:
+            raise InputError(
+                f"No file that {path_list.name} lists exists, such as {first}. Paths start at the list's "
+                "folder. If it holds labels, give the images' folder as the source and it as --labels."
+            )
+
+    def warn(self) -> None:
+        """Of what was skipped and may stand for many images."""
+        for what, count in self._unread.items():
+            example = printable(self._examples[what])
+            log.warning("ingest: skipped %s: %s, such as '%s'", what, f"{count:,}", example)
+
+    def _skip(self, path: str, broken: bool = False) -> None:
+        self.skipped += 1
+        if (broken or names.may_hold_images(path)) and not names.is_clutter(path):
+            what = _BROKEN if broken else _PACKED
+            self._unread[what] += 1
+            self._examples.setdefault(what, names.as_id(path))
 
     def _glob(self, source: Location) -> Iterator[Found]:
         root = glob_root(source)
         pattern = source.url.removeprefix(root.url).lstrip("/")
+        pattern = re.sub(r"\*\*+(?=[^/*])", "**/*", pattern)  # **.jpg
+        pattern = "/".join(part if part == "**" else re.sub(r"\*+", "*", part) for part in pattern.split("/"))
         leading = pattern.partition("**")[0].split("/")[: -1 if "**" in pattern else None]
         matches = re.compile(f"{glob_translate(pattern)}|{glob_translate(pattern + '/**')}").match
         walk = _walk(root, "", lambda path: all(map(fnmatchcase, path.split("/"), leading)))
@@ -99,7 +132,7 @@ class Lister:
             elif looks_like_image(entry.name, Location(url).open if entry.size else None):
                 yield Found(path, File(url, entry.size), entry.stamp)
             else:
-                self.skipped += 1
+                self._skip(path, url.startswith("/") and not os.path.exists(url))
 
     def _members(self, archive: Location, entry: Entry, prefix: str) -> Iterator[Found]:
         key = name_for(archive.url, entry.size, entry.stamp)
@@ -109,7 +142,7 @@ class Lister:
             self.listings[key] = listing
         for name, file, label in archives.read_listing(archive, listing):
             if file is None:
-                self.skipped += 1
+                self._skip(prefix + name)
             else:
                 yield Found(prefix + name, file, str(file.checksum), label)
 
@@ -140,4 +173,8 @@ def _walk(
         if not entry.is_folder:
             yield path, base + entry.name, entry
         elif enter(path):
-            yield from _walk(folder / entry.name, f"{path}/", enter, (*above, real))
+            try:
+                yield from _walk(folder / entry.name, f"{path}/", enter, (*above, real))
+            except PermissionError:
+                if not names.is_clutter(f"{path}/"):  # lost+found is closed to users
+                    raise

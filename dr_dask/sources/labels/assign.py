@@ -18,7 +18,7 @@ from dr_dask.sources.rows import LabelRecord
 from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
-    from dr_dask.sources.labels.join import LabelIndex
+    from dr_dask.sources.labels.join import Files, LabelIndex
 
 NO_LABEL = -1
 
@@ -129,13 +129,14 @@ def label_rows(
     database: sqlite3.Connection,
     records: Iterable[LabelRecord] | None,
     paths: bool = True,
+    files: "Files | None" = None,
 ) -> Labels:
     """From each row's (id, own label, own group). Patterns and label files take the place of its own."""
     index = None
     if records is not None:
-        from dr_dask.sources.labels.join import LabelIndex
+        from dr_dask.sources.labels.join import Files, LabelIndex
 
-        index = LabelIndex(database, _with_ids(records), paths)
+        index = LabelIndex(database, _with_ids(records), paths, files or Files())
     labels = Labels.of(_labelled(rows, job, index))
     unmatched, examples = index.unmatched() if index else (0, "")
     if unmatched:

@@ -23,15 +23,20 @@ class Manifest:
         self.pack, self.offset = np.zeros(rows, np.uint32), np.zeros(rows, np.uint32)
         self.checksum, self.patient = np.zeros(rows, np.uint64), np.zeros(rows, np.uint64)
         self.packs: list[Location] = []
+        self.held: dict[Location, int] = {}
+        """How many entries each folder's packs have, wanted or not."""
         self.extremes = (np.inf, -np.inf)
         """Of the deep images that await the range."""
         self.notes = lru_cache(maxsize=64)(self._notes)
 
     def absorb(self, folder: Location, wanted: np.ndarray) -> None:
         """Take in what this folder's packs say about the wanted rows. Damaged packs are removed."""
+        self.held[folder] = 0
         for pack in packs.packs_in(folder):
             try:
-                self._take(pack, packs.read_index(pack)[0], wanted)
+                entries = packs.read_index(pack)[0]
+                self.held[folder] += len(entries)
+                self._take(pack, entries, wanted)
             except DamagedError:
                 log.info("ingest: %s is damaged; its images are decoded again", pack)
                 pack.remove()

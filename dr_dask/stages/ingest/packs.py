@@ -110,6 +110,24 @@ def _opened(pack: Location) -> IO[bytes]:
         raise DamagedError(pack.url) from None
 
 
+def size_of(folder: Location) -> int:
+    return sum(entry.size for entry in folder.entries())
+
+
+def copy_some(pack: Location, fingerprints: np.ndarray, folder: Location) -> None:
+    """Writes a pack that has only these files."""
+    entries, notes = read_index(pack)
+    entries = entries[np.isin(entries["fingerprint"], fingerprints)]
+    copy = PackWriter(notes | {"reasons": []})
+    for entry in entries[entries["status"] < AWAITS_RANGE]:
+        copy.reject(entry["fingerprint"], notes["reasons"][entry["offset"]], entry["status"])
+    entries = entries[entries["status"] >= AWAITS_RANGE]
+    rows = read_rows(pack, iter(entries[["offset", "size", "checksum"]].tolist()))
+    for (fingerprint, status, flags, *_, patient, low, high), row in zip(entries.tolist(), rows, strict=True):
+        copy.add(fingerprint, row, status, flags, patient, (low, high))
+    copy.save(folder)
+
+
 def remove_if_damaged(pack: Location) -> None:
     with suppress(DamagedError):
         entries = read_index(pack)[0]

@@ -56,8 +56,6 @@ class _Attempt:
         self.decoded |= Rounds(ctx, manifest, source.items, source.recipe, source.keep).complete()
         recipe = self._with_range()
         manifest.settle()
-        for folder in {pack.parent.name for pack in manifest.packs}:
-            ctx.kept("packs", folder)
         good = manifest.status == packs.GOOD
         rejected = self._rejects(source.keep & ~good)
         labels = self._labels(good)

@@ -17,6 +17,7 @@ from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.decoding import Decoder, Order, PackReader, save_order
 from dr_dask.stages.ingest.manifest import Manifest
+from dr_dask.stages.ingest.thinning import keep_packs
 from dr_dask.store.location import Location
 
 FEWEST_FILES, MOST_FILES = 32, 2048
@@ -45,8 +46,8 @@ class Rounds:
         self._key = self.recipe.key()
         shelf = self.ctx.out / "cache/packs"
         earlier = sorted(entry.name for entry in shelf.entries() if entry.name.startswith(self._key))
-        for name in earlier:
-            self.manifest.absorb(shelf / name, self.wanted)
+        for folder in sorted((shelf / name for name in earlier), key=packs.size_of):  # thinned copies first
+            self.manifest.absorb(folder, self.wanted)
         self._forget_mended()
         self._forget_crashes()
         absent = self._absent()
@@ -55,6 +56,7 @@ class Rounds:
             count, total = np.count_nonzero(absent), np.count_nonzero(self.wanted)
             log.info("ingest: reading %s of %s images: %s", f"{count:,}", f"{total:,}", why)
             self._fill(shelf / f"{self._key}-{hashes.of_arrays(self.manifest.fingerprint[absent])[:16]}")
+        keep_packs(self.ctx, self.manifest, self.wanted, self._key)
         return absent
 
     def _absent(self) -> np.ndarray:

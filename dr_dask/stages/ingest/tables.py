@@ -30,9 +30,13 @@ _LABEL_OPTIONS = {"label_pattern", "label_column", "id_column", "unlabeled", "gr
 
 def ingest_table(ctx: Context, source: TableSource) -> Ingested:
     options = ctx.job.model_dump(include=_LABEL_OPTIONS)
-    key = name_for(source.stamp, source.recipe, options, source.normalize, source.need_labels)
+    key = name_for(source.stamp, source.recipe, options, source.normalize)
     group = Group(ctx, key)
     found = group.finished() if rejects_file(ctx, key).exists() else None
+    if found and source.need_labels and found[0].column("label").min() == assign.NO_LABEL:
+        found = None  # Stored by a command that needs no labels. Reading again names the rows that lack one.
+    if found and source.need_labels:
+        assign.require_classes(found[0].column("classes").tolist(), "rows")
     dataset, counts = found or _Table(ctx, source, ctx.scratch("table", key)).build(group)
     read = {"reused" if found else "decoded": dataset.rows + counts["rejected"]}
     return result(dataset, counts | read, rejects_file(ctx, key))
