@@ -6,19 +6,21 @@ import logging
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 import click
 
 from dr_dask import api, progress
-from dr_dask.errors import BelowError, DrDaskError
+from dr_dask.errors import BelowError, DrDaskError, InputError
 from dr_dask.job import Job, flag
-from dr_dask.options import TAKES, is_switch
+from dr_dask.options import TAKES, choices, is_switch
 from dr_dask.results import Results
 from dr_dask.store import history
 from dr_dask.store.secrets import redact, redact_all
 
 INTERRUPTED = 130
+_ADDING_UP = ("ignore_columns", "na_values")
+"""Lists that may be spread over several uses of their flag."""
 
 
 def main() -> None:
@@ -43,9 +45,8 @@ def _option(name: str) -> click.Option:
     words = field.description if shown in (None, "") else f"{field.description}  [default: {shown}]"
     if is_switch(name):
         return click.Option([f"{flag(name)}/{flag('no_' + name)}"], default=None, help=field.description)
-    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
-    metavar = "|".join(choices) or name.rpartition("_")[2].upper()
-    return click.Option([flag(name)], multiple=name == "labels", metavar=metavar, help=words)
+    metavar = "|".join(choices(name)) or name.rpartition("_")[2].upper()
+    return click.Option([flag(name)], multiple=name in ("labels", *_ADDING_UP), metavar=metavar, help=words)
 
 
 def _command(name: str, words: str, call: Callable[..., Any], **arguments: bool) -> None:
@@ -54,7 +55,9 @@ def _command(name: str, words: str, call: Callable[..., Any], **arguments: bool)
     def callback(as_json: bool, quiet: bool, **values: Any) -> None:
         positional = [values.pop(f"{argument}_argument") for argument in arguments]
         options = {option: value for option, value in values.items() if value not in (None, ())}
+        options |= {option: ",".join(options[option]) for option in _ADDING_UP if option in options}
         with _reporting(as_json), progress.showing(logging.WARNING if quiet else logging.INFO):
+            _refuse_extras(click.get_current_context().args)
             _show(call(*positional, **options), as_json)
 
     parameters: list[click.Parameter] = [
@@ -66,7 +69,16 @@ def _command(name: str, words: str, call: Callable[..., Any], **arguments: bool)
         click.Option(["--json", "as_json"], is_flag=True, help="Print the result as JSON."),
         click.Option(["--quiet", "-q"], is_flag=True, help="Log warnings and errors only."),
     ]
-    cli.add_command(click.Command(name, callback=callback, params=parameters, help=words))
+    cli.add_command(click.Command(name, {"allow_extra_args": True}, callback, parameters, help=words))
+
+
+def _refuse_extras(extras: list[str]) -> None:
+    if extras:
+        more = f" and {len(extras) - 1:,} more" * (len(extras) > 1)
+        raise InputError(
+            f"Unexpected {extras[0]!r}{more}. Put quotes round a glob or a path with spaces, "
+            "and commas in a list (--dims 5,10). A switch such as --color takes no value."
+        )
 
 
 def _show(result: Any, as_json: bool) -> None:

@@ -38,7 +38,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def anchored(options: dict[str, Any], job_file: str | os.PathLike[str]) -> dict[str, Any]:
-    folder = os.path.dirname(os.path.abspath(os.path.expanduser(job_file)))
+    folder = os.path.realpath(os.path.dirname(os.path.expanduser(job_file)))
 
     def anchor(path: str) -> str:
         return path if "://" in path else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))

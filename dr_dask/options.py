@@ -2,13 +2,15 @@
 
 import difflib
 import os
-from typing import Any
+import reprlib
+from typing import Any, Literal, get_args, get_origin
 
 from pydantic import ValidationError
 
 from dr_dask import job_files
 from dr_dask.errors import InputError
 from dr_dask.job import Job, flag
+from dr_dask.option_types import one_or_many
 
 _RECIPE = ("size", "color", "resize", "range", "features", "normalize")
 _READING = (
@@ -35,11 +37,15 @@ FIXED_BY_MODEL = (*_RECIPE, "seed", "scaling", "shrinkage")
 _RIVALS = {"labels": "label_pattern", "group_column": "group_pattern"}
 _LABELLING = ("labels", "label_pattern", "label_column", "id_column")
 _SELF_LABELLED = (".npz", ".zarr")
+_PLACES = ("source", "out", "model", "cluster", "labels")
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 120
 
 
 def make_job(command: str, source: str | os.PathLike[str] | None, options: dict[str, Any]) -> Job:
     """`source` may be a job file, which the options then override. An option of None is not given."""
     given = {name: value for name, value in _named(options, TAKES[command], "").items() if value is not None}
+    _refuse_empty({"source": source, **given})
     if source is None or not job_files.is_job_file(source):
         if source is not None and "source" in given:
             raise InputError("--source overrides a job file's source. Give either SOURCE or --source.")
@@ -47,6 +53,8 @@ def make_job(command: str, source: str | os.PathLike[str] | None, options: dict[
     filed = _named(job_files.read(source), tuple(Job.model_fields), f" in {source}")
     _validated(filed, f" in {source}")
     unwanted = _displaced(given)
+    if (command == "predict" or "model" in given) and len(_validated(filed).dims or ()) > 1:
+        unwanted.add("dims")  # They are the study's sweep, and the stored model has its own setting.
     kept = {name: value for name, value in filed.items() if name in TAKES[command] and name not in unwanted}
     return _validated(job_files.anchored(kept, source) | given)
 
@@ -60,10 +68,30 @@ def _named(options: dict[str, Any], known: tuple[str, ...], where: str) -> dict[
         if name not in known and positive in known and value is not None and is_switch(positive):
             name, value = positive, not getattr(_validated({positive: value}, where), positive)
         if name not in known:
-            nearest = "".join(f" Did you mean {n!r}?" for n in difflib.get_close_matches(name, known, 1, 0.5))
-            raise InputError(f"Unknown option {key!r}{where}.{nearest}")
-        named[name] = value
+            raise InputError(f"Unknown option {key!r}{where}.{_hint(name, known)}")
+        named[name] = value.strip().lower() if isinstance(value, str) and choices(name) else value
     return named
+
+
+def _hint(name: str, known: tuple[str, ...]) -> str:
+    users = [command for command, names in TAKES.items() if name in names]
+    nearest = difflib.get_close_matches(name, known, 1, 0.8 if users else 0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else f" It is for {', '.join(users)}." * bool(users)
+
+
+def _refuse_empty(given: dict[str, Any]) -> None:
+    """An unset shell variable must not stand for the current folder, or make a nightly job fit anew."""
+    for name in _PLACES:
+        if any(isinstance(path, str) and not path.strip() for path in one_or_many(given.get(name))):
+            raise InputError(f"The path given for {flag(name)} is empty. Is a variable unset?")
+
+
+def choices(name: str) -> tuple[str, ...]:
+    """The words that an option takes, if it takes nothing else."""
+    annotation = Job.model_fields[name].annotation
+    kinds = get_args(annotation)
+    kind = kinds[0] if kinds[1:] == (type(None),) else annotation
+    return get_args(kind) if get_origin(kind) is Literal else ()
 
 
 def is_switch(name: str) -> bool:
@@ -95,7 +123,7 @@ def _complaints(error: ValidationError, options: dict[str, Any], where: str) -> 
             reason = problem["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
             reasons.setdefault(str(problem["loc"][0]) if problem["loc"] else "", []).append(reason)
     return [
-        (f"Bad {name if where else flag(name)} {options[name]!r}{where}: " if name else "")
+        (f"Bad {name if where else flag(name)} {_BRIEF.repr(options[name])}{where}: " if name else "")
         + f"{'; or '.join(dict.fromkeys(texts))}."
         for name, texts in reasons.items()
     ]

@@ -1,7 +1,9 @@
 """A published run, for Python."""
 
+import csv
 import html
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from dr_dask import summary
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     import pandas
     import zarr
 
-_TEXT_COLUMNS = ("id", "label", "predicted", "neighbor", "reason")
+_TEXT_COLUMN = re.compile(r"(id|label|predicted|neighbor|neighbor_label|reason)(_\d+)?")
 
 
 class Results:
@@ -75,27 +77,43 @@ class Results:
         return dask.array.from_array(array, chunks=array.chunks, name=False)  # type: ignore[union-attr]
 
     def table(self, name: str) -> "pandas.DataFrame":
-        """Any of the run's CSV files. Ids and labels stay text, as they were written."""
+        """Any of the run's CSV and Parquet files. Ids and labels stay text, as they were written."""
         import pandas
 
         from dr_dask.store.csv_files import uncell
 
-        if name not in self.record["files"]:
-            raise InputError(f"`{self.record['command']}` left no {name} in {self.path}.")
-        with (self._folder / self.record["folder"] / name).open() as file:
-            header = file.readline().decode().strip().split(",")
-            texts = {c: uncell for c in header if any(part in _TEXT_COLUMNS for part in c.split("_"))}
-            return pandas.read_csv(file, names=header, converters=texts)
+        tables = [file for file in self.record["files"] if file.endswith((".csv", ".parquet"))]
+        if name not in tables:
+            raise InputError(
+                f"`{self.record['command']}` left no {name} in {self.path}. Its tables: {', '.join(tables)}."
+            )
+        with self._still(f"{self.record['folder']}/{name}").open() as file:
+            if name.endswith(".parquet"):
+                return pandas.read_parquet(file)
+            header = next(csv.reader([file.readline().decode()]))
+            texts = {column: uncell for column in header if _TEXT_COLUMN.fullmatch(column)}
+            blanks = {column: [""] for column in header if column not in texts}
+            return pandas.read_csv(
+                file, names=header, converters=texts, keep_default_na=False, na_values=blanks
+            )
 
     def _group(self, name: str) -> "zarr.Group":
         from dr_dask.store import arrays
 
         if not self.record[name]:
             raise InputError(f"`{self.record['command']}` left no {name} group in {self.path}.")
-        return arrays.open_group(self._folder / self.record[name])
+        return arrays.open_group(self._still(f"{self.record[name]}/zarr.json").parent)
+
+    def _still(self, path: str) -> Location:
+        if not (self._folder / path).exists():
+            raise InputError(
+                f"{self.path} no longer has {path}. Later runs remove all but the last `keep`; "
+                "dr_dask.open gives the latest."
+            )
+        return self._folder / path
 
     def __fspath__(self) -> str:
-        return self.path
+        return self._folder.url
 
     def __str__(self) -> str:
         return redact(summary.text(self.record, self.path))

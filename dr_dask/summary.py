@@ -36,7 +36,9 @@ def _run(record: dict[str, Any]) -> list[str]:
 
 
 def _ingest(record: dict[str, Any]) -> list[str]:
-    return [_rows(record)]
+    counts = record["counts"]
+    classes = f"{counts['classes']:,} classes." if counts["classes"] else "No labels."
+    return [f"{_rows(record)} {classes}"]
 
 
 def _reduce(record: dict[str, Any]) -> list[str]:

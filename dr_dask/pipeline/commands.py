@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from dr_dask.cluster import Pool
 from dr_dask.errors import InputError
 from dr_dask.job import Job, flag
-from dr_dask.options import FIXED_BY_MODEL
 from dr_dask.pipeline.session import Command, Given, Record, execute
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
@@ -44,8 +43,8 @@ def reduce(job: Job, given: Given) -> Record:
         stages, announce = partial(_stages, "reduce", None), partial(_announce, validated=False)
         return execute(job, given, Command("reduce", stages, announce, need_labels=method == "lda"))
     stored = Stored.of(job)
-    _agree_with_model(job, stored.record["job"])
-    stages = partial(_stages, "reduce", stored)
+    _agree_with_model(job, stored.options)
+    stages, given = partial(_stages, "reduce", stored), _by_name(given, stored.record["recipe"])
     return execute(job, given, Command("reduce", stages, recipe=stored.record["recipe"], inputs=stored.key))
 
 
@@ -57,6 +56,7 @@ def predict(job: Job, given: Given) -> Record:
     if job.out and Location.of(job.out) == stored.folder:
         raise InputError(f"Predictions would replace the model in {stored.folder}. Give another --out.")
     stages, inputs = partial(_stages, "predict", stored), [stored.key, stored.dataset.key]
+    given = _by_name(given, stored.record["recipe"])
     return execute(job, given, Command("predict", stages, recipe=stored.record["recipe"], inputs=inputs))
 
 
@@ -78,8 +78,24 @@ def _one_dimension(job: Job) -> None:
 
 def _agree_with_model(job: Job, stored: dict[str, Any]) -> None:
     asked = job.model_dump(mode="json", exclude_unset=True)
-    for name in FIXED_BY_MODEL:
-        if asked.get(name, stored[name]) != stored[name]:
+    for name, value in stored.items():
+        if asked.get(name, value) != value:
             raise InputError(
                 f"The model in {job.model} was made with another {flag(name)}. Leave that option out."
             )
+
+
+def _by_name(given: Given, recipe: dict[str, Any]) -> Given:
+    """A DataFrame's columns in the order of the stored table's."""
+    if not hasattr(given.data, "columns") or not recipe.get("table", {}).get("named"):
+        return given
+    from dr_dask.sources.tables import TableLayout, names
+
+    own = {names.key(str(column)): column for column in given.data.columns}
+    needed = TableLayout.from_json(recipe["table"]).feature_names
+    if absent := [name for name in needed if names.key(name) not in own]:
+        raise InputError(
+            f"The stored model needs columns that this DataFrame lacks: {names.listed(absent)}. "
+            "Add them, or save the table and give its path."
+        )
+    return given._replace(data=given.data[[own[names.key(name)] for name in needed]])

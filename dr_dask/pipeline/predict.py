@@ -13,12 +13,18 @@ from dr_dask.stages.results.predictions import Predictions
 from dr_dask.stages.search import Answers, Quest, Rows, search
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
+from dr_dask.store.schema import Dataset
+
+SHOWN_CLASSES = 3
 
 
 def stages(stored: Stored, ctx: Context, ingested: Ingested, folder: Location) -> dict[str, Any]:
     new, old = ingested.dataset, stored.dataset
     fitted, scales = stored.adopt(ctx)
     delivery, neighbors = Delivery.of(fitted, scales, 0), min(ctx.job.neighbors, old.rows)
+    if neighbors < ctx.job.neighbors:
+        log.warning("Only %d rows are stored, so each new row gets that many neighbours", neighbors)
+    _warn_of_new_classes(new, old)
     key = name_for(new.key, old.key, delivery.key, neighbors)
     answers = Answers(ctx.kept("search", key), fitted.method, 1, 1, new.rows, neighbors)
     problem = tiling.Problem(fitted.method, old.rows, old.features, old.dtype, [new.rows], neighbors)
@@ -45,10 +51,17 @@ def stages(stored: Stored, ctx: Context, ingested: Ingested, folder: Location) -
         right, labelled = predictions.join(folder / "predictions.csv")
     accuracy = round(100 * right / labelled, 4) if labelled else None
     return {
-        "job": {"method": fitted.method, "dims": [delivery.dims], "neighbors": neighbors},
+        "job": stored.options | {"method": fitted.method, "dims": [delivery.dims], "neighbors": neighbors},
         "results": group.location,
         "delivered": {"method": delivery.method, "dims": delivery.dims},
         "stored_rows": old.rows,
         "predicted": {"right": right, "labelled": labelled, "accuracy": accuracy},
         "best": {fitted.method: accuracy} if labelled else {},
     }
+
+
+def _warn_of_new_classes(new: Dataset, old: Dataset) -> None:
+    known = set(old.column("classes").tolist())
+    if known and (unknown := [name for name in new.column("classes").tolist() if name not in known]):
+        shown = ", ".join(map(repr, unknown[:SHOWN_CLASSES])) + ", ..." * (len(unknown) > SHOWN_CLASSES)
+        log.warning("No stored row has the label %s. New rows with such a label count as wrong", shown)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dr_dask.pipeline.stored import Stored
+from dr_dask.progress import log
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
 from dr_dask.stages.ingest import Ingested
@@ -22,6 +23,9 @@ def stages(stored: Stored | None, ctx: Context, ingested: Ingested, folder: Loca
             [fitted] = fit(ctx, dataset, None, "", ctx.job.methods).values()
             scales = ranges(ctx, dataset, None, "", [fitted])
     delivery, scaling = models.Delivery.of(fitted, scales, 0), "minmax" if scales else "none"
+    asked = ctx.job.dims[0] if ctx.job.dims and not stored else None
+    if isinstance(asked, int) and asked != delivery.dims:
+        log.warning("%s gives %d dimensions for these rows, not %d", fitted.method, delivery.dims, asked)
     with ctx.timed("results"):
         group = Group(ctx, dataset, delivery, "reduce", fitted.dims)
         if not group.is_stored:
@@ -30,8 +34,9 @@ def stages(stored: Stored | None, ctx: Context, ingested: Ingested, folder: Loca
         if ctx.job.export:
             export(dataset, group.location, folder, ctx.job.export)
     model = models.describe(fitted, scaling) | {"advised": delivery.dims}
+    fixed = stored.options if stored else {}
     return {
-        "job": {"method": fitted.method, "dims": list(fitted.dims), "scaling": scaling},
+        "job": fixed | {"method": fitted.method, "dims": list(fitted.dims), "scaling": scaling},
         "results": group.location,
         "scaling": scaling,
         "delivered": {"method": delivery.method, "dims": delivery.dims},

@@ -1,6 +1,7 @@
 """What every writing command does around its own stages: lock, ingest, repair, and publish."""
 
 import importlib.metadata
+import os
 import platform
 import shutil
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from dr_dask.job import Job
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
 from dr_dask.store.audit import audit, inventory
+from dr_dask.store.folder import MARKER
 from dr_dask.store.location import Location
 from dr_dask.store.output import Output, discard
 from dr_dask.store.receipts import name_for
@@ -55,6 +57,11 @@ def execute(job: Job, given: Given, command: Command) -> Record:
     if not job.out:
         raise InputError("Say where the results go, with --out DIR.")
     out = Location.of(job.out)
+    if job.source and os.path.exists(((source := Location.of(job.source)) / MARKER).url):
+        raise InputError(
+            f"{source} is an output folder, not a source. Give the original source, with that folder as "
+            "--out, and its stored rows are reused."
+        )
     pool = Pool(job, check_write=out)
     with Output.open(out, command.name) as output, pool:
         if not output.previous:
@@ -141,7 +148,8 @@ def _resolved(job: Job, dataset: "Dataset") -> dict[str, Any]:
     paths = {
         name: Location.of(path).url for name in ("source", "out", "model") if (path := getattr(job, name))
     }
-    return paths | {"labels": [Location.of(path).url for path in job.labels], "size": shape and shape[1::-1]}
+    labels = [Location.of(path).url for path in job.labels]
+    return paths | {"labels": labels} | ({"size": shape[1::-1]} if shape else {})
 
 
 def _is_unchanged(out: Location, previous: Record, record: Record) -> bool:

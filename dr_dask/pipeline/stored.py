@@ -1,13 +1,15 @@
 """Another output folder's model and rows, as `predict` and `reduce --model` take them up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from dr_dask.errors import InputError
 from dr_dask.fitted import Fitted, Sweep
 from dr_dask.job import Dim, Job
+from dr_dask.options import FIXED_BY_MODEL
+from dr_dask.progress import log
 from dr_dask.stages.context import Context
-from dr_dask.stages.ranges import Ranges
+from dr_dask.stages.ranges import Ranges, ranges
 from dr_dask.stages.results.models import is_nested, place_of
 from dr_dask.store import arrays, history
 from dr_dask.store.location import Location
@@ -28,17 +30,18 @@ class Stored:
         assert job.model
         folder = Location.of(job.model)
         record = history.published(folder)
-        if "models" not in record:
+        if "models" not in record and job.method != "none":
             raise InputError(
-                f"{folder} holds no model: `{record['command']}` wrote it. Give that of a run or a reduce."
+                f"{folder} holds no model: `{record['command']}` wrote it. "
+                "Give the folder of a run or a reduce, or --method none to use its rows unreduced."
             )
         method = job.method or record["delivered"]["method"]
         if method == "none":
+            _heed_dims(job, folder, record)
             return cls(folder, record, method, record["counts"]["features"])
         if method not in record["models"]:
-            raise InputError(
-                f"{folder} has no {method} model. Give --method {' or '.join(record['models'])}."
-            )
+            methods = " or ".join(dict.fromkeys([*record["models"], "none"]))
+            raise InputError(f"{folder} has no {method} model. Give --method {methods}.")
         return cls(folder, record, method, _dims(method, job.dims[0] if job.dims else None, folder, record))
 
     @property
@@ -50,7 +53,23 @@ class Stored:
     @property
     def model_key(self) -> str:
         """The same wherever the model is copied to."""
-        return self.record["models"].get(self.method, {}).get("key", "")
+        if self._is_written:
+            return self.record["models"][self.method]["key"]
+        return name_for(self.record["data_key"], self.scaling)
+
+    @property
+    def scaling(self) -> str:
+        return self.record.get("scaling", "none")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that the model fixes, as run.json gives them."""
+        return {name: self.record["job"][name] for name in FIXED_BY_MODEL} | {"scaling": self.scaling}
+
+    @property
+    def _is_written(self) -> bool:
+        """`none` can be had from the rows alone."""
+        return self.method in self.record.get("models", {})
 
     @property
     def key(self) -> str:
@@ -58,25 +77,33 @@ class Stored:
 
     def adopt(self, ctx: Context) -> tuple[Fitted, Ranges]:
         """The model, copied into this run's folder in the form that fitting gives it."""
-        entry, is_scaled = (
-            ctx.kept("model", self.key),
-            bool(self.model_key) and self.record["scaling"] != "none",
-        )
-        place = place_of(self.folder / self.record["results"] / self.method, self.method, self.dims)
-        model, scale, leading = (
-            None if self.method == "none" else entry / "model.npz",
-            entry / "scale.npz",
-            slice(self.dims),
-        )
-        if model and not model.exists():
-            names = {"components"} | {"explained_variance"} & {found.name for found in place.entries()}
-            parts = {name: arrays.read(place / name, leading) for name in sorted(names)}
-            save_arrays(model, mean=arrays.read(place / "mean"), **parts)
-        if is_scaled and not scale.exists():
-            save_arrays(scale, scale=arrays.read(place / "scale", leading)[None])
+        entry, is_scaled = ctx.kept("model", self.key), self.scaling != "none"
+        model, scale = None if self.method == "none" else entry / "model.npz", entry / "scale.npz"
         final = (Sweep(model, None, 0, ((0, self.dims),)),)
         fitted = Fitted(self.method, self.key, (self.dims,), (), final, 0.0, {"solver": "stored"})
+        if not self._is_written:
+            scaling = replace(ctx, job=ctx.job.model_copy(update={"scaling": self.scaling}))
+            return fitted, ranges(scaling, self.dataset, None, "", [fitted])
+        place = place_of(self.folder / self.record["results"] / self.method, self.method, self.dims)
+        if model and not model.exists():
+            names = {"components"} | {"explained_variance"} & {found.name for found in place.entries()}
+            parts = {name: arrays.read(place / name, slice(self.dims)) for name in sorted(names)}
+            save_arrays(model, mean=arrays.read(place / "mean"), **parts)
+        if is_scaled and not scale.exists():
+            save_arrays(scale, scale=arrays.read(place / "scale", slice(self.dims))[None])
         return fitted, {model: scale} if is_scaled else {}
+
+
+def _heed_dims(job: Job, folder: Location, record: dict[str, Any]) -> None:
+    """The method is `none`, which has no dimension to choose."""
+    features = record["counts"]["features"]
+    if job.dims in (None, (features,)):
+        return
+    if not job.method:
+        reducing = " or ".join(method for method in record["models"] if method != "none")
+        remedy = f"Add --method {reducing}." if reducing else "Leave --dims out."
+        raise InputError(f"{folder} delivers its rows unreduced, so --dims has nothing to choose. {remedy}")
+    log.warning("--method none keeps all %s features, whatever --dims says", f"{features:,}")
 
 
 def _dims(method: str, asked: Dim | None, folder: Location, record: dict[str, Any]) -> int:
@@ -87,5 +114,8 @@ def _dims(method: str, asked: Dim | None, folder: Location, record: dict[str, An
         return model["dims"][str(asked)]
     if isinstance(asked, int) and is_nested(method) and asked <= model["components"]:
         return asked
-    has = f"up to {model['components']}" if is_nested(method) else ", ".join(model["dims"])
+    rules = [dims for dims in model["dims"] if not dims.isdecimal()]
+    has = ", ".join(
+        [f"any number up to {model['components']}", *rules] if is_nested(method) else model["dims"]
+    )
     raise InputError(f"The {method} model in {folder} cannot give --dims {asked}; it has {has}.")

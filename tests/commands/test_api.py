@@ -1,5 +1,6 @@
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 
@@ -65,3 +66,62 @@ def test_mistakes_and_low_accuracy_raise(tmp_path):
     with pytest.raises(dr_dask.BelowError) as raised:
         dr_dask.run(features, labels=labels, out=tmp_path / "out", methods="pca", dims=1, fail_below=99)
     assert raised.value.results.record == dr_dask.open(tmp_path / "out").record
+
+
+def test_natural_spellings(tmp_path, client, capsys):
+    features, labels = oracle.blobs(30, 4)
+    np.save(tmp_path / "rows.npy", features)
+    np.save(tmp_path / "labels.npy", labels)
+    stored = zarr.open_group(tmp_path / "both.zarr", mode="w")
+    stored["features"], stored["labels"] = features, labels
+    for spelling in [
+        {"data": features, "labels": pd.Series(labels), "cluster": client},
+        {"data": features, "labels": [tmp_path / "labels.npy"], "cluster": client.cluster},
+        {"data": tmp_path / "rows.npy", "labels": labels.tolist()},
+        {"data": stored},
+    ]:
+        plan = dr_dask.plan(**spelling)
+        assert (plan.rows, plan.classes, plan.memory_limit) == (30, 4, 2 * 10**9)
+    capsys.readouterr()
+    dr_dask.ingest(features, tmp_path / "rows", quiet=True)
+    assert capsys.readouterr().err == ""
+
+
+def test_misplaced_arguments_are_explained(tmp_path):
+    features, labels = oracle.blobs(30, 4)
+    out, frame = tmp_path / "out", pd.DataFrame(features).assign(kind=labels)
+    for call, words in [
+        (lambda: dr_dask.run(features, labels), "labels="),
+        (lambda: dr_dask.run(["a.zip", "b.zip"], out), "glob"),
+        (lambda: dr_dask.reduce(frame, out, label_column="kind"), "every column"),
+        (lambda: dr_dask.predict(features, "model", out), "first takes"),
+        (lambda: dr_dask.predict("model", features, out, color=True), "It is for run"),
+    ]:
+        with pytest.raises(dr_dask.InputError, match=words):
+            call()
+
+
+def test_a_frames_columns_are_matched_by_name(tmp_path, monkeypatch):
+    features, labels = oracle.blobs(30, 4)
+    frame = pd.DataFrame(features, columns=list("abcd")).assign(kind=np.array(list("wxyz"))[labels])
+    frame.to_csv(tmp_path / "table.csv", index=False)
+    monkeypatch.chdir(tmp_path)
+    model = dr_dask.reduce("table.csv", "model", dims=3)
+    monkeypatch.chdir(tmp_path / "model")
+    found = dr_dask.predict(model=model, data=frame.iloc[:, ::-1], out=tmp_path / "found").predictions
+    assert found["distance"].max() < 1e-12 and found["predicted"].tolist() == frame["kind"].tolist()
+    with pytest.raises(dr_dask.InputError, match="lacks: 'b'"):
+        dr_dask.predict(model, frame.drop(columns="b"), tmp_path / "found")
+
+
+def test_every_table_has_text_for_names_and_numbers_for_the_rest(tmp_path):
+    features, labels = oracle.blobs(40, 4)
+    names, out = np.array(["007", "NA", "=1", "1.0"])[labels], tmp_path / "out"
+    first = dr_dask.run(features, out, labels=names, methods="none", folds=2, export="csv")
+    assert first.table("confusions.csv")["percent_of_label"].dtype == float
+    assert first.table("reduced.csv")["label"].tolist() == names.tolist()
+    later = dr_dask.reduce(features, out, labels=names, dims=2, export="parquet", keep=1)
+    assert later.table("reduced.parquet")["label"].tolist() == names.tolist()
+    for name in ("accuracy", "embedding"):
+        with pytest.raises(dr_dask.InputError, match="no longer has"):
+            getattr(first, name)

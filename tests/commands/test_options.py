@@ -5,7 +5,7 @@ import pytest
 from dr_dask.errors import InputError
 from dr_dask.options import make_job
 from tests import oracle
-from tests.support import command, record
+from tests.support import command, group, record
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,10 @@ from tests.support import command, record
         (["photos", "--memory-limit", "lots"], "--memory-limit"),
         (["absent.yaml"], "absent.yaml"),
         ([], "SOURCE"),
+        ([f"{number}.zip" for number in range(500)], "'1.zip' and 498 more. Put quotes round a glob"),
+        (["photos", "--dims", "5", "10"], "commas in a list"),
+        (["photos", "--labels", ""], "--labels is empty"),
+        ([""], "--source is empty"),
     ],
 )
 def test_a_mistake_gets_a_short_message(dr, tmp_path, monkeypatch, arguments, words):
@@ -91,3 +95,28 @@ def test_a_bad_job_file_is_explained(tmp_path, content, words):
 
 def test_a_flag_displaces_its_rival_in_the_file(tmp_path):
     assert loaded(tmp_path, "label_pattern: (a)", labels="a.csv").label_pattern is None
+
+
+def test_a_choice_may_be_in_capitals():
+    job = make_job("reduce", "a", {"method": "PCA", "scaling": "MinMax", "export": "CSV"})
+    assert (job.method, job.scaling, job.export) == ("pca", "minmax", "csv")
+
+
+def test_a_job_file_in_a_linked_folder_has_its_real_parent(tmp_path):
+    (tmp_path / "project/jobs").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "project/jobs")
+    assert loaded(tmp_path / "link", "source: ../photos").source == str(tmp_path / "project/photos")
+
+
+def test_a_stored_model_ignores_a_job_files_sweep(tmp_path):
+    loaded(tmp_path, "dims: [5, 10]")
+    assert make_job("predict", tmp_path / "job.yaml", {}).dims is None
+    assert make_job("reduce", tmp_path / "job.yaml", {"model": "a"}).dims is None
+
+
+def test_repeated_lists_of_columns_and_codes_add_up(dr, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,c,class\n5,7,1.5,x\n6,2,99,y\n5,1,-9,x\n3,3,2.5,y\n")
+    lists = ["--ignore-columns", "a", "--ignore-columns", "b", "--na-values", "99", "--na-values", "-9"]
+    done = dr("ingest", tmp_path / "t.csv", "--out", tmp_path / "out", "--missing", "drop", *lists)
+    assert group(tmp_path / "out", "data")["features"][:].tolist() == [[1.5], [2.5]]
+    assert "2 classes" in done.stdout

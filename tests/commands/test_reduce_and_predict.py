@@ -142,12 +142,77 @@ def test_what_predict_refuses(dr, tmp_path, halves):
         ([model, new, "--out", out, "--dims", "2,3"], "one number"),
         ([model, narrow, "--out", out], "24"),
         ([tmp_path / "rows", new, "--out", out], "holds no model"),
+        ([model, tmp_path / "rows", "--out", out], "is an output folder"),
+        (["", new, "--out", out], "first takes"),
         ([tmp_path / "nowhere", new, "--out", out], "does not exist"),
     ]:
         assert words in dr("predict", *arguments, status=2).stderr
     assert not out.exists()
     (model / record(model)["data"] / "features/c/0/0").unlink()
     assert "features/c/0/0 is missing" in dr("predict", model, new, "--out", out, status=1).stderr
+
+
+def test_an_empty_model_path_does_not_mean_fit_again(dr, tmp_path, halves):
+    assert (
+        "--model is empty"
+        in dr("reduce", halves[2], "--out", tmp_path / "out", "--model", "", status=2).stderr
+    )
+
+
+def test_predict_searches_the_rows_of_an_ingest(dr, tmp_path, halves):
+    old, new, old_file, new_file = halves
+    dr("ingest", old_file, "--out", tmp_path / "rows")
+    dr("predict", tmp_path / "rows", new_file, "--out", tmp_path / "out", "--method", "none")
+    assert (group(tmp_path / "out", "results")["neighbor"][:] == oracle.nearest(new[0], old[0])).all()
+
+
+def test_no_reduction_keeps_the_stored_scaling(dr, tmp_path, halves):
+    old, new, old_file, new_file = halves
+    dr("reduce", old_file, "--out", tmp_path / "model", "--dims", 2, "--scaling", "minmax")
+    dr("predict", tmp_path / "model", new_file, "--out", tmp_path / "out", "--method", "none")
+    span = np.ptp(old[0], axis=0)
+    expected = oracle.nearest(new[0] / span, old[0] / span)
+    assert (group(tmp_path / "out", "results")["neighbor"][:] == expected).all()
+    dr("reduce", new_file, "--out", tmp_path / "copy", "--model", tmp_path / "model", "--method", "none")
+    dr("reduce", old_file, "--out", tmp_path / "again", "--model", tmp_path / "copy")
+    np.testing.assert_allclose(group(tmp_path / "again", "results")["embedding"], old[0] / span, rtol=1e-6)
+
+
+def test_what_cannot_be_had_as_asked_is_said(dr, tmp_path):
+    features, labels = oracle.blobs(20, 6)
+    old, new = (
+        oracle.saved(tmp_path, features, labels),
+        oracle.saved(tmp_path, features, labels + 1, "new.npz"),
+    )
+    model, out = tmp_path / "model", tmp_path / "out"
+    assert "gives 6 dimensions for these rows, not 9" in dr("reduce", old, "--out", model, "--dims", 9).stderr
+    said = dr("predict", model, new, "--out", out, "--method", "none", "--dims", 2, "--neighbors", 30).stderr
+    assert all(words in said for words in ("all 6 features", "Only 20 rows", "the label '4'"))
+    dr("reduce", old, "--out", model, "--method", "none")
+    assert "unreduced" in dr("predict", model, new, "--out", out, "--dims", 2, status=2).stderr
+
+
+def test_a_copied_model_keeps_the_options_that_made_it(dr, tmp_path):
+    photos, first, nightly = oracle.photos(tmp_path / "photos", 9), tmp_path / "first", tmp_path / "nightly"
+    recipe = ["--size", 4, "--color", "--normalize", "--resize", "pad"]
+    dr("reduce", photos, "--out", first, "--dims", 2, *recipe)
+    dr("reduce", photos, "--out", nightly, "--model", first)
+    job = record(nightly)["job"]
+    assert (job["size"], job["color"], job["normalize"], job["resize"]) == ([4, 4], True, True, "pad")
+    dr("reduce", photos, "--out", nightly, "--model", nightly, *recipe)
+    assert (
+        "--color" in dr("reduce", photos, "--out", nightly, "--model", nightly, "--no-color", status=2).stderr
+    )
+
+
+def test_new_rows_are_filled_as_the_stored_ones_were_unless_told_otherwise(dr, tmp_path):
+    (tmp_path / "old.csv").write_text("a,b,class\n1.5,2,x\n99,7,y\n2.5,4,x\n5,9,y\n")
+    (tmp_path / "new.csv").write_text("b,a\n7,99\n2,1.5\n")
+    dr("reduce", tmp_path / "old.csv", "--out", tmp_path / "model", "--na-values", 99, "--missing", "mean")
+    predict = ["predict", tmp_path / "model", tmp_path / "new.csv", "--out", tmp_path / "out"]
+    dr(*predict)
+    assert group(tmp_path / "out", "data")["features"][:].tolist() == [[3, 7], [1.5, 2]]
+    assert "--missing" in dr(*predict, "--missing", "error", status=2).stderr
 
 
 @pytest.mark.slow

@@ -142,3 +142,15 @@ def test_a_search_that_cannot_fit_is_refused_before_work(dr, photos, tmp_path):
     message = dr(*run, status=2).stderr
     assert "GB per worker; workers have 1.0 GB" in message and "--memory-limit" in message
     assert not (tmp_path / "out").exists()
+
+
+def test_a_run_reuses_an_ingested_table_but_checks_its_labels(dr, tmp_path):
+    rows = "".join(f"{number**0.5},{number % 7},{'xy'[number % 2]}\n" for number in range(12))
+    source, options = tmp_path / "table.csv", ["--out", tmp_path / "out"]
+    source.write_text(f"a,b,class\n{rows}")
+    dr("ingest", source, *options)
+    dr("run", source, *options, "--methods", "none", "--folds", 2)
+    assert record(tmp_path / "out")["counts"]["reused"] == 12
+    source.write_text(f"a,b,class\n{rows}0.3,2,\n")
+    dr("ingest", source, *options)
+    assert "no label" in dr("run", source, *options, status=2).stderr

@@ -51,7 +51,7 @@ def _as_stored(location: Location, job: Job, stored: TableLayout) -> Job:
         update={
             "transpose": job.transpose or (stored.transposed and not _is_upright(location, stored)),
             "ignore_columns": job.ignore_columns or stored.ignored,
-            "missing": stored.missing if job.missing == "error" else job.missing,
+            "missing": job.missing if "missing" in job.model_fields_set else stored.missing,
             "na_values": job.na_values or stored.na_values,
         }
     )
