@@ -37,6 +37,11 @@ def test_a_label_file_matches_by_path_name_or_stem(ingest, flat, ids):
     assert stored.counts["unmatched_labels"] == 1 and "have no image, such as 'z.png'" in stored.log
 
 
+def test_a_pattern_gives_one_class_however_its_accents_are_stored(ingest, tmp_path):
+    source = write_folder(tmp_path / "all", named("caf\u00e9_1.png", "cafe\u0301_2.png"))
+    assert ingest(source, "--label-pattern", "(.+)_").labels == ["caf\u00e9"] * 2
+
+
 def test_a_label_goes_to_the_file_with_its_extension(ingest, flat):
     write_folder(flat, named("x/a.bmp", "x/a.tif"))
     given = labels(flat, "file,label\na.png,p\nb.jpg,q\n")

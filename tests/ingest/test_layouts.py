@@ -238,6 +238,14 @@ def test_half_an_archive_is_refused(refused, files, tmp_path, name):
     assert f"{name} cannot be read as an archive" in refused(archive)
 
 
+def test_a_tar_that_goes_on_after_its_end_is_refused(refused, files, tmp_path):
+    archive = write_archive(tmp_path / "all.tar", files)
+    whole = archive.read_bytes()
+    for content in (whole + whole, whole[: len(whole) // 2] + bytes(5_000_000)):
+        archive.write_bytes(content)
+        assert "goes on after its end mark" in refused(archive)
+
+
 def test_bad_images_are_listed_up_to_the_limit(ingest, photos, files):
     bad = {"cat/empty.jpg": b"", "cat/page.jpg": "<html>", "eel/half.jpg": saved(noise("x"), "JPEG")[:600]}
     write_folder(photos, bad)

@@ -20,6 +20,8 @@ from dr_dask.sources.files.sniffing import looks_like_image
 from dr_dask.store.location import Location
 
 LONGEST_LABEL = 1024
+MOST_PADDING = 4 * 2**20
+"""Bytes after the end of a tar."""
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 
 
@@ -142,3 +144,7 @@ def _tar_members(file: IO[bytes]) -> Iterator[Member]:
             elif info.islnk() or info.issym():
                 folder = posixpath.dirname(name) if info.issym() else ""
                 yield Member(name, "link", _tidy(posixpath.join(folder, info.linkname)))
+        # Zeros mark the end, but they also fill an unfinished download and lie between tars that were joined.
+        rest = archive.fileobj.read(MOST_PADDING)
+        if len(rest) == MOST_PADDING or b"ustar" in rest:
+            raise tarfile.ReadError(f"it goes on after its end mark at byte {archive.offset:,}")

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -185,7 +186,7 @@ def _labelled(
 
 def _first_group(pattern: str, id: str) -> str:
     match = re.search(pattern, id)
-    return (match and match[1]) or ""
+    return unicodedata.normalize("NFC", (match and match[1]) or "")  # macOS decomposes accents
 
 
 def rows_to_keep(labels: Labels, ids: Iterable[str], job: Job, needed: bool, what: str) -> np.ndarray:
