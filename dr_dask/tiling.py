@@ -23,6 +23,8 @@ SHORTEST_TASK, LONGEST_TASK = 0.5, 300.0
 MOST_QUERIES = 2**17
 FEW_QUERIES = 2**14
 """With fewer to a task, preparing the references takes longer than searching them."""
+PIECES = (2**14, 2**16)
+"""References at once. Fewer prune worse; more prune no better, and fall out of the cache."""
 MOST_VIEWS = 20
 LEAST_ROWS = 64
 WORKSPACE_BYTES = 64_000_000
@@ -126,7 +128,8 @@ def cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) -> Cut:
     )
     down = max(1, min(round(wanted / across), problem.rows // 1024))
     held, each = -(-query_bytes // across), _reference_bytes(problem, batch)
-    piece = min((room - held) // each, -(-problem.rows // down), max(2**15, 16 * queries // across))
+    useful = min(max(PIECES[0], queries // across), PIECES[1])
+    piece = min((room - held) // each, -(-problem.rows // down), useful)
     peak = max(_fixed_bytes(problem, batch) + held + piece * each, _loading_bytes(problem, batch))
     return Cut(across, down, max(1, piece), peak, batch_seconds(problem, batch, across))
 
@@ -146,7 +149,7 @@ def batch_seconds(problem: Problem, batch: Batch, passes: int = 1) -> float:
     per_pair = PAIR_SECONDS.get(problem.method, PAIR_SECONDS["other"])
     pairs = sum(problem.queries_of(view) * min(1, view.lengths[-1] / 50) for view in batch) * problem.rows
     # Among more rows the nearest is nearer, and a larger share of the rest is pruned.
-    pruned = math.pow(max(1, problem.rows / 70_000), -0.4)
+    pruned = math.pow(max(1, problem.rows / 70_000), -0.15)
     reading = problem.row_bytes / READ_BYTES_PER_SECOND
     return passes * problem.rows * (reading + projecting + preparing) + pairs * per_pair * pruned
 

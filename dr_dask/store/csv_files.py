@@ -9,6 +9,7 @@ from typing import Any
 from dr_dask.store.location import Location
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_ANY_FORMULA = re.compile(f"\0(?:{_FORMULA.pattern})")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -22,16 +23,20 @@ def uncell(text: str) -> str:
     return text[1:] if text.startswith("'") and cell(text[1:]) == text else text
 
 
+def _cells(column: Any) -> Iterable[Any]:
+    """One search of the whole column is far quicker than one for each cell, and seldom finds anything."""
+    values = column.tolist()
+    is_plain = column.dtype.kind in "iuf" or not _ANY_FORMULA.search("\0" + "\0".join(values))
+    return values if is_plain else map(cell, values)
+
+
 def encode(rows: Iterable[Sequence[Any]]) -> bytes:
     return _encode(map(cell, row) for row in rows)
 
 
 def encode_columns(columns: Sequence[Any]) -> bytes:
     """From NumPy arrays of one length."""
-    lists = (
-        column.tolist() if column.dtype.kind in "iuf" else map(cell, column.tolist()) for column in columns
-    )
-    return _encode(zip(*lists, strict=True))
+    return _encode(zip(*map(_cells, columns), strict=True))
 
 
 def _encode(rows: Iterable[Iterable[Any]]) -> bytes:
