@@ -1,8 +1,10 @@
 """The `dr-dask` command. Its flags are made from the Job's fields."""
 
 import gc
+import io
 import json
 import logging
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,6 +26,8 @@ _ADDING_UP = ("ignore_columns", "na_values")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         cli(prog_name="dr-dask")
     finally:

@@ -37,7 +37,7 @@ def _run(record: dict[str, Any]) -> list[str]:
 
 def _ingest(record: dict[str, Any]) -> list[str]:
     counts = record["counts"]
-    classes = f"{counts['classes']:,} classes." if counts["classes"] else "No labels."
+    classes = f"{_counted(counts['classes'], 'class', 'classes')}." if counts["classes"] else "No labels."
     return [f"{_rows(record)} {classes}"]
 
 
@@ -47,7 +47,8 @@ def _reduce(record: dict[str, Any]) -> list[str]:
 
 def _predict(record: dict[str, Any]) -> list[str]:
     found = record["predicted"]
-    lines = [_rows(record), f"Searched {record['stored_rows']:,} stored rows, with {_setting(record)}."]
+    searched = _counted(record["stored_rows"], "stored row")
+    lines = [_rows(record), f"Searched {searched}, with {_setting(record)}."]
     if found["labelled"]:
         lines.append(
             f"Accuracy: {found['accuracy']:.2f}% ({found['right']:,} of {found['labelled']:,} right)."
@@ -56,13 +57,17 @@ def _predict(record: dict[str, Any]) -> list[str]:
 
 
 def _setting(record: dict[str, Any]) -> str:
-    return f"{record['delivered']['method']} at {record['delivered']['dims']:,} dimensions"
+    return f"{record['delivered']['method']} at {_counted(record['delivered']['dims'], 'dimension')}"
+
+
+def _counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
 
 
 def _rows(record: dict[str, Any]) -> str:
     counts = record["counts"]
     rejected = f"; {counts['rejected']:,} rejected (see rejected.csv)" if counts["rejected"] else ""
-    return f"{counts['rows']:,} rows of {counts['features']:,} features{rejected}."
+    return f"{_counted(counts['rows'], 'row')} of {_counted(counts['features'], 'feature')}{rejected}."
 
 
 def _classes(record: dict[str, Any]) -> str:

@@ -118,4 +118,7 @@ def _dims(method: str, asked: Dim | None, folder: Location, record: dict[str, An
     has = ", ".join(
         [f"any number up to {model['components']}", *rules] if is_nested(method) else model["dims"]
     )
-    raise InputError(f"The {method} model in {folder} cannot give --dims {asked}; it has {has}.")
+    raise InputError(
+        f"The {method} model in {folder} cannot give --dims {asked}; it has {has}. "
+        "Choose from those, or fit again with that --dims."
+    )

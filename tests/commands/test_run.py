@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -154,3 +155,11 @@ def test_a_run_reuses_an_ingested_table_but_checks_its_labels(dr, tmp_path):
     source.write_text(f"a,b,class\n{rows}0.3,2,\n")
     dr("ingest", source, *options)
     assert "no label" in dr("run", source, *options, status=2).stderr
+
+
+def test_names_that_the_terminal_cannot_show_are_spelled_out(dr, tmp_path):
+    np.save(tmp_path / "rows.npy", np.ones((1, 1)))
+    ingest = ["ingest", tmp_path / "rows.npy", "--out", tmp_path / "猫"]
+    dr(*ingest)
+    printed = command(*ingest, env=os.environ | {"PYTHONIOENCODING": "latin-1"}).stdout
+    assert printed.startswith("1 row of 1 feature.") and "\\u732b" in printed
