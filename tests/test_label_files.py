@@ -82,11 +82,20 @@ def test_columns_that_options_name(tmp_path):
         ("file,label\n", "no labels"),
         ("file,label\na.png,x\n,y\nc.png,x\n", "row 3 has no id"),
         ("file,label\na.png,x\nb.png,tea,green\nc.png,x\n", "row 3 has more values"),
+        (
+            "id,cat,dog,eel\n" + "".join(f"i{n},{n % 2}.0,{1 - n % 2}.0,{n // 9}.0\n" for n in range(10)),
+            "not clear",
+        ),
     ],
 )
 def test_a_broken_file_gets_its_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         records(save(tmp_path / "labels.csv", text))
+
+
+def test_json_is_refused_by_name(tmp_path):
+    with pytest.raises(InputError, match="Save the labels as CSV"):
+        records(save(tmp_path / "labels.json", '{"a.png": "cat", "b.png": "dog"}'))
 
 
 def test_a_list_of_images_is_told_from_a_table_of_their_features(tmp_path):

@@ -23,6 +23,8 @@ TITLE_LINES = 20
 MOST_DETAILS = 8
 """Columns of whole numbers, such as sizes and boxes, that a list of images may have and not be a table."""
 
+_FLAGS = {"", "0", "1", "-1", "0.0", "1.0", "-1.0", "true", "false"}
+_NESTED = (".json", ".jsonl", ".xml", ".yaml", ".mat")
 _IMAGE = re.compile(rf".+{delimited.IMAGE_SUFFIX}", re.I)
 
 
@@ -54,6 +56,8 @@ class _List:
 
 def read_labels(location: Location, job: Job) -> Iterator[LabelRecord]:
     """Each line's id, label and group. The label is empty where a line gives none."""
+    if location.name.lower().endswith(_NESTED):
+        raise InputError(f"{location} is not a kind of label file that is read. Save the labels as CSV.")
     with _open(location) as grid:
         top = _top(grid, [job.id_column, job.label_column, job.group_column])
         lines = chain(top.body, grid.lines)
@@ -207,11 +211,7 @@ def _id_column(top: _List, free: list[int], of_a_table: bool) -> int:
 def _label_column(top: _List, free: list[int]) -> int | None:
     named = [i for i in free if names.means_label(top.titles[i])]
     free = named or [i for i in free if any(top.cells(i)) and not names.is_heading(top.titles[i])] or free
-    if (
-        len(free) > 1
-        and not named
-        and (top.spaced and not top.named or not Labels().see(top.cells(free[-1])).are_classes())
-    ):
+    if len(free) > 1 and not named and not _last_is_plainly_the_label(top, free):
         counts = {i: len(set(top.cells(i))) for i in free if all(top.cells(i))}
         likely = ", ".join(
             f"{top.titles[i] if top.named else i + 1} ({names.listed(list(dict.fromkeys(top.cells(i))), 3)})"
@@ -219,6 +219,15 @@ def _label_column(top: _List, free: list[int]) -> int | None:
         )
         raise InputError(f"it is not clear which column is the label. Name it with --label-column: {likely}.")
     return free[-1] if free else None
+
+
+def _last_is_plainly_the_label(top: _List, free: list[int]) -> bool:
+    """Of several columns of 0 and 1, as in a one-hot file, each is as much the label as the last."""
+    flags = [i for i in free if {cell.lower() for cell in top.cells(i)} <= _FLAGS and any(top.cells(i))]
+    one_of_many = len(flags) > 1 and free[-1] in flags
+    return (
+        not (one_of_many or top.spaced and not top.named) and Labels().see(top.cells(free[-1])).are_classes()
+    )
 
 
 def _check(line: Line, top: _List, id_at: int) -> None:
