@@ -15,7 +15,7 @@ from dr_dask.job import Job
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
 from dr_dask.store.audit import audit, inventory
-from dr_dask.store.folder import MARKER
+from dr_dask.store.folder import MARKER, RECORD, read
 from dr_dask.store.location import Location
 from dr_dask.store.output import Output, discard
 from dr_dask.store.receipts import name_for
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 """The contents of run.json."""
+Inventories = dict[str, list[int]]
 
 MOST_REPAIRS = 50
 LIBRARIES = ("dr-dask", "dask", "distributed", "numpy", "scipy", "numba", "zarr", "pillow")
@@ -67,10 +68,11 @@ def execute(job: Job, given: Given, command: Command) -> Record:
         if not output.previous:
             pool.warm()
         _discard_damaged(out, output.previous or {})
+        unaudited = _older_groups(out, output.previous or {})
         for _ in range(MOST_REPAIRS):
             with _repairing(out):
-                return _attempt(Context(job, out, pool), given, command, output)
-        return _attempt(Context(job, out, pool), given, command, output)
+                return _attempt(Context(job, out, pool), given, command, output, unaudited)
+        return _attempt(Context(job, out, pool), given, command, output, unaudited)
 
 
 @contextmanager
@@ -91,7 +93,15 @@ def _discard_damaged(out: Location, previous: Record) -> None:
                 audit(out / path, expected)
 
 
-def _attempt(ctx: Context, given: Given, command: Command, output: Output) -> Record:
+def _older_groups(out: Location, previous: Record) -> Inventories:
+    """Those of the runs that are kept but no longer published, which a run may take up again."""
+    found: Inventories = {}
+    for folder in reversed(previous.get("kept", {})):
+        found |= read(out / folder / RECORD).get("inventory", {})
+    return {path: expected for path, expected in found.items() if path not in previous["inventory"]}
+
+
+def _attempt(ctx: Context, given: Given, command: Command, output: Output, unaudited: Inventories) -> Record:
     ingested = _ingest(ctx, given, command, output)
     dataset, previous = ingested.dataset, output.previous or {}
     record = _common(ctx.job, command, ingested)
@@ -105,6 +115,8 @@ def _attempt(ctx: Context, given: Given, command: Command, output: Output) -> Re
     own = command.stages(ctx, ingested, output.folder)
     record |= own | {"job": record["job"] | own.get("job", {}), "results": _within(ctx.out, own["results"])}
     groups = [path for path in (record["data"], record["results"]) if path]
+    for path in sorted(unaudited.keys() & groups):
+        audit(ctx.out / path, unaudited.pop(path))
     record["inventory"] = {path: inventory(ctx.out / path) for path in groups}
     record["stage_seconds"] = {stage: round(seconds, 3) for stage, seconds in ctx.seconds.items()}
     return output.publish(record, ctx.used)

@@ -163,3 +163,15 @@ def test_names_that_the_terminal_cannot_show_are_spelled_out(dr, tmp_path):
     dr(*ingest)
     printed = command(*ingest, env=os.environ | {"PYTHONIOENCODING": "latin-1"}).stdout
     assert printed.startswith("1 row of 1 feature.") and "\\u732b" in printed
+
+
+@pytest.mark.parametrize(("name", "array"), [("data", "features"), ("results", "embedding")])
+def test_an_older_runs_groups_are_checked_before_they_are_published_again(dr, tmp_path, name, array):
+    source, out = oracle.saved(tmp_path, *oracle.blobs(20, 4)), tmp_path / "out"
+    dr("reduce", source, "--out", out)
+    chunk = out / record(out)[name] / array / "c/0/0"
+    whole = chunk.read_bytes()
+    dr("reduce", source, "--out", out, "--normalize")
+    chunk.unlink()
+    dr("reduce", source, "--out", out)
+    assert chunk.read_bytes() == whole
