@@ -52,7 +52,7 @@ def _submitted(client: Client, graph: Graph) -> Iterator[queue.SimpleQueue]:
         fetching.cancel()
         for future in futures:
             future.release()
-        if isinstance(error, Exception):
+        if isinstance(error, Exception) and client.status == "running":
             _settle(client, graph.token)
         raise
 

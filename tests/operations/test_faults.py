@@ -125,16 +125,31 @@ def test_an_image_that_crashes_its_worker_costs_that_image_only(machine, copied,
     assert_whole(out, undisturbed.accuracy)
 
 
-@pytest.mark.slow
-def test_a_dead_runs_leftover_task_cannot_spoil_the_next_run(
-    dr, machine, copied, photos, undisturbed, out, tripwire
-):
+@pytest.fixture
+def scheduler(machine, tripwire):
+    """Someone else's cluster, which the machine's cluster.yaml names."""
     file = machine.folder / "scheduler.json"
     place = ["--host", "127.0.0.1", "--scheduler-file", file, *NO_DASHBOARD]
-    machine.start(*DASK, "scheduler", "--port", 0, *place)
+    scheduler = machine.start(*DASK, "scheduler", "--port", 0, *place)
     machine.start(*DASK, "worker", "--nthreads", 1, "--no-nanny", *place, **tripwire.env)
     (machine.folder / "cluster.yaml").write_text("scheduler_file: scheduler.json")
+    return scheduler
 
+
+@pytest.mark.slow
+def test_a_lost_scheduler_ends_the_run(machine, scheduler, photos, out, tripwire):
+    tripwire.set(out, "hold", WRITING_DATA)
+    timeout = {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
+    run = machine.job(photos, out, "--cluster", machine.folder / "cluster.yaml", **timeout)
+    run.reach(tripwire.tripped, "a worker was writing")
+    scheduler.end()
+    assert "The scheduler went away" in run.finish(1)
+
+
+@pytest.mark.slow
+def test_a_dead_runs_leftover_task_cannot_spoil_the_next_run(
+    dr, machine, scheduler, copied, photos, undisturbed, out, tripwire
+):
     shutil.copy(copied / "class 1/0.png", copied / "class 0/0.png")
     tripwire.set(out, "hold", WRITING_DATA)
     dead = machine.job(copied, out, "--cluster", machine.folder / "cluster.yaml")
