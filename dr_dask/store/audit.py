@@ -31,7 +31,7 @@ def audit(group: Location, expected: list[int]) -> None:
 
 
 def _sizes(folder: Location, prefix: str) -> dict[str, int]:
-    sizes = {}
+    sizes: dict[str, int] = {}
     for entry in folder.entries():
         if entry.is_folder:
             sizes |= _sizes(folder / entry.name, f"{prefix}{entry.name}/")
