@@ -76,7 +76,7 @@ class Plan:
 
 def size(count: float) -> str:
     unit, name = next((pair for pair in ((1e12, "TB"), (1e9, "GB")) if count >= pair[0]), (1e6, "MB"))
-    return f"{count / unit:,.{0 if count >= 10 * unit else 1}f} {name}"
+    return f"{max(0.1, count / unit):,.{0 if count >= 10 * unit else 1}f} {name}"
 
 
 def duration(seconds: float) -> str:
@@ -108,12 +108,12 @@ def plan(job: Job, shape: Shape, resources: Resources, validated: bool = True) -
     )
 
 
-def require(work: str, task_bytes: int, resources: Resources) -> None:
+def require(work: str, task_bytes: int, resources: Resources, less: str) -> None:
     if task_bytes > resources.task_bytes:
         need = size(resources.worker_bytes(task_bytes) / USABLE_SHARE)
         raise InputError(
             f"{work} needs {need} per worker; workers have {size(resources.memory_limit)}. "
-            "Use a smaller --size or fewer --dims, or raise --memory-limit."
+            f"Use {less}, or raise --memory-limit."
         )
 
 
@@ -150,7 +150,7 @@ def _search(job: Job, shape: Shape, resources: Resources, queries: int) -> Cost:
         ]
     for problem, batch in batches:
         work = f"Searching {shape.features:,} features with {problem.method}"
-        require(work, tiling.least_bytes(problem, batch), resources)
+        require(work, tiling.least_bytes(problem, batch), resources, "a smaller --size or fewer --dims")
     seconds = tiling.task_seconds(sum(tiling.batch_seconds(*pair) for pair in batches), resources.slots)
     cuts = [tiling.cut(*pair, resources.task_bytes, seconds) for pair in batches]
     answers = [sum(p.queries_of(view) * len(view.lengths) for view in batch) for p, batch in batches]

@@ -24,13 +24,16 @@ def stages(stored: Stored, ctx: Context, ingested: Ingested, folder: Location) -
     delivery, neighbors = Delivery.of(fitted, scales, 0), min(ctx.job.neighbors, old.rows)
     if neighbors < ctx.job.neighbors:
         log.warning("Only %d rows are stored, so each new row gets that many neighbours", neighbors)
-    _warn_of_new_classes(new, old)
+    comparable = _share_classes(new, old)
     key = name_for(new.key, old.key, delivery.key, neighbors)
     answers = Answers(ctx.kept("search", key), fitted.method, 1, 1, new.rows, neighbors)
     problem = tiling.Problem(fitted.method, old.rows, old.features, old.dtype, [new.rows], neighbors)
     views = [tiling.View(fitted.final[0], delivery.ranges)]
     planning.require(
-        f"Finding {neighbors:,} neighbours", tiling.least_bytes(problem, tuple(views)), ctx.pool.resources
+        f"Finding {neighbors:,} neighbours",
+        tiling.least_bytes(problem, tuple(views)),
+        ctx.pool.resources,
+        "fewer --neighbors",
     )
     is_stored = answers.mark.exists()
     log.info("search: %s", "reused" if is_stored else "no answers are stored for these rows and this model")
@@ -49,6 +52,7 @@ def stages(stored: Stored, ctx: Context, ingested: Ingested, folder: Location) -
         predictions = Predictions(answers, 0, new, old, ctx.scratch("predictions", key))
         group.finish(predictions.steps)
         right, labelled = predictions.join(folder / "predictions.csv")
+    labelled *= comparable
     accuracy = round(100 * right / labelled, 4) if labelled else None
     return {
         "job": stored.options | {"method": fitted.method, "dims": [delivery.dims], "neighbors": neighbors},
@@ -60,8 +64,13 @@ def stages(stored: Stored, ctx: Context, ingested: Ingested, folder: Location) -
     }
 
 
-def _warn_of_new_classes(new: Dataset, old: Dataset) -> None:
-    known = set(old.column("classes").tolist())
-    if known and (unknown := [name for name in new.column("classes").tolist() if name not in known]):
+def _share_classes(new: Dataset, old: Dataset) -> bool:
+    """Folders such as 2024/ and 2025/ look like labels, and would score 0."""
+    known, names = set(old.column("classes").tolist()), new.column("classes").tolist()
+    unknown = [name for name in names if name not in known]
+    shared = len(unknown) < len(names)
+    if known and unknown:
         shown = ", ".join(map(repr, unknown[:SHOWN_CLASSES])) + ", ..." * (len(unknown) > SHOWN_CLASSES)
-        log.warning("No stored row has the label %s. New rows with such a label count as wrong", shown)
+        outcome = "New rows with such a label count as wrong" if shared else "There is no accuracy to give"
+        log.warning("No stored row has the label %s. %s", shown, outcome)
+    return shared

@@ -110,6 +110,10 @@ def _attempt(ctx: Context, given: Given, command: Command, output: Output, unaud
         log.info("Nothing has changed since run %s, so its results stand", previous["run"])
         record["job"] = previous["job"] | {name: record["job"][name] for name in OPERATIONAL}
         return output.republish(previous | record, ctx.used)
+    if command.name == "ingest" and _has_results_of(ctx.out, previous, record):
+        log.info("The rows are those of run %s, so its results stay published", previous["run"])
+        published = output.republish(previous | {"counts": record["counts"]}, ctx.used)
+        return published | record | {"results": None, "files": ["rejected.csv"], "best": {}}
     with ingested.rejected.open() as rejected, (output.folder / "rejected.csv").writer() as copy:
         shutil.copyfileobj(rejected, copy)
     own = command.stages(ctx, ingested, output.folder)
@@ -141,7 +145,7 @@ def _ingest(ctx: Context, given: Given, command: Command, output: Output) -> "In
 def _common(job: Job, command: Command, ingested: "Ingested") -> Record:
     versions = {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in LIBRARIES}
     dataset, options = ingested.dataset, job.model_dump(mode="json")
-    rejects = ingested.rejected.parent.name, ingested.rejected.name
+    rejects = f"{ingested.rejected.parent.name}/{ingested.rejected.name}"
     deciding = {name: value for name, value in options.items() if name not in OPERATIONAL}
     return {
         "command": command.name,
@@ -150,6 +154,7 @@ def _common(job: Job, command: Command, ingested: "Ingested") -> Record:
         "counts": ingested.counts | {"features": dataset.features, "classes": dataset.classes},
         "recipe": dataset.recipe,
         "data_key": dataset.key,
+        "rejects_key": rejects,
         "dtype": dataset.dtype,
         "key": name_for(command.name, command.inputs, dataset.key, rejects, deciding, versions["dr-dask"]),
     }
@@ -165,8 +170,15 @@ def _resolved(job: Job, dataset: "Dataset") -> dict[str, Any]:
 
 
 def _is_unchanged(out: Location, previous: Record, record: Record) -> bool:
-    if previous.get("key") != record["key"]:
-        return False
+    return previous.get("key") == record["key"] and _is_whole(out, previous)
+
+
+def _has_results_of(out: Location, previous: Record, record: Record) -> bool:
+    same_rows = all(previous.get(key) == record[key] for key in ("data_key", "rejects_key"))
+    return same_rows and bool(previous["results"]) and _is_whole(out, previous)
+
+
+def _is_whole(out: Location, previous: Record) -> bool:
     groups = [f"{path}/zarr.json" for path in previous["inventory"]]
     return all(
         (out / p).exists() for p in [*groups, *(f"{previous['folder']}/{f}" for f in previous["files"])]

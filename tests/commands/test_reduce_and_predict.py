@@ -124,6 +124,8 @@ def test_predict_reads_images_with_the_stored_recipe(dr, tmp_path):
     )
     new = oracle.photos(tmp_path / "new", 9, seed=1)
     assert "(9 of 9 right)" in dr("predict", tmp_path / "model", new, "--out", tmp_path / "out").stdout
+    years = oracle.photos(tmp_path / "years", 4, ["2024", "2025"])
+    assert "Accuracy" not in dr("predict", tmp_path / "model", years, "--out", tmp_path / "out").stdout
     dr("predict", tmp_path / "model", new / "dog", "--out", tmp_path / "out")
     assert [(row["label"], row["predicted"]) for row in table(tmp_path / "out/predictions.csv")] == [
         ("", "dog")

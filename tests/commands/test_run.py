@@ -68,6 +68,15 @@ def test_a_rerun_redoes_only_what_its_options_change(dr, photos, tmp_path):
     assert json.loads(more.stdout)["accuracy"][:2] == first["accuracy"]
 
 
+def test_ingesting_the_same_rows_again_keeps_the_results(dr, photos, tmp_path):
+    out = tmp_path / "out"
+    dr("run", photos, "--out", out, "--methods", "none")
+    accuracy = (out / "accuracy.csv").read_bytes()
+    assert json.loads(dr("ingest", photos, "--out", out, "--json").stdout)["counts"]["reused"] == 45
+    assert (out / "accuracy.csv").read_bytes() == accuracy
+    assert "Nothing has changed" in dr("run", photos, "--out", out, "--methods", "none").stderr
+
+
 @pytest.mark.parametrize("damage", ["flipped", "deleted"])
 def test_a_rerun_mends_published_results(dr, photos, tmp_path, damage):
     out = tmp_path / "out"
