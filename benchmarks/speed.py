@@ -41,7 +41,10 @@ def against_peer(inputs, methods, repeats, peer, least):
 
 
 def two_workers():
-    one, two = (ours(clothes, "none,pca", 1, "--workers", count, runs=3)[0] for count in "12")
+    """The floor is for the default job. A shorter one shows what starting and reporting cost."""
+    for methods, repeats, runs in (("none,pca", 1, 3), ("none,pca,rp,lda,fa", 5, 1)):
+        one, two = (ours(clothes, methods, repeats, "--workers", count, runs=runs)[0] for count in "12")
+        print(f"  {methods}: {one / two:.2f}")
     return one / two, LEAST_GAIN_FROM_TWO_WORKERS
 
 

@@ -26,6 +26,7 @@ _ADDING_UP = ("ignore_columns", "na_values")
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Collections would take a fifth of the time of the imports to come.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -1,9 +1,8 @@
 """The process behind a local cluster's workers.
 
 It imports the libraries once, while the driver is still listing its source, and forks the workers from
-itself, so that one starts or restarts in milliseconds. It never imports the user's script. It gives the
-driver a key for this cluster, and gets one line of JSON. A second line, or the driver's death, ends
-everything.
+itself, so that one starts or restarts in milliseconds. It never imports the user's script. The driver sends
+one line of JSON, with this cluster's key. A second line, or the driver's death, ends everything.
 """
 
 import asyncio
@@ -42,9 +41,6 @@ SETTINGS = {
 
 
 def main() -> None:
-    keys = tls.new_keys()
-    print(json.dumps(keys), flush=True)
-    os.dup2(2, 1)  # closes the pipe, and sends what workers print to the log
     for module in PRELOAD:
         importlib.import_module(module)
     gc.freeze()
@@ -52,7 +48,7 @@ def main() -> None:
         order = driver.readline().strip()
     if order:
         with tempfile.TemporaryDirectory(prefix="dr-dask-", ignore_cleanup_errors=True) as folder:
-            _supervise(folder, keys, **json.loads(order))
+            _supervise(folder, **json.loads(order))
     os._exit(0)
 
 

@@ -18,7 +18,7 @@ from dr_dask.option_types import LEAST_MEMORY
 from dr_dask.resources import Resources
 
 if TYPE_CHECKING:
-    from distributed import Client, Security
+    from distributed import Client
 
 LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tls://"}
 LAUNCH = "import gc; gc.disable(); from dr_dask.cluster.launcher import main; main()"
@@ -66,7 +66,7 @@ class Launcher:
             env=os.environ | environment,
             bufsize=0,
             stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
+            stdout=self.output,
             stderr=self.output,
             start_new_session=True,  # Ctrl-C is for the driver to handle
         )
@@ -78,12 +78,14 @@ class Launcher:
 
         from dr_dask.cluster.quiet import without_optional_imports
 
+        keys = tls.new_keys()
         with dask.config.set(SETTINGS), without_optional_imports():
-            place = {**LOOPBACK, "security": self._security(), "silence_logs": False}
+            place = {**LOOPBACK, "security": tls.security(*keys), "silence_logs": False}
             cluster = stack.enter_context(
                 LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **place)
             )
             order = {
+                "keys": keys,
                 "address": cluster.scheduler_address,
                 "workers": size.workers,
                 "memory_limit": size.memory_limit,
@@ -101,22 +103,14 @@ class Launcher:
             raise DrDaskError(f"The local workers stopped: {words[-1]}. The same command resumes the run.")
 
     def stop(self) -> None:
-        assert self.process.stdin and self.process.stdout
+        assert self.process.stdin
         self._send("")
         self.process.stdin.close()
-        self.process.stdout.close()
         if self.has_workers:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(10)
         self.process.kill()
         self.process.wait()
-
-    def _security(self) -> "Security":
-        assert self.process.stdout
-        if not (lines := self.process.stdout.read().splitlines()):
-            self.process.wait()
-            self.check()
-        return tls.security(*json.loads(lines[-1]))
 
     def _send(self, line: str) -> None:
         assert self.process.stdin

@@ -1,6 +1,7 @@
 """A cluster that starts when the first task needs it, and stops with the run if it is ours."""
 
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -36,6 +37,8 @@ class Pool(ExitStack):
         self._borrowed = None if job.cluster or job.workers or job.memory_limit else _current_client()
         self._is_local = self.spec.kind == "local" and not self._borrowed
         self._paused: set[str] = set()
+        self.chores: list[Callable[[], object]] = []
+        """The driver's own slow imports, to be done while it would only wait for the next graph."""
         if self.spec.kind == "class":
             remote.cluster_class(self.spec)
             remote.declared_resources(self.spec)

@@ -25,6 +25,8 @@ def run(
     """The wanted results, in order."""
     results, pending, seen = [None] * len(graph.wanted), len(graph.wanted), set()
     with _submitted(pool.client, graph) as news:
+        while pool.chores:
+            pool.chores.pop()()
         watched = _watched(pool, news)
         while pending:
             kind, number, value = next(watched)

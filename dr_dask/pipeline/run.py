@@ -1,7 +1,8 @@
 """`run`: fit, cross-validate, deliver the recommended setting, and report."""
 
-import threading
 from dataclasses import asdict
+from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -32,17 +33,13 @@ def stages(ctx: Context, ingested: Ingested, folder: Location) -> dict[str, Any]
     job, dataset = ctx.job, ingested.dataset
     with ctx.timed("folds"):
         parts = split(ctx, dataset)
+    ctx.pool.chores = [partial(import_module, "dask.array")]
     with ctx.timed("fit"):
         fitted = fit(ctx, dataset, parts.stored, parts.key, job.methods)
         scales = ranges(ctx, dataset, parts.stored, parts.key, fitted.values())
-    preloading = threading.Timer(0.5, page.preload)  # Once the search is under way, the driver is idle.
-    preloading.start()
-    try:
-        with ctx.timed("search"):
-            evaluation = evaluate(ctx, dataset, parts, fitted, scales)
-    finally:
-        preloading.cancel()
-        preloading.join()
+    ctx.pool.chores = [page.preload]
+    with ctx.timed("search"):
+        evaluation = evaluate(ctx, dataset, parts, fitted, scales)
     chosen = scores.recommend(evaluation.settings)
     delivery = models.Delivery.of(
         fitted[chosen.method], scales, evaluation.position(chosen), chosen.used_dims

@@ -7,8 +7,8 @@ from dr_dask.errors import DamagedError, InputError
 from dr_dask.store.location import Location
 from dr_dask.store.lock import LOCK
 from dr_dask.store.receipts import load_json
-from dr_dask.store.schema import FORMAT
 
+FORMAT = 1
 MARKER = "dr-dask-store.json"
 RECORD = "run.json"
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")

@@ -17,7 +17,6 @@ from dr_dask.store.location import Location
 from dr_dask.store.lock import LOCK, DiskLock, Lease, lock_for
 from dr_dask.store.pruning import discard
 from dr_dask.store.receipts import save_json
-from dr_dask.store.schema import FORMAT
 from dr_dask.store.secrets import redact, redact_all
 
 __all__ = ["Output", "discard"]
@@ -85,7 +84,7 @@ class Output:
 
     def _begin(self, is_new: bool) -> None:
         if is_new:
-            marker = json.dumps({"format": FORMAT}).encode() + b"\n"
+            marker = json.dumps({"format": folder.FORMAT}).encode() + b"\n"
             (self.location / folder.MARKER).write_bytes(marker, durable=True)
         if self.previous:
             pruning.prune_runs(self.location, self.previous["kept"])
@@ -97,7 +96,7 @@ class Output:
     ) -> dict[str, Any]:
         earlier = [item for item in (self.previous or {}).get("kept", {}).items() if item[0] != path]
         return {
-            "format": FORMAT,
+            "format": folder.FORMAT,
             **record,
             "job": redact_all(record["job"]),
             "run": self.id,

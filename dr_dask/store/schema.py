@@ -8,8 +8,6 @@ import numpy as np
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 
-FORMAT = 1
-
 DATA_ARRAYS = {
     "features": ("row", "feature"),  # uint8 pixels, float32 model features, or a table's or array's numbers
     "id": ("row",),  # text

@@ -16,7 +16,7 @@ from dr_dask.stages.ingest.blocks import Target
 from dr_dask.store import arrays, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
-from dr_dask.store.schema import FORMAT, Dataset
+from dr_dask.store.schema import Dataset
 
 COUNTS = (
     "rows",
@@ -77,7 +77,7 @@ class Group:
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
         sizes = {name: getattr(target, name) for name in ("rows", "features", "dtype")}
         sizes["classes"] = len(columns.labels.classes)
-        attributes = {"format": FORMAT, "recipe": recipe, "sizes": sizes, "counts": counts}
+        attributes = {"format": folder.FORMAT, "recipe": recipe, "sizes": sizes, "counts": counts}
         arrays.create_group(self.location, attributes)
         return self._described(attributes)
 
