@@ -8,7 +8,7 @@ import numba
 
 def compiled(function: Callable[..., Any]) -> Any:
     """A kernel that neither allocates nor counts references, so that passing arrays costs nothing."""
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No folder is writable: compile in every process.

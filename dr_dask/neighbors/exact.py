@@ -30,7 +30,7 @@ def squared_distance(one: np.ndarray, other: np.ndarray, length: int) -> float:
     raise NotImplementedError("only compiled code can call this")
 
 
-@overload(squared_distance, jit_options={"_nrt": False}, strict=False)
+@overload(squared_distance, jit_options={"_nrt": False}, strict=False)  # type: ignore[typeddict-unknown-key]
 def _by_type(one: Any, other: Any, length: Any) -> Any:
     return _of_bytes if one.dtype == other.dtype == types.uint8 else _of_floats
 
