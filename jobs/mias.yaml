@@ -1,7 +1,7 @@
 # Deegalla and Boström (2006) on MIAS: 322 mammograms in 7 classes.
 # The data is the mini-MIAS database of Suckling et al. (1994), for research only.
-# This source holds its pictures at 32x32, with their names. For the original folder of
-# mdb001.pgm and so on, give --source all-mias/ --labels all-mias/Info.txt.
+# The .npz below is not shipped; it holds the pictures at 32x32, with their names. For the original
+# folder of mdb001.pgm and so on, give --source all-mias/ --labels all-mias/Info.txt.
 source: ../../shared/data/mias/mias_32x32.npz
 labels: ../../shared/data/mias/Info.txt
 label_column: 3
