@@ -21,7 +21,7 @@ from dr_dask.store import history
 from dr_dask.store.secrets import redact, redact_all
 
 INTERRUPTED = 130
-_ADDING_UP = ("ignore_columns", "na_values")
+_ADDING_UP = ("methods", "dims", "ignore_columns", "na_values")
 """Lists that may be spread over several uses of their flag."""
 
 

@@ -12,7 +12,6 @@ Dim = int | str
 """A number of dimensions, or a rule for one: "kaiser", or a share of variance such as "95%"."""
 
 DEFAULT_DIMS = (*range(5, 51, 5), *range(60, 101, 10), 150, 200, 250)
-DEFAULT_SIZE = (32, 32)
 FEW_FEATURES = 25
 
 Text = Annotated[str, BeforeValidator(parse.text)]

@@ -48,7 +48,7 @@ def anchored(options: dict[str, Any], job_file: str | os.PathLike[str]) -> dict[
     }
     if "labels" in options:
         paths["labels"] = [anchor(path) for path in one_or_many(options["labels"])]
-    if is_job_file(options.get("cluster", "")) or options.get("cluster", "").endswith(".json"):
+    if is_job_file(options.get("cluster", "")):
         paths["cluster"] = anchor(options["cluster"])
     if options.get("features", "pixels") != "pixels" and os.path.isdir(anchor(options["features"])):
         paths["features"] = anchor(options["features"])

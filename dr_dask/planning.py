@@ -10,9 +10,10 @@ from dr_dask.errors import InputError
 from dr_dask.fitted import Sweep
 from dr_dask.job import Job
 from dr_dask.reducers import UNLEARNED, needs, reducer
-from dr_dask.resources import USABLE_SHARE, Resources
+from dr_dask.resources import Resources
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
+from dr_dask.words import size
 
 START_SECONDS = 3.0
 FIT_FLOPS = 60e9
@@ -74,11 +75,6 @@ class Plan:
         return "\n".join(lines)
 
 
-def size(count: float) -> str:
-    unit, name = next((pair for pair in ((1e12, "TB"), (1e9, "GB")) if count >= pair[0]), (1e6, "MB"))
-    return f"{max(0.1, count / unit):,.{0 if count >= 10 * unit else 1}f} {name}"
-
-
 def duration(seconds: float) -> str:
     units = ((86400, "days"), (3600, "hours"), (60, "minutes"))
     unit, name = next((pair for pair in units if seconds >= 2 * pair[0]), (1, "seconds"))
@@ -110,11 +106,7 @@ def plan(job: Job, shape: Shape, resources: Resources, validated: bool = True) -
 
 def require(work: str, task_bytes: int, resources: Resources, less: str) -> None:
     if task_bytes > resources.task_bytes:
-        need = size(resources.worker_bytes(task_bytes) / USABLE_SHARE)
-        raise InputError(
-            f"{work} needs {need} per worker; workers have {size(resources.memory_limit)}. "
-            f"Use {less}, or raise --memory-limit."
-        )
+        raise InputError(f"{work} {resources.shortfall(task_bytes)}. Use {less}, or raise --memory-limit.")
 
 
 def _ingest(job: Job, shape: Shape) -> Cost:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dr_dask.progress import printable
+from dr_dask.words import aligned, plural
 
 SHOWN_CLASSES = 12
 LONGEST_CLASS = 40
@@ -37,7 +38,7 @@ def _run(record: dict[str, Any]) -> list[str]:
 
 def _ingest(record: dict[str, Any]) -> list[str]:
     counts = record["counts"]
-    classes = f"{_counted(counts['classes'], 'class', 'classes')}." if counts["classes"] else "No labels."
+    classes = f"{plural(counts['classes'], 'class')}." if counts["classes"] else "No labels."
     return [f"{_rows(record)} {classes}"]
 
 
@@ -47,7 +48,7 @@ def _reduce(record: dict[str, Any]) -> list[str]:
 
 def _predict(record: dict[str, Any]) -> list[str]:
     found = record["predicted"]
-    searched = _counted(record["stored_rows"], "stored row")
+    searched = plural(record["stored_rows"], "stored row")
     lines = [_rows(record), f"Searched {searched}, with {_setting(record)}."]
     if found["labelled"]:
         lines.append(
@@ -57,17 +58,13 @@ def _predict(record: dict[str, Any]) -> list[str]:
 
 
 def _setting(record: dict[str, Any]) -> str:
-    return f"{record['delivered']['method']} at {_counted(record['delivered']['dims'], 'dimension')}"
-
-
-def _counted(count: int, one: str, several: str = "") -> str:
-    return f"{count:,} {one if count == 1 else several or one + 's'}"
+    return f"{record['delivered']['method']} at {plural(record['delivered']['dims'], 'dimension')}"
 
 
 def _rows(record: dict[str, Any]) -> str:
     counts = record["counts"]
     rejected = f"; {counts['rejected']:,} rejected (see rejected.csv)" if counts["rejected"] else ""
-    return f"{_counted(counts['rows'], 'row')} of {_counted(counts['features'], 'feature')}{rejected}."
+    return f"{plural(counts['rows'], 'row')} of {plural(counts['features'], 'feature')}{rejected}."
 
 
 def _classes(record: dict[str, Any]) -> str:
@@ -92,6 +89,4 @@ def _table(record: dict[str, Any]) -> str:
             [row["method"], str(row["dims"]), str(row["used_dims"]), *figures, interval]
             + [f"{row['balanced_accuracy']:.2f}", mark]
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    aligned = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in rows)
-    return "\n".join("  ".join(row).rstrip() for row in aligned)
+    return aligned(rows, left=1)

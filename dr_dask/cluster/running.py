@@ -14,6 +14,7 @@ from dr_dask.cluster import guard
 from dr_dask.cluster.graphs import Graph
 from dr_dask.cluster.pool import Pool
 from dr_dask.errors import DrDaskError
+from dr_dask.words import size
 
 WATCH_SECONDS = 2
 SETTLE_SECONDS = 20
@@ -110,7 +111,7 @@ def _explained(error: BaseException, stage: str, pool: Pool) -> BaseException:
         return DrDaskError(
             f"A task of {stage} was running on {error.allowed_failures + 1} workers in turn when they "
             f"died, last on {error.last_worker.address}. The usual cause is memory: workers have "
-            f"{pool.resources.memory_limit / 1e9:.2g} GB. Give them more (--memory-limit); "
+            f"{size(pool.resources.memory_limit)}. Give them more (--memory-limit); "
             "the same command then resumes."
         )
     if isinstance(error, CancelledError | asyncio.CancelledError):

@@ -43,6 +43,8 @@ def reduce(job: Job, given: Given) -> Record:
         stages, announce = partial(_stages, "reduce", None), partial(_announce, validated=False)
         return execute(job, given, Command("reduce", stages, announce, need_labels=method == "lda"))
     stored = Stored.of(job)
+    if stored.record["command"] == "run" and job.out and Location.of(job.out) == stored.folder:
+        raise InputError(f"The reduced rows would replace the study in {stored.folder}. Give another --out.")
     _agree_with_model(job, stored.options)
     stages, given = partial(_stages, "reduce", stored), _by_name(given, stored.record["recipe"])
     return execute(job, given, Command("reduce", stages, recipe=stored.record["recipe"], inputs=stored.key))

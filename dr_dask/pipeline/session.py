@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dr_dask.cluster import Pool
+from dr_dask.cluster.preflight import PACKAGES
 from dr_dask.errors import DamagedError, InputError
 from dr_dask.job import Job
 from dr_dask.progress import log
@@ -17,7 +18,8 @@ from dr_dask.stages.context import Context
 from dr_dask.store.audit import audit, inventory
 from dr_dask.store.folder import MARKER, RECORD, read
 from dr_dask.store.location import Location
-from dr_dask.store.output import Output, discard
+from dr_dask.store.output import Output
+from dr_dask.store.pruning import discard
 from dr_dask.store.receipts import name_for
 
 if TYPE_CHECKING:
@@ -29,7 +31,6 @@ Record = dict[str, Any]
 Inventories = dict[str, list[int]]
 
 MOST_REPAIRS = 50
-LIBRARIES = ("dr-dask", "dask", "distributed", "numpy", "scipy", "numba", "zarr", "pillow")
 OPERATIONAL = {"source", "out", "cluster", "workers", "memory_limit", "keep", "fail_below", "allow_shrink"}
 """Options that cannot change a result."""
 
@@ -143,7 +144,7 @@ def _ingest(ctx: Context, given: Given, command: Command, output: Output) -> "In
 
 
 def _common(job: Job, command: Command, ingested: "Ingested") -> Record:
-    versions = {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in LIBRARIES}
+    versions = {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in PACKAGES}
     dataset, options = ingested.dataset, job.model_dump(mode="json")
     rejects = f"{ingested.rejected.parent.name}/{ingested.rejected.name}"
     deciding = {name: value for name, value in options.items() if name not in OPERATIONAL}

@@ -1,6 +1,5 @@
 """What fitting will need, by arithmetic on the data's shape: memory, tasks, operations and disk."""
 
-import math
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -9,7 +8,7 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.job import Job
 from dr_dask.reducers import UNLEARNED, reducer, shapes
-from dr_dask.resources import USABLE_SHARE, Resources
+from dr_dask.resources import Resources
 from dr_dask.store.arrays import CHUNK_BYTES
 
 READING_BYTES = 4 * CHUNK_BYTES
@@ -51,11 +50,10 @@ def refuse_unfit(job: Job, shape: Shaped, resources: Resources, methods: Iterabl
     """Raises InputError for the first method that the workers cannot hold."""
     for method in methods:
         if _reads(job, method) and (need := _method_bytes(job, shape, method)) > resources.task_bytes:
-            limit = math.ceil(resources.worker_bytes(need) / USABLE_SHARE / 1e8) / 10
             classes = f" and {shape.classes:,} classes" if _uses_labels(method) else ""
             raise InputError(
-                f"Fitting {method} to {shape.features:,} features{classes} needs {limit:g} GB per worker; "
-                f"workers have {resources.memory_limit / 1e9:.3g} GB. Raise --memory-limit, or use "
+                f"Fitting {method} to {shape.features:,} features{classes} "
+                f"{resources.shortfall(need)}. Raise --memory-limit, or use "
                 f"{'fewer --dims, ' * (_solver(shape) == 'iterative')}a smaller --size or other --methods."
             )
 

@@ -7,6 +7,7 @@ import io
 import threading
 import warnings
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -23,15 +24,10 @@ from dr_dask.scores import Score, best_per_method
 from dr_dask.study import Study
 
 INK, FAINT = "#1f2933", "#7b8794"
-COLORS = {
-    "none": INK,
-    "pca": "#0072b2",
-    "rp": "#e69f00",
-    "lda": "#009e73",
-    "fa": "#cc79a7",
-    "fa-ml": "#d55e00",
-}
-MARKERS = {"pca": "o", "rp": "s", "lda": "^", "fa": "D", "fa-ml": "v"}
+COLORS = dict(
+    zip(NAMES, cycle([INK, "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"]), strict=False)
+)
+MARKERS = dict(zip(NAMES, cycle(".os^DvP"), strict=False))
 CLASS_COLORS = matplotlib.color_sequences["tab10"][:7] + matplotlib.color_sequences["tab10"][8:] + [(0, 0, 0)]
 LONGEST_NAME = 18
 STYLE: Any = {

@@ -1,10 +1,14 @@
 """The sentences that both the terminal and the page show. None of them holds a user's text."""
 
+from typing import get_args
+
+from dr_dask.job import Method
 from dr_dask.report.findings import Findings
 from dr_dask.scores import Setting, best_per_method
 from dr_dask.study import Study
+from dr_dask.words import plural
 
-NAMES = {
+_TITLES = {
     "none": "no reduction",
     "pca": "PCA",
     "rp": "random projection",
@@ -12,6 +16,7 @@ NAMES = {
     "fa": "factor analysis",
     "fa-ml": "ML factor analysis",
 }
+NAMES = {method: _TITLES.get(method, method) for method in get_args(Method)}
 NOTICEABLE = 1.05
 SMALL_SET = 500
 WIDE_INTERVAL = 9
@@ -32,10 +37,6 @@ def has_unequal_classes(study: Study) -> bool:
 
 def noun(study: Study) -> str:
     return "image" if has_images(study) else "row"
-
-
-def plural(count: int, thing: str) -> str:
-    return f"{count:,} {thing}" + ("" if count == 1 else "es" if thing.endswith("s") else "s")
 
 
 def times(ratio: float) -> str:

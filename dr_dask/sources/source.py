@@ -30,7 +30,7 @@ __all__ = ["Source", "open_source"]
 
 PICTURE_BYTES = 150_000_000
 """Decoding a photograph of 24 million pixels."""
-_FOR_TABLES = ("transpose", "ignore_columns", "na_values")
+_FOR_TABLES = ("transpose", "ignore_columns", "na_values", "missing")
 
 
 @contextmanager
@@ -115,7 +115,7 @@ class _Opener:
 
         is_list = False
         if location.exists() and not location.entry().is_folder and not names.is_archive(location.name):
-            from dr_dask.sources.label_files import is_path_list
+            from dr_dask.sources.labels.files import is_path_list
 
             is_list = is_path_list(location)
             if not is_list and _is_table(location):
@@ -182,7 +182,7 @@ class _Opener:
     def _table(self, location: Location) -> TableSource:
         from dr_dask.sources.tables import TableLayout, describe_table, parts, read_table
 
-        self._refuse(("size", "features"), "images", "a table")
+        self._refuse(("size", "features", "color", "resize", "range"), "images", "a table")
         stored = self.stored or {}
         known = TableLayout.from_json(stored["table"]) if "table" in stored else None
         layout = describe_table(location, self.job, self.need_labels, known)

@@ -16,7 +16,7 @@ LEDGER = "runs/copies.json"
 STAGED = "scratch/copies"
 
 
-def names_in(run: Location) -> list[str]:
+def files_to_copy(run: Location) -> list[str]:
     """The files of a run's folder that get a copy."""
     names = []
     for entry in run.entries():

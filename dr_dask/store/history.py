@@ -11,6 +11,7 @@ from dr_dask.store import copies, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
 from dr_dask.store.lock import lock_for
+from dr_dask.words import aligned
 
 STATE = "state.json"
 HISTORY = "history.csv"
@@ -102,5 +103,4 @@ def _table(runs: list[Run]) -> list[str]:
         best = ", ".join(f"{method} {accuracy:.2f}" for method, accuracy in run.get("best", {}).items())
         rows.append([*("" if run.get(name) is None else str(run[name]) for name in _PLAIN), best])
     rows = [row[:3] + row[4:] for row in rows]  # a run's id is its starting time
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return aligned(rows, left=len(rows[0])).splitlines()

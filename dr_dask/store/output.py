@@ -15,11 +15,8 @@ from dr_dask.errors import DrDaskError, InputError
 from dr_dask.store import copies, folder, history, pruning
 from dr_dask.store.location import Location
 from dr_dask.store.lock import LOCK, DiskLock, Lease, lock_for
-from dr_dask.store.pruning import discard
 from dr_dask.store.receipts import save_json
 from dr_dask.store.secrets import redact, redact_all
-
-__all__ = ["Output", "discard"]
 
 WORTH_KEEPING_SECONDS = 60
 """A first run that is refused sooner than this leaves nothing behind."""
@@ -66,7 +63,7 @@ class Output:
 
     def publish(self, record: dict[str, Any], used: set[str]) -> dict[str, Any]:
         """Make this run's folder the published one. Returns run.json."""
-        record = self._completed(record, f"runs/{self.id}", copies.names_in(self.folder), sorted(used))
+        record = self._completed(record, f"runs/{self.id}", copies.files_to_copy(self.folder), sorted(used))
         save_json(self.folder / folder.RECORD, record)
         copies.stage(self.location, record)
         return self._commit(record)

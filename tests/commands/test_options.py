@@ -20,6 +20,8 @@ from tests.support import command, group, record
         (["photos", "--dims", "5,many"], "'many' is not"),
         (["photos", "--label-pattern", "(a"], "not a regular expression"),
         (["photos", "--memory-limit", "lots"], "--memory-limit"),
+        (["photos", "--missing", "mean"], "--missing is for tables"),
+        (["photos", "--dims", "few", "--dims", "5"], "'few' is not"),
         (["absent.yaml"], "absent.yaml"),
         ([], "SOURCE"),
         ([f"{number}.zip" for number in range(500)], "'1.zip' and 498 more. Put quotes round a glob"),

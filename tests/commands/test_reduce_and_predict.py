@@ -81,6 +81,7 @@ def test_predict_agrees_with_a_scikit_learn_pipeline(dr, tmp_path, halves):
     np.testing.assert_allclose(found[["distance", "distance_2", "distance_3"]], distances)
     assert f"Accuracy: {100 * pipeline.score(*new):.2f}%" in printed
 
+    assert "another --out" in dr("reduce", new_file, "--model", model, "--out", model, status=2).stderr
     dr("predict", model, new_file, "--out", out)
     assert record(out)["delivered"] == record(model)["delivered"]
     dr("predict", model, new_file, "--out", out, "--method", "none")

@@ -33,7 +33,7 @@ METHODS = "pca,rp,lda,fa"
         (
             (10**6, 4096, "uint8", 10),
             "pca",
-            r"4,096 features needs 1\.\d GB per worker; workers have 0.6 GB. Raise",
+            r"4,096 features needs 1\.\d GB per worker; workers have 600 MB. Raise",
         ),
         ((10**6, 1024, "uint8", 50_000), "lda", r"50,000 classes needs 1\.\d GB per worker"),
         ((20_000, 49_152, "uint8", 10), "pca", "fewer --dims"),

@@ -74,7 +74,7 @@ class Lister:
 
     def listed(self, path_list: Location, job: Job) -> Iterator[Found]:
         """The files that a list names. One that is missing will be rejected when it is read."""
-        from dr_dask.sources.label_files import read_labels
+        from dr_dask.sources.labels.files import read_labels
 
         if job.labels or job.label_pattern:  # then the options name no columns of the list
             job = Job(label_column="none")

@@ -112,7 +112,7 @@ def as_text(value: Any) -> str:
 
 
 def read_records(job: Job, files: Iterable[str]) -> Iterator[LabelRecord]:
-    from dr_dask.sources.label_files import read_labels
+    from dr_dask.sources.labels.files import read_labels
 
     return chain.from_iterable(read_labels(label_file(file), job) for file in files)
 

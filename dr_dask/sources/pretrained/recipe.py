@@ -2,14 +2,13 @@
 
 import importlib.util
 import json
-import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from dr_dask.errors import InputError
-from dr_dask.resources import IDLE_WORKER_BYTES, USABLE_SHARE
+from dr_dask.resources import Resources
 from dr_dask.sources.pretrained.files import locate, need_extra
 from dr_dask.store.location import Location
 
@@ -40,11 +39,10 @@ class ModelRecipe:
 
     def require(self, memory_limit: int) -> None:
         """Refuses workers that the model would stall or kill."""
-        need = (IDLE_WORKER_BYTES + self.worker_bytes) / USABLE_SHARE
-        if need > memory_limit:
+        one_task = Resources(1, 1, memory_limit)
+        if self.worker_bytes > one_task.task_bytes:
             raise InputError(
-                f"{self.name} needs {math.ceil(need / 1e8) / 10} GB per worker; workers have "
-                f"{memory_limit / 1e9:.2g} GB.\n"
+                f"{self.name} {one_task.shortfall(self.worker_bytes)}.\n"
                 "Raise --memory-limit, use fewer --workers, or choose a smaller model."
             )
 

@@ -18,7 +18,7 @@ from dr_dask.reducers import iterative, rules, shapes, spectra
 from dr_dask.reducers.base import Columns, Spectrum
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit.models import Order
-from dr_dask.stages.fit.rows import HeldOut, Split, Supply, model_name, task
+from dr_dask.stages.fit.rows import Folded, HeldOut, Supply, model_name, task
 from dr_dask.stages.steps import names_in
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
@@ -31,7 +31,7 @@ Rows = tuple[int, int]
 class Training:
     """One model's rows, and what has been stored of them."""
 
-    split: Split
+    split: Folded
     held_out: HeldOut
     labelled: bool
     wanted: int
@@ -80,7 +80,7 @@ class Training:
 
 
 def supplies(
-    ctx: Context, split: Split, missing: dict[HeldOut, list[Order]], labelled: bool
+    ctx: Context, split: Folded, missing: dict[HeldOut, list[Order]], labelled: bool
 ) -> dict[HeldOut, Supply]:
     """Iterates until every spectrum that the orders need is stored. They all want the same subspace."""
     wanted = min(next(iter(missing.values()))[0].subspace, split.dataset.features)

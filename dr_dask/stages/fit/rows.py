@@ -35,7 +35,7 @@ class Supply(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Split:
+class Folded:
     """A data set in folds. Where every model sees all rows, they make one fold."""
 
     dataset: Dataset

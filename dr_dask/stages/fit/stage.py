@@ -9,7 +9,7 @@ from dr_dask.reducers import needs, reducer, shapes
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import drawn, iterative, tall, wide
 from dr_dask.stages.fit.models import PLOTTED, Order, Record, fit_models
-from dr_dask.stages.fit.rows import HeldOut, Split, Supply, task
+from dr_dask.stages.fit.rows import Folded, HeldOut, Supply, task
 from dr_dask.stages.steps import names_in
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
@@ -21,9 +21,9 @@ def fit(
 ) -> dict[str, Fitted]:
     """`fold` stores each row's fold. Without it, only the models of all rows are fitted."""
     if fold and ctx.job.fit == "per-fold":
-        split = Split(dataset, fold, ctx.job.folds, name_for(dataset.key, fold_key, ctx.job.folds))
+        split = Folded(dataset, fold, ctx.job.folds, name_for(dataset.key, fold_key, ctx.job.folds))
     else:
-        split = Split(dataset, None, 1, name_for(dataset.key))
+        split = Folded(dataset, None, 1, name_for(dataset.key))
     orders = {method: order for method in methods if (order := _order(ctx, split, method))}
     missing = {method: _unfitted(split, order) for method, order in orders.items()}
     if _solver(split) == "tall":
@@ -43,11 +43,11 @@ def fit(
     return {method: fitted(method) for method in methods}
 
 
-def _solver(split: Split) -> shapes.Solver:
+def _solver(split: Folded) -> shapes.Solver:
     return shapes.solver_for(split.dataset.rows, split.dataset.features)
 
 
-def _order(ctx: Context, split: Split, method: str) -> Order | None:
+def _order(ctx: Context, split: Folded, method: str) -> Order | None:
     """What the method needs from the rows, if anything."""
     dims = ctx.job.dims_for(split.dataset.features)
     if method == "none" or (method == "rp" and all(isinstance(dim, int) for dim in dims)):
@@ -56,7 +56,7 @@ def _order(ctx: Context, split: Split, method: str) -> Order | None:
     return Order(method, dims, options, ctx.kept("model", name_for(split.key, method, dims, options)))
 
 
-def _batches(split: Split, orders: list[Order]) -> list[list[Order]]:
+def _batches(split: Folded, orders: list[Order]) -> list[list[Order]]:
     """Methods share spectra, but not where that would make one method's models depend on the others."""
     if _solver(split) != "iterative":
         return [orders]
@@ -64,7 +64,7 @@ def _batches(split: Split, orders: list[Order]) -> list[list[Order]]:
     return [[order for order in orders if order.subspace == size] for size in sizes]
 
 
-def _unfitted(split: Split, order: Order) -> list[HeldOut]:
+def _unfitted(split: Folded, order: Order) -> list[HeldOut]:
     stored = names_in(order.folder)
     folds = [fold for fold in split.held_out if order.receipt(fold).name not in stored]
     reason = f"{len(folds)} of {len(split.held_out)} models are not stored for these rows, folds and options"
@@ -72,7 +72,7 @@ def _unfitted(split: Split, order: Order) -> list[HeldOut]:
     return folds
 
 
-def _fit_batch(ctx: Context, split: Split, orders: list[Order], unfitted: dict[str, list[HeldOut]]) -> None:
+def _fit_batch(ctx: Context, split: Folded, orders: list[Order], unfitted: dict[str, list[HeldOut]]) -> None:
     missing: dict[HeldOut, list[Order]] = {}
     for order in orders:
         for fold in unfitted[order.method]:
@@ -82,7 +82,7 @@ def _fit_batch(ctx: Context, split: Split, orders: list[Order], unfitted: dict[s
 
 
 def _supplies(
-    ctx: Context, split: Split, missing: dict[HeldOut, list[Order]]
+    ctx: Context, split: Folded, missing: dict[HeldOut, list[Order]]
 ) -> tuple[dict[HeldOut, Supply], list[Any]]:
     labelled = any(order.uses_labels for orders in missing.values() for order in orders)
     if _solver(split) == "tall":
@@ -93,7 +93,7 @@ def _supplies(
 
 
 def _model_tasks(
-    split: Split, missing: dict[HeldOut, list[Order]], supplies: dict[HeldOut, Supply]
+    split: Folded, missing: dict[HeldOut, list[Order]], supplies: dict[HeldOut, Supply]
 ) -> list[Any]:
     def models(fold: HeldOut, folds: list[int], after: list[Any]) -> Any:
         load, summaries = supplies[fold]
@@ -113,7 +113,7 @@ def _unreduced(dataset: Dataset, validated: bool) -> Fitted:
     return Fitted("none", key, (dataset.features,), sweeps if validated else (), sweeps, 0.0, {})
 
 
-def _learned(split: Split, order: Order, validated: bool) -> Fitted:
+def _learned(split: Folded, order: Order, validated: bool) -> Fitted:
     records = {fold: order.record(fold) for fold in split.held_out}
     sweeps = [sweep for fold in _scored(split, validated) for sweep in _sweeps(order, fold, records[fold])]
     final = _sweeps(order, None, records[None])
@@ -122,7 +122,7 @@ def _learned(split: Split, order: Order, validated: bool) -> Fitted:
     return Fitted(order.method, order.folder.name, order.dims, tuple(sweeps), final, seconds, notes)
 
 
-def _scored(split: Split, validated: bool) -> list[HeldOut]:
+def _scored(split: Folded, validated: bool) -> list[HeldOut]:
     """The models that cross-validation scores."""
     return (split.held_out[:-1] or [None]) if validated else []
 
@@ -134,7 +134,7 @@ def _sweeps(order: Order, fold: HeldOut, record: Record) -> tuple[Sweep, ...]:
     return tuple(Sweep(model, fold, 0, tuple(used)) for model, used in by_model.items())
 
 
-def _notes(split: Split, order: Order, converged: list[bool]) -> dict[str, Any]:
+def _notes(split: Folded, order: Order, converged: list[bool]) -> dict[str, Any]:
     notes: dict[str, Any] = {"solver": _solver(split)}
     if converged or _solver(split) == "iterative":
         notes["converged"] = all(converged)
@@ -148,7 +148,7 @@ def _notes(split: Split, order: Order, converged: list[bool]) -> dict[str, Any]:
     return notes
 
 
-def _random(ctx: Context, split: Split, order: Order | None, validated: bool) -> Fitted:
+def _random(ctx: Context, split: Folded, order: Order | None, validated: bool) -> Fitted:
     """`order` holds the counts that rules chose. More dimensions than features would reduce nothing."""
     features = split.dataset.features
     dims = ctx.job.dims_for(features)

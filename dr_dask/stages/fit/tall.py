@@ -17,7 +17,7 @@ from dr_dask.progress import log
 from dr_dask.reducers import needs, shapes
 from dr_dask.resources import Resources
 from dr_dask.stages.context import Context
-from dr_dask.stages.fit.rows import HeldOut, Split, Supply, task
+from dr_dask.stages.fit.rows import Folded, HeldOut, Supply, task
 from dr_dask.stages.steps import names_in
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
@@ -38,7 +38,7 @@ class Node:
 
 
 def supplies(
-    ctx: Context, split: Split, held_out: list[HeldOut], labelled: bool
+    ctx: Context, split: Folded, held_out: list[HeldOut], labelled: bool
 ) -> tuple[dict[HeldOut, Supply], list[Any]]:
     """Each model's supply, and the tasks that make the summaries."""
     labelled = shapes.sums_classes(split.dataset.classes, labelled)
@@ -59,17 +59,17 @@ def supplies(
     return {fold: supply(fold) for fold in held_out}, list({id(one): one for one in tasks.values()}.values())
 
 
-def retain(ctx: Context, split: Split) -> None:
+def retain(ctx: Context, split: Folded) -> None:
     """Spares the summaries from pruning while their models are reused, for a method that is added later."""
     for labelled in (False, True):
         ctx.kept("summary", name_for(split.key, labelled))
 
 
-def _leaves(split: Split) -> list[tuple[int, int]]:
+def _leaves(split: Folded) -> list[tuple[int, int]]:
     return shapes.summary_leaves(split.dataset.rows, split.dataset.features, split.folds)
 
 
-def _tree(split: Split, fold: int, kept: Location, scratch: Location) -> Node:
+def _tree(split: Folded, fold: int, kept: Location, scratch: Location) -> Node:
     root = kept / f"fold-{fold}.npz"
     nodes = [Node(scratch / f"fold-{fold}-{rows[0]}.npz", rows=rows, fold=fold) for rows in _leaves(split)]
     if len(nodes) == 1:
@@ -112,7 +112,7 @@ def _missing(wanted: list[Node], stored: set[Location]) -> list[Node]:
     return list(missing)
 
 
-def _tasks(missing: list[Node], split: Split, labelled: bool, resources: Resources) -> dict[Node, Any]:
+def _tasks(missing: list[Node], split: Folded, labelled: bool, resources: Resources) -> dict[Node, Any]:
     at_once = needs.folds_per_task(split.dataset, split.folds, labelled, resources)
     by_rows = defaultdict(list)
     tasks: dict[Node, Any] = {}
@@ -131,7 +131,7 @@ def _tasks(missing: list[Node], split: Split, labelled: bool, resources: Resourc
     return tasks
 
 
-def _log_reuse(missing: list[Node], split: Split) -> None:
+def _log_reuse(missing: list[Node], split: Folded) -> None:
     unread, blocks = len({node.rows for node in missing if not node.inputs}), len(_leaves(split))
     if unread:
         log.info("summary: %d of %d blocks have none stored for these rows and folds", unread, blocks)
@@ -139,7 +139,7 @@ def _log_reuse(missing: list[Node], split: Split) -> None:
         log.info("summary: reused")
 
 
-def _summarize(split: Split, rows: tuple[int, int], targets: dict[int, Location], labelled: bool) -> None:
+def _summarize(split: Folded, rows: tuple[int, int], targets: dict[int, Location], labelled: bool) -> None:
     from dr_dask.reducers.summary import kind_for
 
     targets = {fold: target for fold, target in targets.items() if not target.exists()}
@@ -157,7 +157,7 @@ def _summarize(split: Split, rows: tuple[int, int], targets: dict[int, Location]
 
 
 def _blocks(
-    split: Split, rows: tuple[int, int], fold_of: np.ndarray, folds: list[int]
+    split: Folded, rows: tuple[int, int], fold_of: np.ndarray, folds: list[int]
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """(fold, places in the range, values) in full blocks, cut the same whichever other folds are read."""
     left = {fold: np.flatnonzero(fold_of == fold) for fold in folds}
@@ -172,14 +172,14 @@ def _blocks(
             waiting[fold] = values.copy()  # a view would hold the whole chunk
 
 
-def _merge(split: Split, inputs: list[Location], target: Location, labelled: bool) -> None:
+def _merge(split: Folded, inputs: list[Location], target: Location, labelled: bool) -> None:
     if not target.exists():
         started = time.perf_counter()
         summary, earlier = _load(split, inputs, labelled, timed=True)
         save_arrays(target, seconds=earlier + time.perf_counter() - started, **summary.arrays())
 
 
-def _load(split: Split, inputs: list[Location], labelled: bool, timed: bool) -> tuple["Summary", float]:
+def _load(split: Folded, inputs: list[Location], labelled: bool, timed: bool) -> tuple["Summary", float]:
     """The merge of stored summaries, and if `timed`, the seconds that they took."""
     from dr_dask.reducers.summary import kind_for
 

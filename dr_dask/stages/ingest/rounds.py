@@ -19,6 +19,7 @@ from dr_dask.stages.ingest.decoding import Decoder, Order, PackReader, save_orde
 from dr_dask.stages.ingest.manifest import Manifest
 from dr_dask.stages.ingest.thinning import keep_packs
 from dr_dask.store.location import Location
+from dr_dask.words import size
 
 FEWEST_FILES, MOST_FILES = 32, 2048
 """To a pack."""
@@ -126,7 +127,7 @@ class Rounds:
         if len(left) == len(rows):
             raise DrDaskError(
                 "Workers died on every image that was tried. The usual cause is memory: they have "
-                f"{self.ctx.pool.resources.memory_limit / 1e9:.2g} GB. Give them more (--memory-limit)."
+                f"{size(self.ctx.pool.resources.memory_limit)}. Give them more (--memory-limit)."
             )
         return left
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from tests.pixel_samples import gap, plainly, ramp, saved, scene, tiff
+from tests.images.samples import gap, plainly, ramp, saved, scene, tiff
 from tests.support import group, record, table
 
 UNUSUAL_RANGE = ("10ct_32bit_128.tiff", "12in16bit.tif", "16bit.*", "i_trns.png")

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from dr_dask.sources.images import PixelRecipe, Unreadable, decode, shared_range, to_bytes
-from tests.pixel_samples import gap, pixels, plainly, ramp, reason, saved, scene, tiff
+from tests.images.samples import gap, pixels, plainly, ramp, reason, saved, scene, tiff
 
 EVEN = ramp(255, float)
 

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from dr_dask.errors import InputError
 from dr_dask.sources.images import PixelRecipe, Unreadable, decode, decoding, from_array, geometry, is_image
-from tests.pixel_samples import gap, pixels, plainly, reason, saved, scene, tiff
+from tests.images.samples import gap, pixels, plainly, reason, saved, scene, tiff
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")  # pytest undoes the package's own filter.
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from tests.reporting import hostile_folder
+from tests.report.samples import hostile_folder
 
 pytestmark = pytest.mark.slow
 

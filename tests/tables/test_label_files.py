@@ -7,9 +7,9 @@ import pytest
 
 from dr_dask.errors import InputError
 from dr_dask.job import Job
-from dr_dask.sources.label_files import is_path_list, read_labels
+from dr_dask.sources.labels.files import is_path_list, read_labels
 from dr_dask.store.location import Location
-from tests.tabular import LABELS, as_text, save
+from tests.tables.samples import LABELS, as_text, save
 
 PAIRS = [(f"my img {row}.png", label) for row, label in enumerate(LABELS)]
 HEADER = ("file", "label")

@@ -12,7 +12,7 @@ from PIL import Image
 from dr_dask.errors import InputError
 from dr_dask.sources.images import PixelRecipe
 from dr_dask.sources.pretrained import embed, resolve
-from tests.pixel_samples import ramp, saved, scene, tiff
+from tests.images.samples import ramp, saved, scene, tiff
 from tests.support import group, record, table
 
 REAL = "facebook/dinov2-small"

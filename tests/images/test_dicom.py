@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dr_dask.sources.images import PixelRecipe, Unreadable, decode, is_image, to_bytes
-from tests.pixel_samples import gap, pixels, ramp, reason
+from tests.images.samples import gap, pixels, ramp, reason
 
 pydicom = pytest.importorskip("pydicom")
 SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"

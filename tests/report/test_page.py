@@ -14,7 +14,7 @@ from dr_dask.report.page import write_report
 from dr_dask.stages.context import Context
 from dr_dask.stages.inspect import inspect, lists
 from dr_dask.store.location import Location
-from tests.reporting import HOSTILE, Page, archive, hostile_folder, noise
+from tests.report.samples import HOSTILE, Page, archive, hostile_folder, noise
 from tests.support import table
 
 QUICK = ("--methods", "none,pca", "--dims", "2,10", "--folds", "3")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.reporting import Page, archive, listed_rows, noise, resaved
+from tests.report.samples import Page, archive, listed_rows, noise, resaved
 from tests.support import group, table
 
 QUICK = ("--methods", "none,pca", "--dims", "30")

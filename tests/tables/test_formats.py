@@ -19,7 +19,7 @@ from dr_dask.job import Job
 from dr_dask.sources.tables import describe_table, is_table, read_table
 from dr_dask.sources.tables.numbers import NumberReader
 from dr_dask.store.location import Location
-from tests.tabular import HEADER, IDS, LABELS, ROWS, VALUES, as_text, assert_clean, read, refusal, save
+from tests.tables.samples import HEADER, IDS, LABELS, ROWS, VALUES, as_text, assert_clean, read, refusal, save
 
 CLEAN = as_text([HEADER, *ROWS])
 FRAME = pd.DataFrame(ROWS, columns=HEADER)

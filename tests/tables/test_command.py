@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.support import command, group, record, table
-from tests.tabular import HEADER, IDS, LABELS, ROWS, VALUES, as_text, save
+from tests.tables.samples import HEADER, IDS, LABELS, ROWS, VALUES, as_text, save
 
 FRAME = pd.DataFrame(ROWS, columns=HEADER)
 QUICK = ("--methods", "none,pca", "--dims", 2, "--folds", 3)

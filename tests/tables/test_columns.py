@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from dr_dask.sources.tables import TableLayout
-from tests.tabular import HEADER, IDS, LABELS, ROWS, VALUES, assert_clean, read, refusal, save
+from tests.tables.samples import HEADER, IDS, LABELS, ROWS, VALUES, assert_clean, read, refusal, save
 
 FRAME = pd.DataFrame(ROWS, columns=HEADER)
 BARE = FRAME.drop(columns="sample")
