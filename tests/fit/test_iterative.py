@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 from dr_dask.errors import DrDaskError, InputError
 from dr_dask.reducers import iterative
-from tests.fitting import (
+from tests.fit.samples import (
     correlated,
     dealt,
     fitted,

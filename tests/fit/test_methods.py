@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from dr_dask.errors import InputError
 from dr_dask.reducers import fa_ml
-from tests.fitting import correlated, dealt, final, fitted, model
+from tests.fit.samples import correlated, dealt, final, fitted, model
 
 LEARNED = "pca,lda,fa,fa-ml"
 TALL, WIDE = (2500, 30), (25, 300)

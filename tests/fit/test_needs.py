@@ -16,7 +16,7 @@ from dr_dask.reducers import needs, shapes
 from dr_dask.resources import Resources
 from dr_dask.stages.fit import fit
 from dr_dask.store.schema import Dataset, Shape
-from tests.fitting import (
+from tests.fit.samples import (
     Stopped,
     correlated,
     dealt,

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from dr_dask.errors import DamagedError
 from dr_dask.reducers import needs
 from dr_dask.store.schema import Shape
-from tests.fitting import (
+from tests.fit.samples import (
     Stopped,
     correlated,
     dealt,

@@ -93,7 +93,7 @@ def test_an_anonymous_page_has_no_picture_and_no_name(dr, tmp_path):
 
 
 def test_a_page_of_dicom_files_is_anonymous_unasked(dr, tmp_path):
-    from tests.test_dicom import dicom  # which skips this test where the extra is missing
+    from tests.images.test_dicom import dicom  # which skips this test where the extra is missing
 
     for number, pixels in enumerate(noise(8)):
         (folder := tmp_path / f"scans/{number % 2}").mkdir(parents=True, exist_ok=True)
