@@ -41,11 +41,17 @@ def against_peer(inputs, methods, repeats, peer, least):
 
 
 def two_workers():
-    """The floor is for the default job. A shorter one shows what starting and reporting cost."""
-    for methods, repeats, runs in (("none,pca", 1, 3), ("none,pca,rp,lda,fa", 5, 1)):
-        one, two = (ours(clothes, methods, repeats, "--workers", count, runs=runs)[0] for count in "12")
-        print(f"  {methods}: {one / two:.2f}")
-    return one / two, LEAST_GAIN_FROM_TWO_WORKERS
+    """Two workers run before and after one, so that a drift in the machine's speed cancels."""
+    ratios = []
+    for methods in ("none,pca,rp,lda,fa", "none,pca"):
+        before, one, after = (
+            run(clothes(ROWS), "--methods", methods, "--workers", count)[0].seconds for count in (2, 1, 2)
+        )
+        ratios.append(2 * one / (before + after))
+        print(
+            f"  {methods}: 1 worker {one:.1f} s, 2 workers {before:.1f} and {after:.1f} s: {ratios[-1]:.2f}"
+        )
+    return min(ratios), LEAST_GAIN_FROM_TWO_WORKERS
 
 
 def main(*names):
