@@ -174,7 +174,7 @@ def test_the_local_cluster_outlives_crashes_and_greed_and_leaves_nothing(out, ca
         results = ctx.map("test", crash_on_three, range(6), tolerate_crashes=True)
         assert isinstance(results.pop(3), KilledWorker) and results == [0, 1, 2, 4, 5]
         assert "was killed" in caplog.text
-        with pytest.raises(DrDaskError, match=r"workers have 0.5 GB. Give them more \(--memory-limit\)"):
+        with pytest.raises(DrDaskError, match=r"workers have 500 MB. Give them more \(--memory-limit\)"):
             ctx.map("test", greedy, [0])
         assert ctx.map("test", abs, [-1]) == [1]
         assert_needs_a_certificate(ctx.pool.client.scheduler.address)
