@@ -58,6 +58,12 @@ class Dataset:
     def column(self, name: str, selection: Any = ...) -> np.ndarray:
         return arrays.read(self.location / name, selection)
 
+    def random_rows(self, chunks: np.ndarray, count: int) -> np.ndarray:
+        """Up to `count` row numbers from these chunks of `features`, shuffled the same way every time."""
+        step = self.chunk_rows
+        rows = (chunks[:, None] * step + np.arange(min(step, self.rows))).ravel()
+        return np.random.default_rng(0).permutation(rows[rows < self.rows])[:count]
+
     @property
     def row_bytes(self) -> int:
         return self.features * np.dtype(self.dtype).itemsize

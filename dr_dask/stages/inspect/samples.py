@@ -21,11 +21,8 @@ MODEL_VALUES = 16_000_000
 
 def sample(dataset: Dataset) -> Sample:
     """Random rows of evenly spaced chunks: rows are sorted by id, so one chunk may hold a single class."""
-    step = dataset.chunk_rows
-    chunks = spread(-(-dataset.rows // step), SAMPLE_CHUNKS)
-    rows = (chunks[:, None] * step + np.arange(min(step, dataset.rows))).ravel()
-    count = min(SAMPLE_ROWS, max(3, SAMPLE_VALUES // dataset.features))
-    chosen = np.random.default_rng(0).permutation(rows[rows < dataset.rows])[:count]
+    chunks = spread(-(-dataset.rows // dataset.chunk_rows), SAMPLE_CHUNKS)
+    chosen = dataset.random_rows(chunks, min(SAMPLE_ROWS, max(3, SAMPLE_VALUES // dataset.features)))
     return Sample(chosen, arrays.take(dataset.location / "features", chosen))
 
 

@@ -40,12 +40,9 @@ def _gap(sweep: Sweep, dims: int) -> int:
 
 def _sample(dataset: Dataset) -> np.ndarray:
     """From chunks spread over the collection, since neighbouring rows tend to share a class."""
-    step = dataset.chunk_rows
-    chunks = np.unique(np.linspace(0, (dataset.rows - 1) // step, MOST_CHUNKS).astype(int))
-    rows = (chunks[:, None] * step + np.arange(min(step, dataset.rows))).ravel()
+    chunks = np.unique(np.linspace(0, (dataset.rows - 1) // dataset.chunk_rows, MOST_CHUNKS).astype(int))
     count = min(QUERIES + REFERENCES, max(2, MOST_VALUES // dataset.features))
-    chosen = np.random.default_rng(0).permutation(rows[rows < dataset.rows])[:count]
-    return arrays.take(dataset.location / "features", chosen)
+    return arrays.take(dataset.location / "features", dataset.random_rows(chunks, count))
 
 
 def _seconds(points: np.ndarray, queries: int) -> float:
