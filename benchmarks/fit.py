@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.inputs import clothes
 from benchmarks.measure import SLOWING_VARIABLES, WORK
 from dr_dask.cluster import Pool
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
 from dr_dask.store import arrays

@@ -15,9 +15,9 @@ from unittest.mock import patch
 import numpy as np
 from distributed import Client, LocalCluster
 
-from dr_dask import planning, tiling
-from dr_dask.job import Job
-from dr_dask.resources import Resources
+from dr_dask.options.job import Job
+from dr_dask.planning import costs, tiling
+from dr_dask.planning.resources import Resources
 from dr_dask.sources.source import open_source
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
@@ -53,7 +53,7 @@ def searching(ctx, dataset, shape):
     fold = np.tile(np.arange(ctx.job.folds, dtype=np.int16), queries // ctx.job.folds)
     quests = []
     for method in ctx.job.methods:
-        views = planning.expected_views(ctx.job, shape, method)
+        views = costs.expected_views(ctx.job, shape, method)
         problem = tiling.Problem(method, ROWS, FEATURES, "uint8", [queries // ctx.job.folds] * ctx.job.folds)
         answers = Answers(ctx.kept("search", method), method, 1, len(views[0].sweep.used), queries, 1)
         quests.append(Quest(problem, views, answers))
@@ -67,7 +67,7 @@ def rehearse(client, folder, queries):
     ctx = Context(job, Location.of(folder / f"out-{queries}"), pool)
     dataset = Dataset(ctx.out / "data", "key", ROWS, FEATURES, "uint8", CLASSES, {})
     with open_source(job) as source:
-        print(planning.plan(job, source.shape, CLUSTER), flush=True)
+        print(costs.plan(job, source.shape, CLUSTER), flush=True)
         for stage in (
             lambda: ingest(ctx, source),
             lambda: fit(ctx, dataset, ctx.out / "fold", "key", job.methods),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dr_dask import arguments, progress
 from dr_dask.errors import BelowError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.pipeline import commands
 from dr_dask.pipeline.session import Given, Record
 from dr_dask.results import Results
@@ -22,7 +22,7 @@ from dr_dask.store.location import Location
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from dr_dask.planning import Plan
+    from dr_dask.planning.costs import Plan
 
     Source = str | os.PathLike[str] | ArrayLike | None
 

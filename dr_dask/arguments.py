@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
-from dr_dask.options import make_job
+from dr_dask.options.commands import make_job
+from dr_dask.options.job import Job
 from dr_dask.pipeline.session import Given
 
 _COLUMN_OPTIONS = ("label_column", "id_column", "group_column")

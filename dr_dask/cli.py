@@ -14,13 +14,15 @@ import click
 
 from dr_dask import api, progress
 from dr_dask.errors import BelowError, DrDaskError, InputError
-from dr_dask.job import Job, flag
-from dr_dask.options import TAKES, choices, is_switch
+from dr_dask.options.commands import TAKES, choices, is_switch
+from dr_dask.options.fields import flag
+from dr_dask.options.job import Job
 from dr_dask.results import Results
+from dr_dask.secrets import redact, redact_all
 from dr_dask.store import history
-from dr_dask.store.secrets import redact, redact_all
 
 INTERRUPTED = 130
+_REPEATED = ("labels", "exclude")
 _ADDING_UP = ("methods", "dims", "ignore_columns", "na_values")
 """Lists that may be spread over several uses of their flag."""
 
@@ -51,7 +53,7 @@ def _option(name: str) -> click.Option:
     if is_switch(name):
         return click.Option([f"{flag(name)}/{flag('no_' + name)}"], default=None, help=field.description)
     metavar = "|".join(choices(name)) or name.rpartition("_")[2].upper()
-    return click.Option([flag(name)], multiple=name in ("labels", *_ADDING_UP), metavar=metavar, help=words)
+    return click.Option([flag(name)], multiple=name in (*_REPEATED, *_ADDING_UP), metavar=metavar, help=words)
 
 
 def _command(name: str, words: str, call: Callable[..., Any], **arguments: bool) -> None:

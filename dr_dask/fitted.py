@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from dr_dask.job import Dim
+from dr_dask.options.job import Dim
 from dr_dask.store.location import Location
 
 

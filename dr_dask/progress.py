@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from dr_dask.store.secrets import redact
+from dr_dask.secrets import redact
 
 log = logging.getLogger("dr_dask")
 

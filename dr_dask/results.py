@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from dr_dask import summary
 from dr_dask.errors import InputError
+from dr_dask.secrets import redact
 from dr_dask.store.location import Location
-from dr_dask.store.secrets import redact
 
 if TYPE_CHECKING:
     import dask.array

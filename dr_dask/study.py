@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.core.scores import Guess, Setting
 from dr_dask.fitted import Fitted
-from dr_dask.job import Job
-from dr_dask.scores import Guess, Setting
+from dr_dask.options.job import Job
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset
 

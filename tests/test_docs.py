@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from tests import oracle
 from tests.support import ROOT
 

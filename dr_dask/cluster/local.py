@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from dr_dask.cluster import tls
 from dr_dask.cluster.spec import Spec
 from dr_dask.errors import DrDaskError
-from dr_dask.option_types import LEAST_MEMORY
-from dr_dask.resources import Resources
+from dr_dask.options.values import LEAST_MEMORY
+from dr_dask.planning.resources import Resources
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -13,13 +13,15 @@ from dr_dask.cluster.signals import unwinding_on_signals
 from dr_dask.cluster.spec import spec_for
 from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
+from dr_dask.planning.resources import Resources
 from dr_dask.progress import log
-from dr_dask.resources import Resources
 from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
     from distributed import Client
+
+    from dr_dask.store.schema import Shape
 
 
 class Pool(ExitStack):
@@ -46,6 +48,13 @@ class Pool(ExitStack):
     def __enter__(self) -> Self:
         self.enter_context(unwinding_on_signals())
         return self
+
+    def anticipate(self) -> None:
+        """Say that this is a folder's first run, whose source is about to be opened."""
+        self.warm()
+
+    def expect(self, shape: "Shape") -> None:
+        """Say how large the source is, before any task."""
 
     def warm(self) -> None:
         """Say that tasks are coming. Local workers get ready in the background."""

@@ -16,8 +16,8 @@ from dr_dask.cluster.signals import keeping_ctrl_c
 from dr_dask.cluster.spec import Spec
 from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError, InputError
+from dr_dask.planning.resources import Resources
 from dr_dask.progress import log
-from dr_dask.resources import Resources
 
 if TYPE_CHECKING:
     from distributed import Client

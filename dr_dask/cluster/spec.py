@@ -18,7 +18,8 @@ from pydantic import (
 )
 
 from dr_dask.errors import InputError
-from dr_dask.job import Bytes, Job
+from dr_dask.options.fields import Bytes
+from dr_dask.options.job import Job
 
 _ADDRESS = re.compile(r"([a-z]+://)?(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}/?|inproc://.+")
 

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from dr_dask.cluster import Pool
 from dr_dask.errors import InputError
-from dr_dask.job import Job, flag
+from dr_dask.options.fields import flag
+from dr_dask.options.job import Job
 from dr_dask.pipeline.session import Command, Given, Record, execute
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
 from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
-    from dr_dask.planning import Plan
+    from dr_dask.planning.costs import Plan
     from dr_dask.store.schema import Shape
 
 
@@ -22,11 +23,11 @@ def run(job: Job, given: Given) -> Record:
 
 
 def plan(job: Job, given: Given) -> "Plan":
-    from dr_dask import planning
+    from dr_dask.planning import costs
     from dr_dask.sources.source import open_source
 
     with Pool(job) as pool, open_source(job, *given) as source:
-        return planning.plan(job, source.shape, pool.resources)
+        return costs.plan(job, source.shape, pool.resources)
 
 
 def ingest(job: Job, given: Given) -> Record:
@@ -67,9 +68,9 @@ def _stages(command: str, *arguments: Any) -> Record:
 
 
 def _announce(ctx: Context, shape: "Shape", validated: bool = True) -> None:
-    from dr_dask import planning
+    from dr_dask.planning import costs
 
-    for line in str(planning.plan(ctx.job, shape, ctx.pool.resources, validated)).splitlines():
+    for line in str(costs.plan(ctx.job, shape, ctx.pool.resources, validated)).splitlines():
         log.info("%s", line)
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dr_dask import planning, tiling
 from dr_dask.pipeline.stored import Stored
+from dr_dask.planning import costs, tiling
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import Ingested
@@ -29,7 +29,7 @@ def stages(stored: Stored, ctx: Context, ingested: Ingested, folder: Location) -
     answers = Answers(ctx.kept("search", key), fitted.method, 1, 1, new.rows, neighbors)
     problem = tiling.Problem(fitted.method, old.rows, old.features, old.dtype, [new.rows], neighbors)
     views = [tiling.View(fitted.final[0], delivery.ranges)]
-    planning.require(
+    costs.require(
         f"Finding {neighbors:,} neighbours",
         tiling.least_bytes(problem, tuple(views)),
         ctx.pool.resources,

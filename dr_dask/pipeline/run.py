@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dr_dask import scores
+from dr_dask.core import scores
+from dr_dask.core.scores import Setting
 from dr_dask.fitted import Fitted
 from dr_dask.report import notes, page
-from dr_dask.scores import Setting
 from dr_dask.stages.context import Context
 from dr_dask.stages.evaluate import Evaluation, evaluate
 from dr_dask.stages.fit import fit

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from dr_dask.cluster import Pool
 from dr_dask.cluster.preflight import PACKAGES
 from dr_dask.errors import DamagedError, InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
 from dr_dask.store.audit import audit, inventory
@@ -67,7 +67,7 @@ def execute(job: Job, given: Given, command: Command) -> Record:
     pool = Pool(job, check_write=out)
     with Output.open(out, command.name) as output, pool:
         if not output.previous:
-            pool.warm()
+            pool.anticipate()
         _discard_damaged(out, output.previous or {})
         unaudited = _older_groups(out, output.previous or {})
         for _ in range(MOST_REPAIRS):
@@ -137,6 +137,7 @@ def _ingest(ctx: Context, given: Given, command: Command, output: Output) -> "In
         open_source(ctx.job, *given, command.recipe, command.need_labels, store=ctx.out) as source,
     ):
         ctx.pool.check_read = source.location
+        ctx.pool.expect(source.shape)
         command.prepare(ctx, source.shape)
         ingested = ingest(ctx, source)
     output.check_rows(ingested.dataset.rows, may_shrink)

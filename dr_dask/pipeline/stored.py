@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from dr_dask.errors import InputError
 from dr_dask.fitted import Fitted, Sweep
-from dr_dask.job import Dim, Job
-from dr_dask.options import FIXED_BY_MODEL
+from dr_dask.options.commands import FIXED_BY_MODEL
+from dr_dask.options.job import Dim, Job
 from dr_dask.progress import log
 from dr_dask.stages.context import Context
 from dr_dask.stages.ranges import Ranges, ranges

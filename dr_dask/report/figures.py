@@ -17,10 +17,10 @@ from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from dr_dask.core.scores import Score, best_per_method
 from dr_dask.progress import printable
 from dr_dask.report.findings import Findings
 from dr_dask.report.notes import NAMES, duration, has_unequal_classes
-from dr_dask.scores import Score, best_per_method
 from dr_dask.study import Study
 
 INK, FAINT = "#1f2933", "#7b8794"

@@ -2,9 +2,9 @@
 
 from typing import get_args
 
-from dr_dask.job import Method
+from dr_dask.core.scores import Setting, best_per_method
+from dr_dask.options.job import Method
 from dr_dask.report.findings import Findings
-from dr_dask.scores import Setting, best_per_method
 from dr_dask.study import Study
 from dr_dask.words import plural
 

@@ -4,11 +4,11 @@ import base64
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+from dr_dask.core.scores import best_per_method
 from dr_dask.progress import printable
 from dr_dask.report import notes
 from dr_dask.report.findings import Findings
-from dr_dask.scores import best_per_method
-from dr_dask.store.secrets import redact
+from dr_dask.secrets import redact
 from dr_dask.study import Study
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources import images, pretrained
 from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable
 from dr_dask.sources.pretrained import ModelRecipe

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from dr_dask import progress
 from dr_dask.cluster import Pool
 from dr_dask.cluster.guard import Guard
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.store.location import Location
 
 T = TypeVar("T")
@@ -81,6 +81,10 @@ class Context:
         graph, finish = graphs.of_collections(self._guard(), work)
         with progress.counting(stage, len(graph.tasks)) as advance:
             return finish(running.run(self.pool, stage, graph, advance, tolerate_crashes=False))
+
+    def guarded(self, function: Callable[..., R]) -> Callable[..., R]:
+        """The function as a task of a graph for `compute` must call it."""
+        return function
 
     def _guard(self) -> Guard:
         return Guard(uuid.uuid4().hex, self.pool.preflight)

@@ -15,7 +15,7 @@ def reducing(model: Location | None, width: int | None = None) -> Reduce:
     """Onto the model's first `width` components. Without a model, rows stay as they are."""
     if model is None:
         return lambda rows, chosen: rows if chosen is None else rows[chosen]
-    from dr_dask.neighbors.projection import Projection
+    from dr_dask.core.neighbors.projection import Projection
 
     stored = load_arrays(model)
     return Projection(stored["mean"], stored["components"][:width])

@@ -6,10 +6,11 @@ from statistics import median_low
 
 import numpy as np
 
-from dr_dask import scores, tiling
+from dr_dask.core import scores
+from dr_dask.core.scores import Setting
 from dr_dask.fitted import Fitted, Sweep
+from dr_dask.planning import tiling
 from dr_dask.progress import log
-from dr_dask.scores import Setting
 from dr_dask.stages.context import Context
 from dr_dask.stages.ranges import Ranges
 from dr_dask.stages.search import Answers, Quest, Rows, sample, search, timing

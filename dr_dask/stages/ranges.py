@@ -7,9 +7,9 @@ import numpy as np
 
 from dr_dask.fitted import Fitted
 from dr_dask.progress import log
+from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.coordinates import reducing
-from dr_dask.stages.steps import Step, run_steps, spans
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, name_for, save_arrays

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dr_dask import folds
+from dr_dask.core import folds
 from dr_dask.errors import InputError
 from dr_dask.stages.context import Context
 from dr_dask.store import arrays

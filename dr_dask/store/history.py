@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, get_args
 
 from dr_dask.errors import DamagedError, InputError
-from dr_dask.job import Method
+from dr_dask.options.job import Method
 from dr_dask.progress import printable
 from dr_dask.store import copies, folder
 from dr_dask.store.csv_files import write_csv

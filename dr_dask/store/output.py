@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from dr_dask.errors import DrDaskError, InputError
+from dr_dask.secrets import redact, redact_all
 from dr_dask.store import copies, folder, history, pruning
 from dr_dask.store.location import Location
 from dr_dask.store.lock import LOCK, DiskLock, Lease, lock_for
 from dr_dask.store.receipts import save_json
-from dr_dask.store.secrets import redact, redact_all
 
 WORTH_KEEPING_SECONDS = 60
 """A first run that is refused sooner than this leaves nothing behind."""

@@ -14,8 +14,8 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
 
 from dr_dask.errors import DrDaskError, InputError
+from dr_dask.secrets import redact
 from dr_dask.store.backends import Backend, Entry
-from dr_dask.store.secrets import redact
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem

@@ -16,6 +16,8 @@ DATA_ARRAYS = {
     "id_hash": ("row",),  # uint64 hash of the id, which orders the folds
     "row_hash": ("row",),  # uint64 hash of the features; equal for identical rows
     "group": ("row",),  # int64: the lowest row of the same patient or group; the row itself where none
+    "split": ("row",),  # int16 index into splits, or -1; only where the source names splits
+    "splits": ("part",),  # text, sorted
     "thumbnail": ("row", "y", "x", "channel"),  # uint8; only where the features are not the pixels
 }
 

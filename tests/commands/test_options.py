@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dr_dask.errors import InputError
-from dr_dask.options import make_job
+from dr_dask.options.commands import make_job
 from tests import oracle
 from tests.support import command, group, record
 

@@ -125,9 +125,9 @@ def test_plan_writes_nothing_and_run_prints_it_first(dr, photos, tmp_path):
 
 
 def test_a_plan_of_hours_points_to_queries():
-    from dr_dask.job import Job
-    from dr_dask.planning import plan
-    from dr_dask.resources import Resources
+    from dr_dask.options.job import Job
+    from dr_dask.planning.costs import plan
+    from dr_dask.planning.resources import Resources
     from dr_dask.store.schema import Shape
 
     shape, cluster = Shape(100_000_000, 1024, "uint8", 1000), Resources(256, 1, 4 * 10**9)

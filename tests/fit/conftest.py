@@ -1,6 +1,6 @@
 import pytest
 
-from dr_dask.reducers import shapes
+from dr_dask.core.reducers import shapes
 
 
 @pytest.fixture

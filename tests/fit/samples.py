@@ -12,8 +12,8 @@ from dask.utils import key_split
 from threadpoolctl import threadpool_limits
 
 from dr_dask.cluster import Pool
-from dr_dask.job import Job
-from dr_dask.resources import Resources
+from dr_dask.options.job import Job
+from dr_dask.planning.resources import Resources
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
 from dr_dask.store import arrays

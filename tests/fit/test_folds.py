@@ -3,8 +3,8 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from dr_dask.core.folds import assign, sample
 from dr_dask.errors import InputError
-from dr_dask.folds import assign, sample
 
 
 def hashes(rows):

@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
+from dr_dask.core.reducers import iterative
 from dr_dask.errors import DrDaskError, InputError
-from dr_dask.reducers import iterative
 from tests.fit.samples import (
     correlated,
     dealt,

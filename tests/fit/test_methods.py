@@ -11,8 +11,8 @@ from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
 
+from dr_dask.core.reducers import fa_ml
 from dr_dask.errors import InputError
-from dr_dask.reducers import fa_ml
 from tests.fit.samples import correlated, dealt, final, fitted, model
 
 LEARNED = "pca,lda,fa,fa-ml"

@@ -11,9 +11,10 @@ import pytest
 
 from dr_dask.cluster import graphs
 from dr_dask.cluster.guard import Guard
+from dr_dask.core.reducers import shapes
 from dr_dask.errors import InputError
-from dr_dask.reducers import needs, shapes
-from dr_dask.resources import Resources
+from dr_dask.planning import needs
+from dr_dask.planning.resources import Resources
 from dr_dask.stages.fit import fit
 from dr_dask.store.schema import Dataset, Shape
 from tests.fit.samples import (

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest
 from sklearn.metrics import accuracy_score, balanced_accuracy_score
 
-from dr_dask.scores import Score, Setting, beats_guessing, best_per_method, guess, recommend, score
+from dr_dask.core.scores import Score, Setting, beats_guessing, best_per_method, guess, recommend, score
 
 
 def setting(method, dims, balanced, margin=2.0, accuracy=None):

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from dr_dask.errors import DamagedError
-from dr_dask.reducers import needs
+from dr_dask.planning import needs
 from dr_dask.store.schema import Shape
 from tests.fit.samples import (
     Stopped,

@@ -5,8 +5,8 @@ import pytest
 from dr_dask.cluster import Pool
 from dr_dask.cluster.spec import spec_for
 from dr_dask.errors import InputError
-from dr_dask.job import Job
-from dr_dask.resources import Resources
+from dr_dask.options.job import Job
+from dr_dask.planning.resources import Resources
 from tests.support import ROOT
 
 SLURM = "class: dask_jobqueue.SLURMCluster\n"

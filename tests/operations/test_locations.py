@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from dr_dask.errors import DamagedError
+from dr_dask.secrets import redact
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
-from dr_dask.store.secrets import redact
 
 ODD_NAMES = ["plain", "two words", "50%25 #1?.png", "a+b&c=d", "[x]*", "çà/日本.png"]
 

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info
 
 from dr_dask.cluster import Pool
 from dr_dask.errors import DrDaskError, InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.stages.context import Context
 from dr_dask.store.location import Location
 from tests.operations.rig import is_alive

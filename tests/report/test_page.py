@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.report import made_up_study
 from dr_dask.cluster import Pool
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.report.page import write_report
 from dr_dask.stages.context import Context
 from dr_dask.stages.inspect import inspect, lists

@@ -5,7 +5,7 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.metrics import balanced_accuracy_score
 
-from dr_dask import tiling
+from dr_dask.planning import tiling
 from tests import oracle
 from tests.support import group, record, table
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dr_dask.neighbors.projection import Projection
-from dr_dask.neighbors.search import MANY_QUERIES, Search
+from dr_dask.core.neighbors.projection import Projection
+from dr_dask.core.neighbors.search import MANY_QUERIES, Search
 from tests import oracle
 from tests.support import ROOT
 

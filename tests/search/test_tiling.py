@@ -1,8 +1,8 @@
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dr_dask import tiling
 from dr_dask.fitted import Sweep
+from dr_dask.planning import tiling
 from dr_dask.store.location import Location
 
 

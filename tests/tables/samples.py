@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources.tables import describe_table, read_table
 from dr_dask.store.location import Location
 

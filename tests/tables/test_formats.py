@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.io.arff import loadarff
 
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources.tables import describe_table, is_table, read_table
 from dr_dask.sources.tables.numbers import NumberReader
 from dr_dask.store.location import Location

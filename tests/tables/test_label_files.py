@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources.labels.files import is_path_list, read_labels
 from dr_dask.store.location import Location
 from tests.tables.samples import LABELS, as_text, save

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources.arrays import formats
 from dr_dask.sources.arrays.formats import Array
 from dr_dask.sources.arrays.rows import ArrayRows, blocks

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import repeat
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources import names
 from dr_dask.sources.files.catalog import Catalog

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from fsspec.utils import glob_translate
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources import hashes, names
 from dr_dask.sources.files import archives

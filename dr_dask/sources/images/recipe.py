@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 if TYPE_CHECKING:
-    from dr_dask.job import Job
+    from dr_dask.options.job import Job
 
 LONGEST_SIDE = 250_000
 """Resampling needs tables as long as a side, so a thin strip could exhaust memory within the pixel limit."""

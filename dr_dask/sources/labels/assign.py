@@ -5,14 +5,14 @@ import sqlite3
 import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources import hashes, names
 from dr_dask.sources.rows import LabelRecord
@@ -33,6 +33,10 @@ class Labels:
     """uint64 hash of the group's name, or 0. It may stand for a patient, so it is never stored."""
     unmatched: int = 0
     """Ids in the label files that no row has."""
+    splits: "Labels | None" = None
+    """Each row's split, such as `train` or `val`, where the source names any."""
+    dtype: str = "str"
+    """The NumPy type in which a Python caller gave the labels."""
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, str]]) -> Self:
@@ -81,8 +85,12 @@ class Labels:
         present = sorted(np.unique(label[label != NO_LABEL]).tolist(), key=self.classes.__getitem__)
         codes = np.full(len(self.classes) + 1, NO_LABEL, np.int32)
         codes[present] = np.arange(len(present))
-        return Labels(
-            codes[label], [self.classes[code] for code in present], _lean(self.group[keep]), self.unmatched
+        return replace(
+            self,
+            label=codes[label],
+            classes=[self.classes[code] for code in present],
+            group=_lean(self.group[keep]),
+            splits=self.splits and self.splits.take(keep),
         )
 
     def lowest_rows(self) -> np.ndarray:
@@ -94,7 +102,8 @@ class Labels:
         return lowest
 
     def key(self) -> list[Any]:
-        return [hashes.of_arrays(self.label, self.lowest_rows()), self.classes]
+        splits = self.splits and self.splits.key()
+        return [hashes.of_arrays(self.label, self.lowest_rows()), self.classes, self.dtype, splits]
 
 
 def _lean(group: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources.rows import LabelRecord
 from dr_dask.sources.tables import arff, delimited, files, names, workbook

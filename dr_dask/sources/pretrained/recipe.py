@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from dr_dask.errors import InputError
-from dr_dask.resources import Resources
+from dr_dask.planning.resources import Resources
 from dr_dask.sources.pretrained.files import locate, need_extra
 from dr_dask.store.location import Location
 

@@ -1,6 +1,6 @@
 """Deciding how a table is to be read, from its first rows."""
 
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources.tables import matching, names, roles
 from dr_dask.sources.tables.files import open_table

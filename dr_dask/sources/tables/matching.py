@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources.tables import names, roles
 from dr_dask.sources.tables.head import Head
 from dr_dask.sources.tables.layout import TableLayout

@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources.rows import Rows
 from dr_dask.sources.tables import names, roles
 from dr_dask.sources.tables.layout import TableLayout

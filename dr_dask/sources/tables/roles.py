@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.job import Job
+from dr_dask.options.job import Job
 from dr_dask.sources.tables import names
 from dr_dask.sources.tables.head import Head
 from dr_dask.sources.tables.suspects import RowNumbers

@@ -4,9 +4,9 @@ import time
 
 import numpy as np
 
-from dr_dask.job import Job
-from dr_dask.reducers import rp
-from dr_dask.stages.steps import names_in
+from dr_dask.core.reducers import rp
+from dr_dask.options.job import Job
+from dr_dask.stages.checkpoints import names_in
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json, save_arrays, save_json
 

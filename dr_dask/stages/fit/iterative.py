@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from dr_dask.core.reducers import iterative, rules, shapes, spectra
+from dr_dask.core.reducers.base import Columns, Spectrum
 from dr_dask.errors import DrDaskError
 from dr_dask.progress import log
-from dr_dask.reducers import iterative, rules, shapes, spectra
-from dr_dask.reducers.base import Columns, Spectrum
+from dr_dask.stages.checkpoints import names_in
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit.models import Order
 from dr_dask.stages.fit.rows import Folded, HeldOut, Supply, model_name, task
-from dr_dask.stages.steps import names_in
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, name_for, save_arrays

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from dr_dask.core.reducers import reducer, rules, shapes
+from dr_dask.core.reducers.base import Columns, Model, Spectrum
 from dr_dask.errors import DamagedError
-from dr_dask.job import Dim
-from dr_dask.reducers import reducer, rules, shapes
-from dr_dask.reducers.base import Columns, Model, Spectrum
+from dr_dask.options.job import Dim
 from dr_dask.stages.fit.rows import HeldOut, Summarized, model_name
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json, save_arrays, save_json

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dr_dask.reducers.base import Columns, Spectrum
+from dr_dask.core.reducers.base import Columns, Spectrum
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from dr_dask.core.reducers import reducer, shapes
 from dr_dask.fitted import Fitted, Sweep
+from dr_dask.planning import needs
 from dr_dask.progress import log
-from dr_dask.reducers import needs, reducer, shapes
+from dr_dask.stages.checkpoints import names_in
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import drawn, iterative, tall, wide
 from dr_dask.stages.fit.models import PLOTTED, Order, Record, fit_models
 from dr_dask.stages.fit.rows import Folded, HeldOut, Supply, task
-from dr_dask.stages.steps import names_in
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset

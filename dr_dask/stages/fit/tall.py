@@ -13,18 +13,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dr_dask.core.reducers import shapes
+from dr_dask.planning import needs
+from dr_dask.planning.resources import Resources
 from dr_dask.progress import log
-from dr_dask.reducers import needs, shapes
-from dr_dask.resources import Resources
+from dr_dask.stages.checkpoints import names_in
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit.rows import Folded, HeldOut, Supply, task
-from dr_dask.stages.steps import names_in
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, name_for, save_arrays
 
 if TYPE_CHECKING:
-    from dr_dask.reducers.summary import Summary
+    from dr_dask.core.reducers.summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +141,7 @@ def _log_reuse(missing: list[Node], split: Folded) -> None:
 
 
 def _summarize(split: Folded, rows: tuple[int, int], targets: dict[int, Location], labelled: bool) -> None:
-    from dr_dask.reducers.summary import kind_for
+    from dr_dask.core.reducers.summary import kind_for
 
     targets = {fold: target for fold, target in targets.items() if not target.exists()}
     if not targets:
@@ -181,7 +182,7 @@ def _merge(split: Folded, inputs: list[Location], target: Location, labelled: bo
 
 def _load(split: Folded, inputs: list[Location], labelled: bool, timed: bool) -> tuple["Summary", float]:
     """The merge of stored summaries, and if `timed`, the seconds that they took."""
-    from dr_dask.reducers.summary import kind_for
+    from dr_dask.core.reducers.summary import kind_for
 
     kind = kind_for(split.dataset.dtype)
     summary, seconds = kind.empty(split.dataset.features, split.classes(labelled)), 0.0

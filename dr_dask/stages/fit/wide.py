@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from dr_dask.reducers.wide import Rows
+from dr_dask.core.reducers.wide import Rows
 from dr_dask.stages.fit.rows import Folded, HeldOut, Supply
 from dr_dask.store import arrays
 

@@ -75,6 +75,8 @@ class Group:
         self.ctx.map("ingest", operator.call, tasks(unfinished))
         counts = counts | _duplicates(self.location / "row_hash", columns.labels.label)
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
+        recipe["label_dtype"] = columns.labels.dtype
+        recipe["splits"] = columns.labels.splits.classes if columns.labels.splits else []
         sizes = {name: getattr(target, name) for name in ("rows", "features", "dtype")}
         sizes["classes"] = len(columns.labels.classes)
         attributes = {"format": folder.FORMAT, "recipe": recipe, "sizes": sizes, "counts": counts}
@@ -116,6 +118,9 @@ class Columns:
             )
         _column(group / "label", rows, "i4")[:] = self.labels.label
         _column(group / "group", rows, "i8")[:] = self.labels.lowest_rows()
+        if splits := self.labels.splits:
+            _column(group / "split", rows, "i2")[:] = splits.label
+            arrays.write_array(group / "splits", np.array(splits.classes, np.dtypes.StringDType()), ("part",))
         arrays.write_array(
             group / "classes", np.array(self.labels.classes, np.dtypes.StringDType()), ("class",)
         )

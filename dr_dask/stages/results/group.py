@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from dr_dask.progress import log
+from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.coordinates import reducing, scale_of, scaled
 from dr_dask.stages.results.models import Delivery
 from dr_dask.stages.search import Answers
 from dr_dask.stages.split import Split
-from dr_dask.stages.steps import Step, run_steps, spans
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for

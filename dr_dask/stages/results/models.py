@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dr_dask.core.reducers import UNLEARNED, reducer
 from dr_dask.fitted import Fitted, Sweep
-from dr_dask.reducers import UNLEARNED, reducer
 from dr_dask.stages.coordinates import scale_of, unit
 from dr_dask.stages.evaluate import used_dims
 from dr_dask.stages.ranges import Ranges

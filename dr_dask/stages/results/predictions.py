@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from dr_dask.stages.checkpoints import Step, spans
 from dr_dask.stages.search import Answers
-from dr_dask.stages.steps import Step, spans
 from dr_dask.store import arrays, csv_files
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json, save_json

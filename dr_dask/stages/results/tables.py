@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dr_dask import scores
-from dr_dask.scores import Setting
+from dr_dask.core import scores
+from dr_dask.core.scores import Setting
 from dr_dask.store.csv_files import write_csv
 from dr_dask.study import Study
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dr_dask.planning.tiling import block_rows
+from dr_dask.stages.checkpoints import spans
 from dr_dask.stages.coordinates import unit
 from dr_dask.stages.search.tiles import Tile
-from dr_dask.stages.steps import spans
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, save_arrays
-from dr_dask.tiling import block_rows
 
 
 @dataclass(frozen=True)

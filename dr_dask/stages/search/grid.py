@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dr_dask import tiling
+from dr_dask.planning import tiling
+from dr_dask.planning.tiling import Batch, Problem, View
+from dr_dask.stages.checkpoints import Step, names_in, run_steps
 from dr_dask.stages.context import Context
 from dr_dask.stages.search.answers import Answers, merge
 from dr_dask.stages.search.tiles import Pass, Rows, Tile, search_tile
-from dr_dask.stages.steps import Step, names_in, run_steps
 from dr_dask.store.receipts import load_json, name_for, save_json
-from dr_dask.tiling import Batch, Problem, View
 
 Work = tuple[float, Callable[[], object]]
 """A task, and roughly its seconds."""

@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.search.tiles import Rows
 from dr_dask.stages.split import Split
-from dr_dask.stages.steps import Step, run_steps, spans
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset

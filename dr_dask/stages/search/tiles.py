@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dr_dask.planning.tiling import Batch, View
 from dr_dask.stages.coordinates import Reduce, reducing, scale_of, scaled
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import save_arrays
-from dr_dask.tiling import Batch, View
 
 if TYPE_CHECKING:
-    from dr_dask.neighbors.search import Search
+    from dr_dask.core.neighbors.search import Search
 
 
 class Rows(NamedTuple):
@@ -79,7 +79,7 @@ def search_tile(tile: Tile) -> None:
 
 
 def _seekers(tile: Tile, models: dict[Location | None, Reduce]) -> list[_Seeker]:
-    from dr_dask.neighbors.search import Search
+    from dr_dask.core.neighbors.search import Search
 
     start, stop, seekers = tile.queries.start, tile.queries.stop, []
     fold = _folds(tile.of.queries, start, stop)

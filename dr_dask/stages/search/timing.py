@@ -47,7 +47,7 @@ def _sample(dataset: Dataset) -> np.ndarray:
 
 def _seconds(points: np.ndarray, queries: int) -> float:
     """Processor time, which other work on the machine does not inflate."""
-    from dr_dask.neighbors.search import Search
+    from dr_dask.core.neighbors.search import Search
 
     points = np.ascontiguousarray(points)
     search, numbers = Search(points[:queries], [points.shape[1]]), np.arange(len(points))

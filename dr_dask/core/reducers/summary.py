@@ -1,0 +1,138 @@
+"""Summaries of tall data: all that fitting needs of a set of rows, in a size that does not grow with them.
+
+Each kind takes blocks of rows, merges with its like, and finishes as columns and spectra. Triangles are kept
+packed, which halves both memory and storage.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from dr_dask.core.reducers import spectra
+from dr_dask.core.reducers.base import Columns, Spectrum
+from dr_dask.core.reducers.shapes import BLOCK_ROWS, is_8_bit
+from dr_dask.core.reducers.sums import Sums
+
+PANEL = 32
+
+
+class Summary(ABC):
+    def __init__(self, sums: Sums, scatter: np.ndarray) -> None:
+        self.sums, self.scatter, self.features = sums, scatter, len(sums.total)
+
+    @classmethod
+    def empty(cls, features: int, classes: np.ndarray) -> Self:
+        return cls(Sums.empty(features, classes), np.zeros(features * (features + 1) // 2))
+
+    @classmethod
+    def from_arrays(cls, scatter: np.ndarray, **sums: Any) -> Self:
+        return cls(Sums(**sums), scatter)
+
+    def arrays(self) -> dict[str, Any]:
+        return {**vars(self.sums), "scatter": self.scatter}
+
+    @abstractmethod
+    def add_rows(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        """At most BLOCK_ROWS of them."""
+
+    @abstractmethod
+    def merge(self, other: Self) -> None: ...
+
+    @abstractmethod
+    def finish(self) -> Columns:
+        """Ends adding and merging."""
+
+    @abstractmethod
+    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum: ...
+
+
+class CrossProducts(Summary):
+    """For 8-bit data. Every sum is a whole number that its type holds exactly, so order does not matter."""
+
+    def add_rows(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        # Products are at most 2**14 and there are at most 2**10 of them: float32 counts to 2**24.
+        assert len(rows) <= BLOCK_ROWS
+        middle = 128 if rows.dtype == np.uint8 else 0
+        shifted = np.subtract(rows, middle, dtype=np.float32)
+        self.sums.origin[:] = middle
+        self.sums.add_rows(shifted, labels)
+        self.scatter += lapack.strttp(blas.ssyrk(1.0, shifted.T, lower=1), "L")[0]
+
+    def merge(self, other: Self) -> None:
+        self.sums.merge(other.sums)
+        self.scatter += other.scatter
+
+    def arrays(self) -> dict[str, Any]:
+        whole = np.int32 if self.sums.rows < 2**17 else np.int64
+        small = np.int32 if self.sums.class_counts.max(initial=0) < 2**24 else np.int64
+        compact = {"scatter": self.scatter.astype(whole), "class_sums": self.sums.class_sums.astype(small)}
+        return super().arrays() | compact
+
+    def finish(self) -> Columns:
+        # Moving to the whole numbers nearest the mean is exact, and leaves nothing large to cancel.
+        rows, total = self.sums.rows, self.sums.total
+        step = np.round(total / rows)
+        rest, in_place = total - rows * step, {"lower": 1, "overwrite_ap": 1}
+        self.scatter = blas.dspr2(
+            self.features, -1.0, step, total - rows * step / 2, self.scatter, **in_place
+        )
+        self.scatter = blas.dspr(self.features, -1.0 / rows, rest, self.scatter, **in_place)
+        lengths = np.arange(self.features, 0, -1)
+        return self.sums.into_columns(self.scatter[np.cumsum(lengths) - lengths])
+
+    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
+        scatter = lapack.dtpttr(self.features, self.scatter, "L")[0]
+        if standardized:
+            scatter *= columns.weights(True)
+            scatter *= columns.weights(True)[:, None]
+        return spectra.of_scatter(scatter)
+
+
+class Factor(Summary):
+    """The R of the centred rows' QR factorization, which does not square their condition number."""
+
+    def add_rows(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        if not self.sums.rows:
+            self.sums.origin = rows[0].astype(np.float64)
+        stacked = np.empty((len(rows) + 1, self.features), order="F")
+        shifted = np.subtract(rows, self.sums.origin, out=stacked[1:])
+        block = Sums.empty(self.features, np.arange(0))
+        block.origin = self.sums.origin
+        block.add_rows(shifted, labels)
+        stacked[0] = self.sums.gap(block)
+        self.sums.add_rows(shifted, labels)
+        shifted -= block.total / block.rows
+        self._absorb(stacked, triangular_rows=0)
+
+    def merge(self, other: Self) -> None:
+        if self.sums.rows and other.sums.rows:
+            stacked = np.empty((self.features + 1, self.features), order="F")
+            stacked[0], stacked[1:] = self.sums.gap(other.sums), other._unpacked()
+            self._absorb(stacked, triangular_rows=self.features)
+        elif other.sums.rows:
+            self.scatter = other.scatter
+        self.sums.merge(other.sums)
+
+    def _absorb(self, rows: np.ndarray, triangular_rows: int) -> None:
+        panel, factor = min(PANEL, self.features), self._unpacked()
+        factor = lapack.dtpqrt(triangular_rows, panel, factor, rows, overwrite_a=1, overwrite_b=1)[0]
+        self.scatter = lapack.dtrttp(factor)[0]
+
+    def _unpacked(self) -> np.ndarray:
+        return lapack.dtpttr(self.features, self.scatter)[0]
+
+    def finish(self) -> Columns:
+        factor = self._unpacked()
+        return self.sums.into_columns(np.einsum("ij,ij->j", factor, factor))
+
+    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
+        weights = columns.weights(standardized)
+        factor = self._unpacked()
+        factor *= weights
+        return spectra.of_factor(factor, spectra.rounding_noise(columns, weights))
+
+
+def kind_for(dtype: str) -> type[Summary]:
+    return CrossProducts if is_8_bit(dtype) else Factor

@@ -1,0 +1,1 @@
+"""What the user asked for: the job, its file and its flags. Each option is defined once."""

@@ -1,0 +1,1 @@
+"""Arithmetic on shapes: how work is cut into tasks, and what memory, disk and time it takes."""

@@ -1,0 +1,42 @@
+"""What opening any kind of source starts from."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dr_dask.errors import InputError
+from dr_dask.options.fields import flag
+from dr_dask.options.job import Job
+from dr_dask.store.location import Location
+from dr_dask.store.schema import Shape
+
+FOR_TABLES = ("transpose", "ignore_columns", "na_values", "missing")
+
+
+@dataclass
+class Request:
+    job: Job
+    stored: dict[str, Any] | None
+    need_labels: bool
+    store: Location | None
+    folder: Path
+    database: sqlite3.Connection
+
+    @property
+    def normalize(self) -> bool:
+        return self.stored["normalize"] if self.stored else self.job.normalize
+
+    def common(self, location: Location | None, shape: Shape) -> dict[str, Any]:
+        return {
+            "location": location,
+            "shape": shape,
+            "normalize": self.normalize,
+            "need_labels": self.need_labels,
+        }
+
+    def refuse(self, options: tuple[str, ...], users: str, found: str) -> None:
+        """An option that would have no effect is a sign that the source is not what the user thinks."""
+        for name in options:
+            if not self.stored and getattr(self.job, name) != Job.model_fields[name].default:
+                raise InputError(f"{flag(name)} is for {users}, and the source is {found}. Leave it out.")
