@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from tests.support import SHARED
@@ -7,7 +9,8 @@ from tests.support import SHARED
 def shared():
     """The folder of public data sets, which cannot be shipped."""
     if not SHARED.is_dir():
-        pytest.skip(f"needs the public data sets in {SHARED}; set DR_DASK_DATA to use another folder")
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs the public data sets in {SHARED}; set DR_DASK_DATA to use another folder")
     return SHARED
 
 
@@ -25,16 +28,20 @@ def client():
 
 
 @pytest.fixture
-def dr(client):
-    """Runs the real command, in this process, on the shared cluster. Checks its exit status."""
+def dr(request):
+    """Runs the real command in this process, and checks its exit status.
+
+    A small job runs in threads, or on the shared cluster in a test that also asks for `client`.
+    """
     from click.testing import CliRunner
 
     from dr_dask.cli import cli
 
     def run(*arguments, status=0):
         own_cluster = {"--cluster", "--workers", "--memory-limit", "status"} & set(arguments)
-        cluster = [] if own_cluster else ["--cluster", client.scheduler.address]
-        result = CliRunner().invoke(cli, [*map(str, arguments), *cluster], catch_exceptions=False)
+        if "client" in request.fixturenames and not own_cluster:
+            arguments += ("--cluster", request.getfixturevalue("client").scheduler.address)
+        result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

@@ -33,16 +33,19 @@ class Guard:
 
     def run(self, call: Callable[..., Any], announce: int | None, *inputs: Any) -> Any:
         """`call(*inputs)`. A task whose result the driver does not fetch announces its number instead."""
-        from distributed import get_worker
-
-        worker = get_worker()
         if self.preflight:
-            self.preflight.check_worker(worker.address)
-        with _on_one_thread(self.token):
+            self.preflight.check_worker(_worker().address)
+        with one_blas_thread(self.token):
             result = _with_retries(call, inputs)
         if announce is not None:
-            worker.log_event(TOPIC, (self.token, announce))
+            _worker().log_event(TOPIC, (self.token, announce))
         return result
+
+
+def _worker() -> Any:
+    from distributed import get_worker
+
+    return get_worker()
 
 
 def _with_retries(call: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
@@ -58,7 +61,7 @@ def _with_retries(call: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
 
 
 @contextmanager
-def _on_one_thread(token: str) -> Iterator[None]:
+def one_blas_thread(token: str) -> Iterator[None]:
     """The limit is the whole process's, so the last of our tasks to end gives the owner's setting back."""
     import scipy.linalg  # noqa: F401  (a BLAS that is loaded during the task would escape)
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dr_dask.cluster import tls
@@ -41,13 +42,24 @@ SETTINGS = {
 def resources(spec: Spec) -> Resources:
     """One worker to a core, or fewer where memory is short."""
     from dask.system import CPU_COUNT
-    from distributed.system import MEMORY_LIMIT
 
-    spare = max(MEMORY_LIMIT - DRIVER_BYTES, MEMORY_LIMIT // 2)
+    memory = _memory()
+    spare = max(memory - DRIVER_BYTES, memory // 2)
     workers = spec.workers or max(
         1, min(CPU_COUNT, spare // (spec.memory_limit or LEAST_DEFAULT_WORKER_BYTES))
     )
     return Resources(workers, 1, spec.memory_limit or max(LEAST_MEMORY, spare // workers))
+
+
+def _memory() -> int:
+    """The machine's, or its container's. Dask's own figure would cost the import of `distributed`."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory.high", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
 
 
 class Launcher:

@@ -4,18 +4,20 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import cached_property
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Self
 
-from dr_dask.cluster import local, remote
+from dr_dask.cluster import local, remote, threads
 from dr_dask.cluster.preflight import Preflight
 from dr_dask.cluster.quiet import without_dask_logs
 from dr_dask.cluster.signals import unwinding_on_signals
 from dr_dask.cluster.spec import spec_for
 from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError
-from dr_dask.options.job import Job
+from dr_dask.options.cluster import ClusterOptions
 from dr_dask.planning.resources import Resources
 from dr_dask.progress import log
+from dr_dask.store import history
 from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
@@ -31,12 +33,17 @@ class Pool(ExitStack):
     """
 
     def __init__(
-        self, job: Job, check_read: Location | None = None, check_write: Location | None = None
+        self, options: ClusterOptions, check_read: Location | None = None, check_write: Location | None = None
     ) -> None:
         super().__init__()
-        self.job, self.check_read, self.check_write = job, check_read, check_write
-        self.spec = spec_for(job)
-        self._borrowed = None if job.cluster or job.workers or job.memory_limit else _current_client()
+        self.check_read, self.check_write = check_read, check_write
+        self.spec = spec_for(options)
+        is_described = bool(options.cluster or options.workers or options.memory_limit)
+        self._borrowed = None if is_described else _current_client()
+        self._may_use_threads = not is_described and not self._borrowed
+        self._is_first_run = False
+        self.in_threads = False
+        """Whether tasks run in this process. `expect` decides."""
         self._is_local = self.spec.kind == "local" and not self._borrowed
         self._paused: set[str] = set()
         self.chores: list[Callable[[], object]] = []
@@ -49,16 +56,23 @@ class Pool(ExitStack):
         self.enter_context(unwinding_on_signals())
         return self
 
-    def anticipate(self) -> None:
+    def anticipate(self, source: str | None = None) -> None:
         """Say that this is a folder's first run, whose source is about to be opened."""
-        self.warm()
+        self._is_first_run = True
+        if not self._may_use_threads or (source and threads.looks_large(source)):
+            self.warm()
 
     def expect(self, shape: "Shape") -> None:
         """Say how large the source is, before any task."""
+        self.in_threads = (
+            self._may_use_threads and threads.suit(shape) and not _follows_kill(self.check_write)
+        )
+        if self._is_first_run:
+            self.warm()
 
     def warm(self) -> None:
         """Say that tasks are coming. Local workers get ready in the background."""
-        if self._is_local:
+        if self._is_local and not self.in_threads:
             _ = self._launcher
 
     @cached_property
@@ -142,6 +156,12 @@ class Pool(ExitStack):
                 "cluster.yaml."
             )
         return workers
+
+
+def _follows_kill(out: Location | None) -> bool:
+    """An image may have crashed its decoder and the run with it. Only workers can find that image."""
+    states = [run["state"] for run in history.load(out)] if out else []
+    return "killed" in takewhile(lambda state: state != "done", reversed(states))
 
 
 def _warn_of_loss(event: tuple[float, Any]) -> None:

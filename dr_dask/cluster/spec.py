@@ -18,8 +18,8 @@ from pydantic import (
 )
 
 from dr_dask.errors import InputError
+from dr_dask.options.cluster import ClusterOptions
 from dr_dask.options.fields import Bytes
-from dr_dask.options.job import Job
 
 _ADDRESS = re.compile(r"([a-z]+://)?(\[[0-9a-fA-F:]+\]|[\w.-]+):\d{1,5}/?|inproc://.+")
 
@@ -113,15 +113,15 @@ _FORMS = {
 }
 
 
-def spec_for(job: Job) -> Spec:
+def spec_for(options: ClusterOptions) -> Spec:
     """The cluster that --cluster, --workers and --memory-limit describe."""
-    sizes = {name: value for name in ("workers", "memory_limit") if (value := getattr(job, name))}
-    if not job.cluster or job.cluster == "local":
+    sizes = {name: value for name in ("workers", "memory_limit") if (value := getattr(options, name))}
+    if not options.cluster or options.cluster == "local":
         spec = Spec.model_validate({})
-    elif _ADDRESS.fullmatch(job.cluster):
-        spec = Spec.model_validate({"address": job.cluster})
+    elif _ADDRESS.fullmatch(options.cluster):
+        spec = Spec.model_validate({"address": options.cluster})
     else:
-        spec = _load(Path(job.cluster).expanduser())
+        spec = _load(Path(options.cluster).expanduser())
     if sizes and spec.kind != "local":
         raise InputError("--workers and --memory-limit size a local cluster. Leave them, or --cluster, out.")
     return spec.model_copy(update=sizes)

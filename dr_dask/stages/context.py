@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from dr_dask import progress
-from dr_dask.cluster import Pool
+from dr_dask.cluster import Pool, threads
 from dr_dask.cluster.guard import Guard
 from dr_dask.options.job import Job
 from dr_dask.store.location import Location
@@ -52,6 +53,9 @@ class Context:
         items = list(items)
         if not items:
             return []
+        if self.pool.in_threads:
+            calls = [partial(self._guard().run, function, None, item) for item in items]
+            return threads.run_calls(self.pool.resources.slots, stage, calls)
         self.pool.warm()
         from distributed import KilledWorker
 
@@ -75,6 +79,8 @@ class Context:
             return self.compute(stage, [work])[0]
         if not work:
             return []
+        if self.pool.in_threads:
+            return threads.run_collections(self.pool.resources.slots, stage, work)
         self.pool.warm()
         from dr_dask.cluster import graphs, running
 
