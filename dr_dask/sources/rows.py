@@ -1,26 +1,4 @@
-"""What readers of tables and label files hand to ingest."""
+from dr_dask.sources.records import LabelRecord
+from dr_dask.sources.records import RowBatch as Rows
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import numpy as np
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Consecutive rows of a table. An empty label or group means that the row has none."""
-
-    features: np.ndarray
-    ids: list[str]
-    labels: list[str]
-    groups: list[str]
-    dropped: list[tuple[str, str]] = field(default_factory=list)
-    """The id of each row that --missing drop left out, and the reason."""
-
-
-class LabelRecord(NamedTuple):
-    """One line of a label file. `id` is None in a bare list of labels."""
-
-    id: str | None
-    label: str
-    group: str
+__all__ = ["LabelRecord", "Rows"]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -17,6 +17,8 @@ from dr_dask.sources.tables.numbers import is_number, is_word
 from dr_dask.sources.tables.suspects import Labels
 from dr_dask.sources.tables.table import Grid, Line
 from dr_dask.store.location import Location
+
+Ids = Callable[[], Iterable[str]]
 
 SAMPLE_LINES = 200
 TITLE_LINES = 20
@@ -54,7 +56,22 @@ class _List:
         return self.spaced and not self.named and repeats and self.image_column() is None
 
 
-def read_labels(location: Location, job: Job) -> Iterator[LabelRecord]:
+def label_files(job: Job) -> list[Location]:
+    """The files of --labels."""
+    found = list(map(Location.of, job.labels))
+    for location in found:
+        if not location.exists():
+            raise InputError(f"The label file {location} does not exist. Check --labels.")
+    return found
+
+
+def read_label_files(job: Job, ids: Ids | None = None, needed: bool = True) -> Iterator[LabelRecord]:
+    return chain.from_iterable(read_labels(file, job, ids, needed) for file in label_files(job))
+
+
+def read_labels(
+    location: Location, job: Job, ids: Ids | None = None, needed: bool = True
+) -> Iterator[LabelRecord]:
     """Each line's id, label and group. The label is empty where a line gives none."""
     if location.name.lower().endswith(_NESTED):
         raise InputError(f"{location} is not a kind of label file that is read. Save the labels as CSV.")
@@ -76,7 +93,7 @@ def read_labels(location: Location, job: Job) -> Iterator[LabelRecord]:
             )
 
 
-def is_path_list(location: Location) -> bool:
+def is_path_list(location: Location, job: Job | None = None) -> bool:
     """Whether this file lists images, and is not a table of features that has file names as its ids."""
     if not files.is_table(location) or files.parts(location) != [location]:
         return False

@@ -43,6 +43,9 @@ class LabelIndex:
             self._claim(match, id)
         return _agreed(id, matches, "label"), _agreed(id, matches, "grouping")
 
+    def record(self, id: str) -> LabelRecord:
+        return LabelRecord(id, *self.find(id))
+
     def unmatched(self) -> tuple[int, str]:
         """How many ids matched no row, with examples."""
         unused = "FROM labels WHERE owner IS NULL"
