@@ -15,12 +15,17 @@ class Neighbors(NamedTuple):
     squared: np.ndarray
     rows: np.ndarray
 
+    @property
+    def distances(self) -> np.ndarray:
+        return np.sqrt(self.squared)
+
 
 class Index:
     """references (n, feature), in the coordinates that `projection` gives them, if any.
 
     `dims` are rising prefix lengths of those coordinates, `rows` (n,) the references' row numbers, and
     `fold` (n,) their folds. The answer is that of a float64 brute-force search with ties to the lowest row.
+    `queries` is how many will be asked in all, if that is known: few do not repay a thorough index.
     """
 
     def __init__(
@@ -30,6 +35,7 @@ class Index:
         fold: np.ndarray | None = None,
         rows: np.ndarray | None = None,
         projection: Projection | None = None,
+        queries: int | None = None,
     ) -> None:
         self.references = projection(references) if projection else as_kernel_rows(references)
         self.dims, self.fold = list(dims or [self.references.shape[1]]), fold

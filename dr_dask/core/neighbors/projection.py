@@ -19,9 +19,10 @@ EXACT_IN_FLOAT32 = 2**24
 
 
 class Projection:
-    """(rows - mean) @ components.T in float64."""
+    """(rows - mean) @ components.T in float64, each coordinate then divided by its `scale`."""
 
-    def __init__(self, mean: np.ndarray, components: np.ndarray) -> None:
+    def __init__(self, mean: np.ndarray, components: np.ndarray, scale: np.ndarray | None = None) -> None:
+        self.scale = scale
         self.width, features = components.shape
         self.mean = np.ascontiguousarray(mean, np.float64)
         self.panels = np.zeros((-(-self.width // PANEL), features, PANEL))
@@ -44,7 +45,7 @@ class Projection:
         else:
             centred, sums = np.zeros((BLOCK, DEPTH + 8)), np.empty((len(self.panels), BLOCK, PANEL))
             _project(as_kernel_rows(rows), chosen, self.mean, self.panels, centred, sums, reduced)
-        return reduced
+        return reduced if self.scale is None else np.divide(reduced, self.scale, out=reduced)
 
 
 def as_kernel_rows(rows: np.ndarray) -> np.ndarray:
