@@ -1,84 +1,72 @@
-"""What surrounds every task on its worker: the preflight, one BLAS thread, and retries of passing faults."""
+"""What surrounds every task: the preflight, one BLAS thread, and retries of passing faults."""
 
-import asyncio
 import errno
 import sys
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from functools import lru_cache, partial, update_wrapper
+from typing import Any, TypeVar
 
 from dr_dask.cluster.preflight import Preflight
+from dr_dask.cluster.waiting import until
 
-TOPIC = "dr-dask"
-PAUSES = (0.2, 1, 2, 4, 8, 16, 16)
-"""Seconds before each retry; together they outlast a 30 s outage."""
+R = TypeVar("R")
+
+RETRY_SECONDS = 45
+"""From the first failure, so that attempts which themselves wait long are not made many times."""
+SETTLE_SECONDS = 20
 _PASSING = ("EIO", "ESTALE", "EAGAIN", "EBUSY", "ENETDOWN", "ENETUNREACH", "EHOSTDOWN", "EHOSTUNREACH")
 
 _counting = threading.Lock()
-_running: Counter[str] = Counter()
 _limits: list[Any] = []
+"""One for each running task. The first holds the settings of the process's owner."""
 
 
-@dataclass(frozen=True)
-class Guard:
-    """`token` names one stage's graph."""
-
-    token: str
-    preflight: Preflight | None
-
-    def run(self, call: Callable[..., Any], announce: int | None, *inputs: Any) -> Any:
-        """`call(*inputs)`. A task whose result the driver does not fetch announces its number instead."""
-        if self.preflight:
-            self.preflight.check_worker(_worker().address)
-        with one_blas_thread(self.token):
-            result = _with_retries(call, inputs)
-        if announce is not None:
-            _worker().log_event(TOPIC, (self.token, announce))
-        return result
+def guarded(function: Callable[..., R], preflight: Preflight | None) -> Callable[..., R]:
+    """It keeps the function's signature, in which `map_blocks` looks for `block_id`."""
+    return update_wrapper(partial(_run, preflight, function), function, assigned=(), updated=())
 
 
-def _worker() -> Any:
-    from distributed import get_worker
+def _run(preflight: Preflight | None, function: Callable[..., R], /, *arguments: Any, **keywords: Any) -> R:
+    if preflight:
+        preflight.check_worker()
+    with one_blas_thread():
+        return _with_retries(partial(function, *arguments, **keywords))
 
-    return get_worker()
 
-
-def _with_retries(call: Callable[..., Any], inputs: tuple[Any, ...]) -> Any:
-    for pause in PAUSES:
+def _with_retries(call: Callable[[], R]) -> R:
+    pause, deadline = 0.2, None
+    while True:
         try:
-            return call(*inputs)
+            return call()
         except OSError as error:
-            passing = errno.errorcode.get(error.errno or 0) in _PASSING
-            if not passing and not isinstance(error, ConnectionError | TimeoutError):
+            deadline = deadline or time.monotonic() + RETRY_SECONDS
+            if not _may_pass(error) or time.monotonic() > deadline:
                 raise
         time.sleep(pause)
-    return call(*inputs)
+        pause = min(2 * pause, 5)
+
+
+def _may_pass(error: OSError) -> bool:
+    return (
+        isinstance(error, ConnectionError | TimeoutError) or errno.errorcode.get(error.errno or 0) in _PASSING
+    )
 
 
 @contextmanager
-def one_blas_thread(token: str) -> Iterator[None]:
+def one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so the last of our tasks to end gives the owner's setting back."""
     import scipy.linalg  # noqa: F401  (a BLAS that is loaded during the task would escape)
 
     with _counting:
-        limit = _libraries(len(sys.modules)).limit(limits=1)
-        _running[token] += 1
-        if not _limits:
-            _limits.append(limit)
+        _limits.append(_libraries(len(sys.modules)).limit(limits=1))
     try:
         yield
     finally:
         with _counting:
-            _running.subtract([token])
-            if not _running[token]:
-                del _running[token]
-            while _limits and not _running:
-                _limits.pop().restore_original_limits()
+            _limits.pop().restore_original_limits()
 
 
 @lru_cache(maxsize=1)
@@ -89,8 +77,7 @@ def _libraries(modules_loaded: int) -> Any:
     return ThreadpoolController()
 
 
-async def finished(token: str) -> None:
-    """Returns when this worker runs no task of that graph."""
-    await asyncio.sleep(0.05)  # for the cancellation to arrive
-    while token in _running:
-        await asyncio.sleep(0.02)
+def settle() -> None:
+    """Returns when this worker runs no guarded task."""
+    time.sleep(0.05)  # for a cancellation to arrive
+    until(lambda: not _limits, SETTLE_SECONDS)

@@ -23,21 +23,11 @@ import psutil
 from distributed import Worker
 
 from dr_dask.cluster import tls
-from dr_dask.cluster.local import LOOPBACK
-from dr_dask.cluster.quiet import without_optional_imports
+from dr_dask.cluster.local import LOOPBACK, SETTINGS
 
 PRELOAD = ("scipy.linalg", "numba", "dr_dask.store.arrays", "dr_dask.stages.context")
 WATCH_SECONDS = 0.1
 FAILED_TO_START = 70
-SETTINGS = {
-    "distributed.worker.profile.enabled": False,
-    "distributed.worker.http.routes": [],
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
-    # A worker's memory is nearly all in its one task. Pausing would free none of it, and might never end.
-    "distributed.worker.memory.pause": False,
-    "distributed.worker.memory.spill": False,
-}
 
 
 def main() -> None:
@@ -89,10 +79,9 @@ def _work(address: str, keys: tuple[str, str], memory_limit: int, folder: str) -
     async def serve() -> None:
         place = {**LOOPBACK, "security": tls.security(*keys)}
         try:
-            with without_optional_imports():
-                worker = await Worker(
-                    address, nthreads=1, memory_limit=memory_limit, local_directory=folder, **place
-                )
+            worker = await Worker(
+                address, nthreads=1, memory_limit=memory_limit, local_directory=folder, **place
+            )
         except Exception as error:
             print(repr(error), file=sys.stderr, flush=True)
             os._exit(FAILED_TO_START)

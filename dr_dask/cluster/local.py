@@ -28,6 +28,7 @@ LEAST_DEFAULT_WORKER_BYTES = 1_500_000_000
 ONE_THREAD = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")
 SETTINGS = {
     "distributed.worker.profile.enabled": False,
+    "distributed.worker.http.routes": [],
     "distributed.scheduler.http.routes": [],
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.interval": "500ms",
@@ -36,6 +37,9 @@ SETTINGS = {
     "distributed.scheduler.work-stealing-interval": "50ms",
     # The launcher sees a worker die. A silent one is busy, or the laptop was asleep.
     "distributed.scheduler.worker-ttl": None,
+    # A worker's memory is nearly all in its one task. Pausing would free none of it, and might never end.
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.memory.spill": False,
 }
 
 
@@ -88,10 +92,8 @@ class Launcher:
         import dask
         from distributed import Client, LocalCluster
 
-        from dr_dask.cluster.quiet import without_optional_imports
-
         keys = tls.new_keys()
-        with dask.config.set(SETTINGS), without_optional_imports():
+        with dask.config.set(SETTINGS):
             place = {**LOOPBACK, "security": tls.security(*keys), "silence_logs": False}
             cluster = stack.enter_context(
                 LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **place)

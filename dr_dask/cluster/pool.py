@@ -1,5 +1,6 @@
 """A cluster that starts when the first task needs it, and stops with the run if it is ours."""
 
+import logging
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -7,10 +8,8 @@ from functools import cached_property
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Self
 
-from dr_dask.cluster import local, remote, threads
+from dr_dask.cluster import local, remote, signals, started, threads
 from dr_dask.cluster.preflight import Preflight
-from dr_dask.cluster.quiet import without_dask_logs
-from dr_dask.cluster.signals import unwinding_on_signals
 from dr_dask.cluster.spec import spec_for
 from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError
@@ -24,6 +23,16 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from dr_dask.store.schema import Shape
+
+WAIT_SECONDS, QUEUE_WAIT_SECONDS = 120, 3600
+_DASK_LOGGERS = (
+    "distributed",
+    "distributed.client",
+    "dask_jobqueue",
+    "tornado",
+    "tornado.application",
+    "asyncio",
+)
 
 
 class Pool(ExitStack):
@@ -45,15 +54,20 @@ class Pool(ExitStack):
         self.in_threads = False
         """Whether tasks run in this process. `expect` decides."""
         self._is_local = self.spec.kind == "local" and not self._borrowed
+        self._promised = remote.promised_workers(self._borrowed) if self._borrowed else 0
+        may_queue = self.spec.kind == "class" or self._promised
+        self.patience = self.spec.wait or (QUEUE_WAIT_SECONDS if may_queue else WAIT_SECONDS)
+        """Seconds that a run goes without any worker."""
+        self._check_start: Callable[[], None] = lambda: None
         self._paused: set[str] = set()
         self.chores: list[Callable[[], object]] = []
         """The driver's own slow imports, to be done while it would only wait for the next graph."""
         if self.spec.kind == "class":
-            remote.cluster_class(self.spec)
-            remote.declared_resources(self.spec)
+            started.factory(self.spec)
+            started.declared_resources(self.spec)
 
     def __enter__(self) -> Self:
-        self.enter_context(unwinding_on_signals())
+        self.enter_context(signals.unwinding())
         return self
 
     def anticipate(self, source: str | None = None) -> None:
@@ -81,8 +95,8 @@ class Pool(ExitStack):
         if self._is_local:
             return local.resources(self.spec)
         if self.spec.kind == "class":
-            return remote.declared_resources(self.spec)
-        return remote.observed_resources(self._await_workers())
+            return started.declared_resources(self.spec)
+        return remote.observed_resources(self._await_workers(), self._promised)
 
     @cached_property
     def client(self) -> "Client":
@@ -97,17 +111,16 @@ class Pool(ExitStack):
     @cached_property
     def preflight(self) -> Preflight | None:
         """None for the local cluster, which has this process's software, files and credentials."""
-        return None if self._is_local else Preflight.prepare(self, self.check_read, self.check_write)
+        return None if self._is_local else Preflight.prepare(self.check_read, self.check_write)
 
     def workers(self) -> list[dict[str, Any]]:
         """The scheduler's description of each worker."""
         client = self._connection
         if self._is_local:
             self._launcher.check()
-        try:
-            workers = client.sync(client.scheduler.identity, n_workers=-1)["workers"]
-        except (OSError, AttributeError, RuntimeError):  # a client that has lost its scheduler has none
-            raise DrDaskError("The scheduler went away. The same command resumes the run.") from None
+        workers = client.scheduler_info(n_workers=-1).get("workers", {})
+        if client.status != "running":
+            raise DrDaskError("The scheduler went away. The same command resumes the run.")
         for address, worker in workers.items():
             if worker["status"] == "paused" and address not in self._paused:
                 self._paused.add(address)
@@ -123,12 +136,21 @@ class Pool(ExitStack):
         if self._borrowed:
             return self._borrowed
         self.warm()
-        self.enter_context(without_dask_logs())
+        self._silence_dask()
         if self._is_local:
             return self._launcher.connect(self, self.resources)
         if self.spec.kind == "class":
-            return remote.start(self.spec, self)
-        return self.enter_context(closing(remote.connect(self.spec)))
+            client, self._check_start = started.start(self.spec, self)
+            return client
+        return self.enter_context(closing(remote.connect(self.spec, self.patience)))
+
+    def _silence_dask(self) -> None:
+        """What users need to know of a cluster's troubles reaches them as a DrDaskError."""
+        import distributed  # noqa: F401  (importing it sets the levels)
+
+        for logger in map(logging.getLogger, _DASK_LOGGERS):
+            self.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
 
     def _stop_listening(self) -> None:
         """Our own workers are about to be stopped, and a borrowed client is given back as it was."""
@@ -140,19 +162,23 @@ class Pool(ExitStack):
         expected = self.resources.workers if self._is_local else 1
 
         def arrived() -> list[dict[str, Any]]:
-            return workers if len(workers := self.workers()) >= expected else []
+            signals.check()
+            if len(workers := self.workers()) >= expected:
+                return workers
+            self._check_start()
+            return []
 
         if workers := arrived():
             return workers
         if not self._is_local:
-            log.info("Waiting up to %g s for a worker", self.spec.patience)
+            log.info("Waiting up to %g s for a worker", self.patience)
         demand = self._connection.submit(int, pure=False)  # an adaptive cluster grows only for a task
-        workers = until(arrived, self.spec.patience)
+        workers = until(arrived, self.patience)
         demand.release()
         if not workers:
             raise DrDaskError(
-                f"No worker reached the scheduler at {self._connection.scheduler.address} within "
-                f"{self.spec.patience:g} s. Look at the queue and the workers' logs, or raise `wait` in "
+                f"No worker reached the scheduler at {self._connection.scheduler_info()['address']} within "
+                f"{self.patience:g} s. Look at the queue and the workers' logs, or raise `wait` in "
                 "cluster.yaml."
             )
         return workers

@@ -2,12 +2,12 @@
 
 import sys
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dr_dask.errors import DrDaskError
 from dr_dask.store.location import Location
@@ -41,15 +41,14 @@ class Preflight:
     source: Location | None
     """A file that the driver can read."""
     beacon: Location | None
-    """A file that the driver has just written."""
+    """A file that the driver has just written. It goes with the rest of `scratch`."""
 
     @classmethod
-    def prepare(cls, stack: ExitStack, read: Location | None, write: Location | None) -> "Preflight":
+    def prepare(cls, read: Location | None, write: Location | None) -> "Preflight":
         token = uuid.uuid4().hex
         beacon = write / f"scratch/preflight/{token}" if write else None
         if beacon:
             beacon.write_bytes(token.encode())
-            stack.callback(_tidy, beacon)
         return cls(token, versions(), read and _readable_file(read), beacon)
 
     def check_cluster(self, client: "Client") -> None:
@@ -59,15 +58,28 @@ class Preflight:
         except Exception as error:
             raise DrDaskError(f"The scheduler cannot load dr-dask ({error}). {_SAME_SOFTWARE}") from None
         self._compare("The scheduler", {**self.versions, **found})
-        for address, outcome in client.run(_check_off_loop, self, on_error="return").items():
+        for address, outcome in client.run(self._check_off_loop, on_error="return").items():
             if isinstance(outcome, DrDaskError):
                 raise outcome
             if isinstance(outcome, Exception) and not isinstance(outcome, OSError):  # OSError: it has left
                 raise DrDaskError(f"Worker {address} cannot load dr-dask ({outcome}). {_SAME_SOFTWARE}")
 
-    def check_worker(self, address: str) -> None:
+    async def _check_off_loop(self, dask_worker: Any) -> DrDaskError | None:
+        import asyncio
+
+        try:
+            await asyncio.to_thread(self.check_worker, dask_worker.address)
+        except DrDaskError as error:
+            return error  # raising would put a traceback in the log of someone else's worker
+        return None
+
+    def check_worker(self, address: str | None = None) -> None:
+        """Of the worker with that address, or of the one that runs this task."""
+        from distributed import get_worker
+
         if self.token in _passed:
             return
+        address = address or get_worker().address
         self._compare(f"Worker {address}", versions())
         attempt = ""
         try:
@@ -92,16 +104,6 @@ class Preflight:
             raise DrDaskError(f"{who} has {', '.join(differences)}. {_SAME_SOFTWARE}")
 
 
-async def _check_off_loop(preflight: Preflight, dask_worker: object) -> DrDaskError | None:
-    import asyncio
-
-    try:
-        await asyncio.to_thread(preflight.check_worker, dask_worker.address)  # type: ignore[attr-defined]
-    except DrDaskError as error:
-        return error  # raising would put a traceback in the log of someone else's worker
-    return None
-
-
 def _read_a_byte(file: Location) -> None:
     with file.open() as reader:
         reader.read(1)
@@ -116,8 +118,3 @@ def _readable_file(source: Location) -> Location | None:
                     _read_a_byte(file)
                     return file
     return None
-
-
-def _tidy(beacon: Location) -> None:
-    with suppress(OSError, DrDaskError):
-        beacon.remove()

@@ -1,84 +1,80 @@
-"""Running one graph: its results as they arrive, its progress, and its failures in users' terms."""
+"""Running one graph on a cluster: its results as they arrive, and its failures in users' terms."""
 
 import asyncio
 import queue
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
-from distributed import Client, KilledWorker
+from distributed import Client, Future, KilledWorker, as_completed
 
-from dr_dask.cluster import guard
-from dr_dask.cluster.graphs import Graph
+from dr_dask.cluster import guard, signals
+from dr_dask.cluster.graphs import Graph, of_calls
 from dr_dask.cluster.pool import Pool
 from dr_dask.errors import DrDaskError
 from dr_dask.words import size
 
 WATCH_SECONDS = 2
-SETTLE_SECONDS = 20
 
 
 def run(
-    pool: Pool, stage: str, graph: Graph, advance: Callable[[], None], tolerate_crashes: bool
+    pool: Pool, stage: str, graph: Graph, advance: Callable[[], None], tolerate_crashes: bool = False
 ) -> list[Any]:
     """The wanted results, in order."""
-    results, pending, seen = [None] * len(graph.wanted), len(graph.wanted), set()
-    with _submitted(pool.client, graph) as news:
+    client, results = pool.client, {}
+    news: queue.SimpleQueue[tuple[Future, Any, BaseException | None]] = queue.SimpleQueue()
+    futures = dict(zip(graph.tasks, client.get(graph.in_order(), list(graph.tasks), sync=False), strict=True))
+    try:
+        _report(client, futures, set(graph.wanted), news)
         while pool.chores:
             pool.chores.pop()()
-        watched = _watched(pool, news)
-        while pending:
-            kind, number, value = next(watched)
-            if kind == "error" and not (tolerate_crashes and isinstance(value, KilledWorker)):
-                raise _explained(value, stage, pool)
-            if kind != "step":
-                results[number], pending = value, pending - 1
-            if (kind, number) not in seen:  # a lost worker's steps are done twice
-                seen.add((kind, number))
-                advance()
-    return results
-
-
-@contextmanager
-def _submitted(client: Client, graph: Graph) -> Iterator[queue.SimpleQueue]:
-    """A queue of (kind, number, value): a wanted task's `result` or `error`, or another task's `step`."""
-    news: queue.SimpleQueue = queue.SimpleQueue()
-    if len(graph.tasks) > len(graph.wanted):
-        client.subscribe_topic(guard.TOPIC, lambda event: _note_step(news, graph.token, *event[1]))
-    futures = client.get(graph.in_order(), graph.wanted, sync=False)
-    fetching = asyncio.run_coroutine_threadsafe(_fetch_all(futures, news), client.loop.asyncio_loop)  # type: ignore[union-attr]
-    try:
-        yield news
+        for future, value, error in islice(_watched(pool, news), len(futures)):
+            if error and not (tolerate_crashes and isinstance(error, KilledWorker)):
+                raise _explained(error, stage, pool)
+            results[future.key] = error or value
+            advance()
     except BaseException as error:
-        fetching.cancel()
-        for future in futures:
+        for future in futures.values():
             future.release()
         if isinstance(error, Exception) and client.status == "running":
-            _settle(client, graph.token)
+            _settle(client)
         raise
+    crashed = [key for key in graph.wanted if isinstance(results[key], KilledWorker)]
+    # Dask blames every task that a dying worker held, so each of several gets a trial of its own.
+    for key in crashed if len(crashed) > 1 else []:
+        [results[key]] = run(pool, stage, of_calls(stage, [graph.tasks[key].func]), lambda: None, True)
+    return [results[key] for key in graph.wanted]
 
 
-def _note_step(news: queue.SimpleQueue, ours: str, token: str, number: int) -> None:
-    if token == ours:
-        news.put(("step", number, None))
+def _report(client: Client, futures: dict[Any, Future], wanted: set[Any], news: queue.SimpleQueue) -> None:
+    """Each task is let go when it ends. A wanted one is first fetched, lest a worker's death lose it."""
 
-
-async def _fetch_all(futures: list[Any], news: queue.SimpleQueue) -> None:
-    """Each result is fetched at once and let go, so that a worker's death cannot lose it."""
-
-    async def fetch(number: int, future: Any) -> None:
-        try:
-            news.put(("result", number, await future))
-        except (Exception, asyncio.CancelledError) as error:
-            news.put(("error", number, error))
+    def tell(future: Future, value: Any = None, error: BaseException | None = None) -> None:
         future.release()
+        news.put((future, value, error))
 
-    await asyncio.gather(*(fetch(number, future) for number, future in enumerate(futures)))
+    def fetch(batch: list[Future]) -> None:
+        try:
+            for future, value in zip(batch, client.gather(batch), strict=True):
+                tell(future, value)
+        except BaseException as error:
+            if len(batch) == 1:
+                return tell(batch[0], error=error)
+            for future in batch:
+                fetch([future])
+
+    for key in futures.keys() - wanted:
+        futures[key].add_done_callback(tell)
+    with client.as_current():
+        batches = as_completed([futures[key] for key in wanted]).batches()
+    threading.Thread(target=lambda: list(map(fetch, batches)), daemon=True).start()
 
 
-def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[tuple[str, int, Any]]:
+def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[Any]:
     """The news, with a look at the workers now and then: Dask would wait for ever without any."""
     staffed = time.monotonic()
     while True:
@@ -87,11 +83,12 @@ def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[tuple[str, int, An
             while (left := next_look - time.monotonic()) > 0:
                 yield news.get(timeout=left)
                 staffed = time.monotonic()
+        signals.check()
         if any(worker["status"] == "running" or _is_busy(worker) for worker in pool.workers()):
             staffed = time.monotonic()
-        elif time.monotonic() - staffed > pool.spec.patience:
+        elif time.monotonic() - staffed > pool.patience:
             raise DrDaskError(
-                f"The cluster has had no working worker for {pool.spec.patience:g} s. Look at its logs, or "
+                f"The cluster has had no working worker for {pool.patience:g} s. Look at its logs, or "
                 "raise `wait` in cluster.yaml. The same command resumes the run."
             )
 
@@ -100,10 +97,10 @@ def _is_busy(worker: dict[str, Any]) -> bool:
     return bool(worker["metrics"].get("task_counts", {}).get("executing"))
 
 
-def _settle(client: Client, token: str) -> None:
+def _settle(client: Client) -> None:
     """Let tasks that had started end, so that none writes into a place that the driver is about to clear."""
     with suppress(Exception):
-        client.run(guard.finished, token, on_error="ignore", callback_timeout=SETTLE_SECONDS)
+        client.run(asyncio.to_thread, guard.settle, on_error="ignore", callback_timeout=guard.SETTLE_SECONDS)
 
 
 def _explained(error: BaseException, stage: str, pool: Pool) -> BaseException:

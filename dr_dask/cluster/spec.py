@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from dr_dask.errors import InputError
+from dr_dask.options import files
 from dr_dask.options.cluster import ClusterOptions
 from dr_dask.options.fields import Bytes
 
@@ -87,11 +88,6 @@ class Spec(_Section):
             "class" if self.cluster_class else "running" if self.address or self.scheduler_file else "local"
         )
 
-    @property
-    def patience(self) -> float:
-        """Seconds that a run goes without any worker. A batch queue gets longer."""
-        return self.wait or (3600 if self.kind == "class" else 120)
-
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         given = {name for name, value in self.model_dump(by_alias=True).items() if value}
@@ -128,35 +124,14 @@ def spec_for(options: ClusterOptions) -> Spec:
 
 
 def _load(path: Path) -> Spec:
-    import yaml
-
+    content = files.load(
+        path, "--cluster takes a cluster.yaml, or an address such as tls://HOST:8786.", typed=True
+    )
     try:
-        with path.open("rb") as file:
-            loader: Any = yaml.SafeLoader(file)
-            # YAML would read a walltime of 12:00:00 as 43200, and an account 0123 as 83.
-            loader.yaml_constructors = loader.yaml_constructors | {"tag:yaml.org,2002:int": _decimal_or_text}
-            node = loader.get_single_node()
-        content = (node and loader.construct_document(node)) or {}
-        if not isinstance(content, dict):
-            raise InputError(f"{path} must hold lines of the form `key: value`.")
-        keys = [key.value.replace("-", "_") for key, _ in node.value] if node else []
-        if repeated := [key for key in keys if keys.count(key) > 1]:
-            raise InputError(f"{path} sets {repeated[0]} twice. Keep one.")
-        keyed = {str(key).replace("-", "_"): value for key, value in content.items() if value is not None}
+        keyed = {str(key).replace("-", "_"): value for key, value in content.items()}
         return Spec.model_validate(keyed, context=path.parent)
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {path}: {error.strerror}. --cluster takes a cluster.yaml, or an address such as "
-            "tls://HOST:8786."
-        ) from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
     except ValidationError as error:
         raise InputError(f"{path}: {'; '.join(map(_described, error.errors()))}.") from None
-
-
-def _decimal_or_text(_: Any, node: Any) -> int | str:
-    return int(node.value) if re.fullmatch(r"[-+]?(0|[1-9][0-9_]*)", node.value) else node.value
 
 
 def _described(problem: Any) -> str:

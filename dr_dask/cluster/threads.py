@@ -2,17 +2,18 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dr_dask import progress
+from dr_dask.cluster import signals
 from dr_dask.cluster.guard import one_blas_thread
 
 if TYPE_CHECKING:
+    from dr_dask.cluster.graphs import Graph
     from dr_dask.store.schema import Shape
 
 MOST_ROWS, MOST_FILES, MOST_BYTES, MOST_VALUES = 100_000, 5000, 64_000_000, 16_000_000
@@ -43,33 +44,15 @@ def looks_large(source: str) -> bool:
     return False
 
 
-def run_calls(threads: int, stage: str, calls: Sequence[Callable[[], Any]]) -> list[Any]:
-    with progress.counting(stage, len(calls)) as advance, _executor(threads) as executor:
-        futures = [executor.submit(call) for call in calls]
-        for future in as_completed(futures):
-            future.result()
-            advance()
-    return [future.result() for future in futures]
-
-
-def run_collections(threads: int, stage: str, collections: Sequence[Any]) -> list[Any]:
+def run(threads: int, graph: "Graph", advance: Callable[[], None]) -> list[Any]:
+    """The wanted results, in order. No task outlives the call."""
     import dask.threaded
 
-    def get(graph: Any, keys: Any, **_: Any) -> Any:
-        tasks = dict(graph.__dask_graph__())
-        with progress.counting(stage, len(tasks)) as advance, _executor(threads) as executor:
-            after_task = (None, None, None, lambda *_: advance(), None)
-            return dask.threaded.get(tasks, keys, pool=executor, callbacks=[after_task])
+    def after_task(*_: Any) -> None:
+        signals.check()
+        advance()
 
-    return list(dask.compute(*collections, scheduler=get))
-
-
-@contextmanager
-def _executor(threads: int) -> Iterator[ThreadPoolExecutor]:
-    """No task outlives it. Decoders' warnings go unseen, as they do on workers."""
-    with warnings.catch_warnings(action="ignore"), one_blas_thread(""):
-        executor = ThreadPoolExecutor(threads, "dr-dask")
-        try:
-            yield executor
-        finally:
-            executor.shutdown(cancel_futures=True)
+    # Decoders' warnings go unseen, as they do on workers.
+    with warnings.catch_warnings(action="ignore"), one_blas_thread(), ThreadPoolExecutor(threads) as executor:
+        callbacks = [(None, None, None, after_task, None)]
+        return list(dask.threaded.get(graph.tasks, graph.wanted, pool=executor, callbacks=callbacks))

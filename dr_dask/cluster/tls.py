@@ -1,6 +1,10 @@
 """Mutual TLS for Dask."""
 
+import ssl
 from typing import TYPE_CHECKING
+
+from dr_dask.cluster.spec import Tls
+from dr_dask.errors import InputError
 
 if TYPE_CHECKING:
     from distributed import Security
@@ -12,6 +16,16 @@ def new_keys() -> tuple[str, str]:
 
     made = Security.temporary()
     return made.tls_worker_cert, made.tls_worker_key
+
+
+def from_files(files: Tls) -> "Security":
+    try:
+        ssl.create_default_context(cafile=files.ca_file).load_cert_chain(files.cert, files.key, "")
+    except OSError as error:
+        raise InputError(
+            f"The files under tls are not a CA, a certificate and its key, in PEM: {error}"
+        ) from None
+    return security(files.cert, files.key, files.ca_file)
 
 
 def security(cert: str, key: str | None, ca: str | None = None) -> "Security":

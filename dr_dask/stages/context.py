@@ -1,19 +1,20 @@
 """What every stage is given: the job, the places to write, and a way to run tasks."""
 
 import time
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dr_dask import progress
-from dr_dask.cluster import Pool, threads
-from dr_dask.cluster.guard import Guard
+from dr_dask.cluster import Pool, guard, signals, threads
 from dr_dask.options.job import Job
 from dr_dask.store.location import Location
+
+if TYPE_CHECKING:
+    from dr_dask.cluster.graphs import Graph
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,56 +42,49 @@ class Context:
     def timed(self, stage: str) -> Iterator[None]:
         started = time.perf_counter()
         yield
+        signals.check()
         self.seconds[stage] += time.perf_counter() - started  # type: ignore[assignment]
 
     def map(
         self, stage: str, function: Callable[[T], R], items: Iterable[T], tolerate_crashes: bool = False
     ) -> list[R]:
-        """`function(item)` on the workers for each item, started and returned in order. All must be small.
+        """`function(item)` on the workers for each item, returned in order. All must be small.
 
         With `tolerate_crashes`, an item that kills its workers gives a KilledWorker in place of its result.
         """
-        items = list(items)
-        if not items:
+        calls = [partial(self.guarded(function), item) for item in items]
+        if not calls:
             return []
-        if self.pool.in_threads:
-            calls = [partial(self._guard().run, function, None, item) for item in items]
-            return threads.run_calls(self.pool.resources.slots, stage, calls)
         self.pool.warm()
-        from distributed import KilledWorker
+        from dr_dask.cluster import graphs
 
-        from dr_dask.cluster import graphs, running
-
-        def run(some: list[T], advance: Callable[[], None]) -> list[Any]:
-            graph = graphs.of_calls(self._guard(), stage, function, some)
-            return running.run(self.pool, stage, graph, advance, tolerate_crashes)
-
-        with progress.counting(stage, len(items)) as advance:
-            results = run(items, advance)
-            crashed = [number for number, result in enumerate(results) if isinstance(result, KilledWorker)]
-            # Dask blames every task that a dying worker held, so each of several gets a trial of its own.
-            for number in crashed if len(crashed) > 1 else []:
-                [results[number]] = run([items[number]], lambda: None)
-        return results
+        return self._run(stage, graphs.of_calls(stage, calls), tolerate_crashes)
 
     def compute(self, stage: str, work: Any) -> Any:
-        """The value of a Dask array or delayed object; or, of a sequence of them, the values in order."""
+        """The value of a Dask array or delayed object; or, of a sequence of them, the values in order.
+
+        Workers start on earlier ones first. The graph runs as it is: see `guarded`, and give it keys that
+        no other run shares, or a long-lived scheduler may answer with that run's results.
+        """
         if not isinstance(work, Sequence):
             return self.compute(stage, [work])[0]
         if not work:
             return []
-        if self.pool.in_threads:
-            return threads.run_collections(self.pool.resources.slots, stage, work)
         self.pool.warm()
-        from dr_dask.cluster import graphs, running
+        from dr_dask.cluster import graphs
 
-        graph, finish = graphs.of_collections(self._guard(), work)
-        with progress.counting(stage, len(graph.tasks)) as advance:
-            return finish(running.run(self.pool, stage, graph, advance, tolerate_crashes=False))
+        graph = graphs.of_collections(work)
+        results = dict(zip(graph.wanted, self._run(stage, graph), strict=True))
+        return [graphs.value_of(collection, results) for collection in work]
 
     def guarded(self, function: Callable[..., R]) -> Callable[..., R]:
-        """The function as a task of a graph for `compute` must call it."""
-        return function
+        """The function as a task must call it: after the preflight, on one BLAS thread, with retries."""
+        return guard.guarded(function, self.pool.preflight)
 
-    def _guard(self) -> Guard:
-        return Guard(uuid.uuid4().hex, self.pool.preflight)
+    def _run(self, stage: str, graph: "Graph", tolerate_crashes: bool = False) -> list[Any]:
+        with progress.counting(stage, len(graph.tasks)) as advance:
+            if self.pool.in_threads:
+                return threads.run(self.pool.resources.slots, graph, advance)
+            from dr_dask.cluster import running
+
+            return running.run(self.pool, stage, graph, advance, tolerate_crashes)

@@ -67,6 +67,11 @@ def test_the_size_of_a_batch_cluster_is_known_before_it_starts(tmp_path):
     assert Pool(job).resources == Resources(64, 2, 8 * 10**9)
 
 
+def test_ssh_is_planned_without_connecting(tmp_path):
+    text = "class: distributed.SSHCluster\nworkers: 2\nmemory_limit: 1GB\noptions: {hosts: [a, b, c]}"
+    assert Pool(job_with(tmp_path, text)).resources == Resources(2, 1, 10**9)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

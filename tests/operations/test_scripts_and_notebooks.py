@@ -1,4 +1,4 @@
-"""The default cluster starts from a script without a __main__ guard, and from a notebook."""
+"""The local cluster starts from a script without a __main__ guard, and from a notebook."""
 
 import sys
 
@@ -10,7 +10,8 @@ from tests.operations.servers import need
 PROGRAM = """
 import dr_dask
 print("the program ran")
-dr_dask.run({photos!r}, out={out!r}, methods="none,pca,rp,lda", dims=[2, 5, 12], folds=3, repeats=2, size=16)
+options = dict(methods="none,pca,rp,lda", dims=[2, 5, 12], folds=3, repeats=2, size=16)
+dr_dask.run({photos!r}, out={out!r}, workers=2, **options)
 """
 
 

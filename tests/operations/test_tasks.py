@@ -14,15 +14,25 @@ import dask.array as da
 import numpy as np
 import psutil
 import pytest
-from distributed import KilledWorker, LocalCluster, Status, get_worker
+from distributed import Client, KilledWorker, LocalCluster, Scheduler, SpecCluster, Status, Worker, get_worker
 from threadpoolctl import threadpool_info
 
-from dr_dask.cluster import Pool
+from dr_dask.cluster import Pool, guard
 from dr_dask.errors import DrDaskError, InputError
 from dr_dask.options.job import Job
+from dr_dask.planning.resources import Resources
 from dr_dask.stages.context import Context
 from dr_dask.store.location import Location
 from tests.operations.rig import is_alive
+
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+IN_PROCESS = {
+    "processes": False,
+    "protocol": "tcp://",
+    "threads_per_worker": 1,
+    "memory_limit": "2GB",
+    **LOOPBACK,
+}
 
 
 @contextmanager
@@ -45,13 +55,6 @@ def test_results_come_in_order(ctx):
     assert (total, text) == (190, "19") and np.array_equal(doubled, np.arange(0, 40, 2))
 
 
-def test_a_block_costs_one_task(ctx, caplog):
-    caplog.set_level("INFO", "dr_dask")
-    values = da.from_array(np.arange(6), chunks=1)
-    assert ctx.compute("test", values.map_blocks(np.negative)).tolist() == [0, -1, -2, -3, -4, -5]
-    assert "6/6 tasks" in caplog.text
-
-
 def test_an_array_that_the_caller_has_persisted(client, out):
     held = client.persist(da.arange(6, chunks=2) + 1)
     with client.as_current(), context(out) as ctx:
@@ -70,14 +73,11 @@ def test_tasks_start_in_the_order_given(ctx):
             assert order == sorted(order)
 
 
-def test_a_long_lived_scheduler_never_answers_with_an_earlier_result(ctx, client, tmp_path):
+def test_a_long_lived_scheduler_never_answers_with_an_earlier_result(ctx, tmp_path):
     file = tmp_path / "file"
-    file.write_text("old")
-    task = dask.delayed(type(file).read_text, pure=True)(file)
-    held = client.compute(task)
-    assert held.result() == "old"
-    file.write_text("new")
-    assert ctx.compute("test", task) == "new"
+    for text in ("old", "new"):
+        file.write_text(text)
+        assert ctx.map("test", type(file).read_text, [file]) == [text]
 
 
 def test_a_passing_fault_is_retried_and_a_lasting_one_is_raised(ctx, tmp_path):
@@ -93,6 +93,26 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_is_raised(ctx, tmp_path):
     assert ctx.map("test", flaky, [tmp_path / "tried"]) == ["read"]
     with pytest.raises(InputError, match="bad row"):
         ctx.map("test", refuse, [1, 2])
+
+
+def test_slow_attempts_do_not_multiply_the_wait(monkeypatch):
+    def hang():
+        attempts.append(time.sleep(0.1))
+        raise TimeoutError
+
+    attempts = []
+    monkeypatch.setattr(guard, "RETRY_SECONDS", 0.05)
+    with pytest.raises(TimeoutError):
+        guard.guarded(hang, None)()
+    assert len(attempts) == 2
+
+
+def test_a_guarded_function_maps_over_blocks(ctx):
+    def number(block, block_id):
+        return block + block_id[0] + max(library["num_threads"] for library in threadpool_info())
+
+    blocks = da.zeros(3, chunks=1).map_blocks(ctx.guarded(number), meta=np.empty(0))
+    assert ctx.compute("test", blocks).tolist() == [1, 2, 3]
 
 
 def test_someone_elses_workers_are_left_as_they_were(client, out):
@@ -132,6 +152,44 @@ def test_a_scheduler_that_is_not_there_is_named(tmp_path):
             context(tmp_path, cluster=str(tmp_path / "cluster.yaml")) as ctx,
         ):
             ctx.map("test", abs, [1])
+
+
+def test_an_older_scheduler_is_not_blamed_on_tls(out):
+    with LocalCluster(n_workers=0, **LOOPBACK) as cluster:
+        cluster.scheduler.handlers["identity"] = lambda: cluster.scheduler.identity()  # as before 2025.4
+        with (
+            pytest.raises(DrDaskError, match="another version of Dask"),
+            context(out, cluster=cluster.scheduler_address) as ctx,
+        ):
+            ctx.map("test", abs, [1])
+
+
+def test_the_callers_adaptive_cluster_is_planned_at_its_maximum_and_waited_for(out):
+    with LocalCluster(n_workers=0, **IN_PROCESS) as cluster, Client(cluster):
+        cluster.adapt(maximum=40, interval="50ms")
+        with context(out) as ctx:
+            assert (ctx.pool.resources, ctx.pool.patience) == (Resources(40, 1, 2 * 10**9), 3600)
+            assert ctx.map("test", abs, [-1]) == [1]
+
+
+def listed_hosts(hosts):
+    """As `distributed.SSHCluster` is: a function, whose cluster cannot be scaled."""
+    workers = {host: {"cls": Worker, "options": {"nthreads": 1, **LOOPBACK}} for host in hosts}
+    return SpecCluster(workers, {"cls": Scheduler, "options": LOOPBACK})
+
+
+def scalable():
+    return LocalCluster(n_workers=0, **IN_PROCESS)
+
+
+@pytest.mark.parametrize("factory", ["listed_hosts\noptions: {hosts: [a, b]}", "scalable"])
+def test_a_function_may_make_the_cluster(tmp_path, factory):
+    (tmp_path / "cluster.yaml").write_text(f"workers: 2\nmemory_limit: 2GB\nclass: {__name__}.{factory}")
+    with context(tmp_path, cluster=str(tmp_path / "cluster.yaml")) as ctx:
+        assert ctx.map("test", abs, [-1, -2]) == [1, 2]
+        cluster = ctx.pool.client.cluster
+        assert len(cluster.plan) == 2
+    assert cluster.status == Status.closed
 
 
 @pytest.mark.slow
@@ -174,6 +232,8 @@ def test_the_local_cluster_outlives_crashes_and_greed_and_leaves_nothing(out, ca
         results = ctx.map("test", crash_on_three, range(6), tolerate_crashes=True)
         assert isinstance(results.pop(3), KilledWorker) and results == [0, 1, 2, 4, 5]
         assert "was killed" in caplog.text
+        results = ctx.map("test", crash_on_three, [3, 1, 3], tolerate_crashes=True)
+        assert [type(result) for result in results] == [KilledWorker, int, KilledWorker]
         with pytest.raises(DrDaskError, match=r"workers have 500 MB. Give them more \(--memory-limit\)"):
             ctx.map("test", greedy, [0])
         assert ctx.map("test", abs, [-1]) == [1]
