@@ -10,6 +10,8 @@ from dr_dask.options.fields import Options, Paths, Pattern, Text, option
 
 
 class ReadingOptions(Options):
+    exclude: Paths = option((), "A glob of files or folders to leave out. May be repeated.")
+    image_column: Text | None = option(None, "The column, or a sample's member, that holds the image.")
     max_pixels: int = option(100_000_000, "Reject images that declare more pixels.", ge=1)
     max_rejects: Annotated[str, BeforeValidator(parse.allowance)] = option(
         "5%", "Unreadable images tolerated: a share or a count."

@@ -6,7 +6,17 @@ from itertools import islice
 import numpy as np
 import xxhash
 
+from dr_dask.store.receipts import name_for
+
+VERSION = 2
+"""Of how sources are read. Raise it when the same file would give another row or label."""
+
 of_bytes = xxhash.xxh3_64_intdigest
+
+
+def key_for(*parts: object) -> str:
+    """A name in the cache for what was read from a source."""
+    return name_for(VERSION, *parts)
 
 
 def of_pieces(pieces: Iterable[bytes]) -> int:

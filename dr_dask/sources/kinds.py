@@ -1,15 +1,15 @@
 """The three kinds of source that ingest knows: pictures to decode, an array to copy, and rows to stream."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dr_dask.options.reading import ReadingOptions
 from dr_dask.sources.labels.assign import Labels
-from dr_dask.sources.rows import Rows
+from dr_dask.sources.records import RowBatch
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 
@@ -33,6 +33,7 @@ def stored_dtype(dtype: Any, normalize: bool) -> str:
 class Source:
     location: Location | None
     shape: Shape
+    options: ReadingOptions
     normalize: bool
     need_labels: bool
 
@@ -47,7 +48,8 @@ class PictureSource(Source):
     keep: np.ndarray
     """False for rows that --unlabeled skip leaves out."""
     skipped: int = 0
-    listings: dict[str, Path | None] = field(default_factory=dict)
+    listings: Iterable[tuple[str, bytes | None]] = ()
+    """The key of each archive's listing, and its content unless the store has it."""
 
 
 @dataclass(kw_only=True)
@@ -62,7 +64,7 @@ class ArraySource(Source):
 class TableSource(Source):
     """Rows whose number and labels are known only when all have been read."""
 
-    read: Callable[[], Iterator[Rows]]
+    read: Callable[[], Iterator[RowBatch]]
     """Runs on a worker."""
     stamp: str
     """Changes when the rows may have."""

@@ -1,10 +1,14 @@
-"""What a path says about a file: its id, and whether it is clutter."""
+"""What a path says about a file: its id, and whether it is clutter, its sample and its split."""
 
 import re
 from collections.abc import Iterable
 from itertools import islice
 
 EXAMPLES = 3
+SPLIT_WORD = "train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval|pred"
+_SPLIT_IN = re.compile(rf"(?<![a-z])({SPLIT_WORD})(?![a-z])", re.IGNORECASE)
+_SPLIT_NAMES = {"training": "train", "testing": "test", "valid": "val", "validation": "val"}
+_ROLES = re.compile(r"(?<=[^/])(\.[A-Za-z_]+\d?)+$")
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _OTHER_ARCHIVE = re.compile(r"\.(7z|rar|tar\.(zst|lz4|lzma|z)|(zip|7z)\.001)$", re.IGNORECASE)
 _CLUTTER = re.compile(
@@ -19,13 +23,41 @@ def as_id(path: str) -> str:
     return path if path.isascii() else path.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
+def as_path(listed: str) -> str:
+    return listed.replace("\\", "/").removeprefix("./")
+
+
+def sample_of(path: str) -> str:
+    """s0 for s0.input.jpg and s0.cls. A number after a dot, as in cat.1.jpg, names another sample."""
+    return _ROLES.sub("", path)
+
+
+def is_companion(name: str) -> bool:
+    return name.endswith((".cls", ".json"))
+
+
+def split_name(word: str) -> str:
+    """One spelling for each split: val for Validation."""
+    return _SPLIT_NAMES.get(word.lower(), word.lower())
+
+
+def split_in(name: str) -> str:
+    """The split that a shard's name holds, if any."""
+    words = _SPLIT_IN.findall(name)
+    return split_name(words[-1]) if words else ""
+
+
+def is_zarr(name: str) -> bool:
+    return name.endswith(".zarr")
+
+
 def is_clutter(path: str) -> bool:
     """Whether an operating system or a tool left this file, which may well look like an image."""
     return _CLUTTER.search(f"/{path}") is not None
 
 
 def has_wildcard(path: str) -> bool:
-    return any(sign in path for sign in "*?[")
+    return any(sign in path for sign in "*?[{")
 
 
 def is_archive(name: str) -> bool:

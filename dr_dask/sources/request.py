@@ -2,7 +2,6 @@
 
 import sqlite3
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from dr_dask.errors import InputError
@@ -20,7 +19,6 @@ class Request:
     stored: dict[str, Any] | None
     need_labels: bool
     store: Location | None
-    folder: Path
     database: sqlite3.Connection
 
     @property
@@ -31,6 +29,7 @@ class Request:
         return {
             "location": location,
             "shape": shape,
+            "options": self.job,
             "normalize": self.normalize,
             "need_labels": self.need_labels,
         }

@@ -2,10 +2,8 @@
 
 import errno
 import sqlite3
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 from dr_dask.errors import InputError
@@ -15,7 +13,6 @@ from dr_dask.sources.array_source import open_array
 from dr_dask.sources.arrays import formats
 from dr_dask.sources.arrays.rows import ArrayRows
 from dr_dask.sources.kinds import Source
-from dr_dask.sources.labels import assign
 from dr_dask.sources.picture_source import open_pictures
 from dr_dask.sources.request import FOR_TABLES, Request
 from dr_dask.sources.table_source import open_table
@@ -37,13 +34,12 @@ def open_source(
 
     With a stored `recipe`, rows are made as the stored ones were.
     """
-    for file in job.labels:
-        assign.label_file(file)
-    with (
-        tempfile.TemporaryDirectory(prefix="dr-dask-") as folder,
-        _database() as database,
-    ):
-        source = _open(Request(job, recipe, need_labels, store, Path(folder), database), data, labels)
+    if job.labels:
+        from dr_dask.sources.labels.files import label_files
+
+        label_files(job)
+    with _database() as database:
+        source = _open(Request(job, recipe, need_labels, store, database), data, labels)
         if recipe and source.shape.features != recipe["features"]:
             raise InputError(
                 f"The new rows have {source.shape.features:,} features; the stored model needs "
@@ -90,29 +86,27 @@ def _open(request: Request, data: Any, labels: Any) -> Source:
 
 def _files_or_table(request: Request, location: Location) -> Source:
     from dr_dask.sources.files.collection import Collection
-    from dr_dask.sources.files.listing import Lister, glob_root
 
     is_list = False
     if location.exists() and not location.entry().is_folder and not names.is_archive(location.name):
         from dr_dask.sources.labels.files import is_path_list
 
-        is_list = is_path_list(location)
+        is_list = is_path_list(location, request.job)
         if not is_list and _is_table(location):
             return open_table(request, location)
-    found = Collection(
-        location, is_list, request.job, request.database, Lister(request.folder, request.store)
-    )
+    found = Collection(request, location, is_list)
     if not found.catalog.rows:
         if location.exists() and _is_table(location):  # in a zip, or a folder of Parquet files
             return open_table(request, location)
-        others = f" among its {found.skipped:,} files" if found.skipped > 1 else ""
+        others = f" among its {found.lister.skipped:,} files" if found.lister.skipped > 1 else ""
         raise InputError(
             f"No images were found in {location}{others}. Give a folder, glob or archive of images, "
             "a list of their paths, or one table or array."
         )
     request.refuse(FOR_TABLES, "tables", "image files")
-    source = open_pictures(request, glob_root(location), found.catalog, found.labels(request.need_labels))
-    source.skipped, source.listings = found.skipped, found.listings
+    source = open_pictures(request, found.root, found.catalog, found.labels())
+    found.refuse_second_pictures(source.keep)
+    source.skipped, source.listings = found.lister.skipped, found.lister.listings()
     return source
 
 

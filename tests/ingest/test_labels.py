@@ -86,8 +86,7 @@ def test_labels_that_do_not_settle_every_image(refused, ingest, flat):
     assert "does not exist" in refused(flat, "--labels", flat / "absent.csv")
 
 
-def test_images_need_labels_only_where_they_are_scored(refused, ingest, photos):
-    assert "4 of 4 images have no label" in refused(photos / "cat")
+def test_images_need_no_labels(ingest, photos):
     assert ingest(photos / "cat").labels == [None] * 4
 
 

@@ -9,7 +9,8 @@ import pytest
 
 from dr_dask.errors import InputError
 from dr_dask.sample import ARCHIVE
-from dr_dask.sources.labels.class_folders import classes_of
+from dr_dask.sources.labels.class_folders import classes_of, places_of
+from dr_dask.sources.labels.shards import shards_among
 from tests.ingest.making import collection, named, noise, rows_of, saved, write_archive, write_folder
 
 QUICK = ["--methods", "none", "--folds", "3"]
@@ -173,20 +174,21 @@ def test_an_output_folder_inside_the_source_is_not_listed(ingest, photos, files)
     ],
 )
 def test_class_folders_at_any_depth(folders, classes):
-    assert classes_of(folders) == dict(zip(folders, classes, strict=True))
+    assert classes_of(places_of(folders, shards_among(folders))) == dict(zip(folders, classes, strict=True))
 
 
 @pytest.mark.parametrize("folders", [["cat", "cat/old", "dog"], ["a/1", "b/1", "b/2"]])
 def test_folders_that_could_be_read_two_ways(folders):
     with pytest.raises(InputError, match="--label-pattern"):
-        classes_of(folders)
+        classes_of(places_of(folders, shards_among(folders)))
 
 
-def test_a_split_without_classes_is_no_class(ingest, refused, tmp_path, files):
+def test_a_split_without_classes_is_no_class(ingest, tmp_path, files):
     source = write_folder(tmp_path / "all", named("test/1.png"))
     write_folder(source / "train", files)
-    assert "1 of 13 images have no label, such as 'test/1.png'" in refused(source)
-    assert ingest(source, "--unlabeled", "skip").arrays["classes"].tolist() == ["cat", "dog", "eel"]
+    assert ingest(source).label_of["test/1.png"] is None
+    studied = ingest(source, *QUICK, command="run")
+    assert studied.labels == [id[:3] for id in sorted(files)] and studied.counts["unlabeled"] == 1
 
 
 def test_skipped_files_that_may_stand_for_many_images_are_named(ingest, photos, tmp_path):

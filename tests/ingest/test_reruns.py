@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dr_dask.sources.files.reading import File, FileReader
+from dr_dask.sources.files.reader import File, FileReader
 from dr_dask.store.location import Location
 from tests.ingest.making import collection, named, noise, rows_of, saved, write_archive, write_folder
 
@@ -124,7 +124,7 @@ def test_a_broken_link_is_a_reject_until_it_is_mended(ingest, photos, tmp_path):
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="needs Linux's /proc")
-def test_a_file_that_only_the_workers_cannot_read_is_no_reject(ingest, photos):
+def test_a_file_that_only_the_workers_cannot_read_is_no_reject(ingest, photos, client):
     import fcntl
 
     with open(photos / "dog/dog0.png", "rb") as file:

@@ -3,15 +3,23 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from dr_dask.sources import hashes, names
-from dr_dask.sources.files.listing import Found
-from dr_dask.sources.files.reading import COMPRESSED_TAR, File, FileReader
+from dr_dask.sources.files.companions import Note, Notes
+from dr_dask.sources.files.reader import COMPRESSED_TAR, File, FileReader
 
 _FILE = "url, size, method, offset, stored_size, checksum"
+
+
+class Found(NamedTuple):
+    path: str
+    file: File
+    stamp: str
 
 
 class Catalog:
@@ -21,25 +29,40 @@ class Catalog:
 
     def __init__(self, database: sqlite3.Connection, found: Iterable[Found]) -> None:
         self._database = database
-        database.execute(f"CREATE TABLE found (id, path, label, fingerprint, {_FILE})")
-        database.executemany("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_record, found))
+        database.execute(f"CREATE TABLE found (id, path, fingerprint, {_FILE})")
+        database.executemany("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_record, found))
         # Of two members with one name the later counts, as it does when the archive is unpacked.
         database.execute(
-            f"CREATE TABLE files AS SELECT id, label, fingerprint, {_FILE}, max(rowid) FROM found"
+            f"CREATE TABLE files AS SELECT id, fingerprint, {_FILE}, max(rowid) FROM found"
             " GROUP BY id, path ORDER BY id, path"
         )
         database.execute("DROP TABLE found")
-        self.rows, size, self.has_labels = database.execute(
-            "SELECT count(*), total(size), max(label != '') FROM files"
-        ).fetchone()
+        self.rows, size = database.execute("SELECT count(*), total(size) FROM files").fetchone()
+        self._annotated: bool | None = None
         self.source_bytes = max(0, int(size))
 
     def ids(self) -> Iterator[str]:
         return map(itemgetter(0), self._select("id"))
 
-    def own_labels(self) -> Iterator[str]:
-        """The label that its archive gave each file, or nothing."""
-        return map(itemgetter(0), self._select("label"))
+    def annotate(self, notes: Notes) -> bool:
+        """Gives each row its note, once. Has any row one?"""
+        if self._annotated is None:
+            self._database.execute("CREATE TABLE noted (sample, cls, label, grouping, split)")
+            found = (notes.find(id) or ("", *Note()) for id in self.ids()) if notes.count else ()
+            self._database.executemany("INSERT INTO noted VALUES (?, ?, ?, ?, ?)", found)
+            self._annotated = self.has("sample")
+        return self._annotated
+
+    def has(self, field: str) -> bool:
+        return bool(self._database.execute(f"SELECT 1 FROM noted WHERE {field} != '' LIMIT 1").fetchall())
+
+    def notes(self, *fields: str) -> sqlite3.Cursor:
+        return self._database.execute(f"SELECT {', '.join(fields)} FROM noted ORDER BY rowid")
+
+    def samples(self) -> Iterator[tuple[str, str]]:
+        """(id, sample) of each row."""
+        noted = self.notes("sample") if self._annotated else repeat(("",))
+        return ((id, sample or names.sample_of(id)) for id, (sample,) in zip(self.ids(), noted, strict=False))
 
     def shared_folder(self) -> str:
         """What every id begins with, up to a slash."""
@@ -70,9 +93,9 @@ class Catalog:
 
 
 def _record(found: Found) -> tuple[object, ...]:
-    path, file, stamp, label = found
+    path, file, stamp = found
     id, url = names.as_id(path), file.url
     fingerprint = hashes.of_text(f"{url}\0{path}\0{file.size}\0{stamp}") >> 1  # SQLite's integers are signed
     # Names need not be valid text, and two that differ only in such bytes may share an id.
     distinct = "" if id == path else os.fsencode(path)
-    return id, distinct, label, fingerprint, url if url.isascii() else os.fsencode(url), *file[1:]
+    return id, distinct, fingerprint, url if url.isascii() else os.fsencode(url), *file[1:]

@@ -1,71 +1,178 @@
-"""A collection of image files as a source: its catalog, and each file's label."""
+"""A collection of images as a source: its catalog, and each image's label, group and split."""
 
-import sqlite3
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
-from itertools import repeat
+from functools import cached_property
+from itertools import compress, repeat
+
+import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources import names
 from dr_dask.sources.files.catalog import Catalog
-from dr_dask.sources.files.listing import Lister, glob_root
+from dr_dask.sources.files.lister import Lister
+from dr_dask.sources.files.second_pictures import refuse_second_pictures
+from dr_dask.sources.files.walking import glob_root
 from dr_dask.sources.labels import assign, class_folders
-from dr_dask.sources.labels.assign import Labels
+from dr_dask.sources.labels.assign import NO_LABEL, Labels
 from dr_dask.sources.labels.join import Files
+from dr_dask.sources.labels.shards import shards_among
+from dr_dask.sources.records import LabelRecord
+from dr_dask.sources.request import Request
 from dr_dask.store.location import Location
 
 
 class Collection:
     """`is_list` says that the source is a list of paths."""
 
-    def __init__(
-        self, source: Location, is_list: bool, job: Job, database: sqlite3.Connection, lister: Lister
-    ) -> None:
-        self._url, self._is_list, self._job, self._database = source.url, is_list, job, database
+    def __init__(self, request: Request, source: Location, is_list: bool) -> None:
+        self._request, self._job, self._source, self._is_list = request, request.job, source, is_list
+        self.root, self.lister = glob_root(source), Lister(request, source)
         try:
-            self.catalog = Catalog(database, lister.listed(source, job) if is_list else lister.find(source))
+            self.catalog = Catalog(request.database, self.lister.listed() if is_list else self.lister.find())
         except PermissionError as error:
             raise InputError(
                 f"Cannot list {error.filename}: {error.strerror}. Mend its permissions."
             ) from None
-        self._files = Files("" if is_list else glob_root(source).url, self.catalog.ids)
-        self.skipped = lister.skipped
-        lister.warn()
-        self.listings = lister.listings
+        self.lister.warn()
 
-    def labels(self, needed: bool) -> Labels:
-        """From the options; else from the list; else from .cls files or the folders."""
-        job, unlabelled = self._job, zip(self.catalog.ids(), repeat(""), repeat(""))
-        if job.labels or job.label_pattern:
-            self._refuse_columns(unless=bool(job.labels))
-            records = assign.read_records(job, job.labels) if job.labels else None
-            return assign.label_rows(unlabelled, job, self._database, records, files=self._files)
-        self._refuse_columns(unless=self._is_list)
-        if self._is_list:
-            listed = assign.label_rows(unlabelled, job, self._database, assign.read_records(job, [self._url]))
-            return listed if listed.classes else replace(self._own(needed), group=listed.group)
-        own = self._own(needed)
-        if not job.group_pattern:
+    def labels(self) -> Labels:
+        """From the options; else from the list, or the files beside the images; else from the folders."""
+        from dr_dask.sources.labels.files import read_label_files, read_labels
+
+        job, ids, needed = self._job, self.catalog.ids, self._request.need_labels
+        if job.labels:
+            labels = self._joined(read_label_files(job, ids, needed))
+        elif job.label_pattern:
+            labels = self._patterned(self._noted)
+        elif self._is_list:
+            labels = self._joined(read_labels(self._source, job, None, False))
+            if not labels.classes:
+                labels = replace(self._of_folders(), group=labels.group, splits=labels.splits)
+        else:
+            labels = self._patterned(self._own())
+        labels = replace(labels, splits=labels.splits or self._splits())
+        return self._with_other_splits(labels) if job.labels and labels.splits else labels
+
+    def refuse_second_pictures(self, keep: np.ndarray) -> None:
+        """A list names its rows, and groups keep a sample's pictures together."""
+        if not (self._is_list or self._job.group_pattern):
+            refuse_second_pictures(lambda: compress(self.catalog.samples(), keep))
+
+    def _joined(self, records: Iterable[LabelRecord]) -> Labels:
+        rows = zip(self.catalog.ids(), repeat(""), repeat(""))
+        files = Files("" if self._is_list else self.root.url, self.catalog.ids)
+        return assign.label_rows(rows, self._job, self._request.database, records, files=files)
+
+    def _patterned(self, own: Labels) -> Labels:
+        job = self._job
+        if assign.is_given(job.group_column) and not own.group.any():
+            self._refuse_column("--group-column")
+        if not (job.label_pattern or job.group_pattern):
             return own
-        return assign.label_rows(zip(self.catalog.ids(), own.texts(), repeat("")), job, self._database, None)
+        groups = (str(group) if group else "" for group in own.group)
+        rows = zip(self.catalog.ids(), own.texts(), groups, strict=True)
+        return assign.label_rows(rows, job, self._request.database, None)
 
-    def _refuse_columns(self, unless: bool) -> None:
-        if not unless and (self._job.group_column or (self._job.label_column or "none").lower() != "none"):
-            raise InputError("--label-column and --group-column name columns of a label file. Give --labels.")
+    def _refuse_column(self, flag: str) -> None:
+        missing = (
+            f"{flag} names a column of a label file, or a field that comes with the images. Give --labels."
+        )
+        raise InputError(self.lister.notes.doubt or missing)
 
-    def _own(self, needed: bool) -> Labels:
-        catalog = self.catalog
-        if catalog.has_labels:
-            return Labels.of(zip(catalog.own_labels(), repeat("")))
+    @cached_property
+    def _noted(self) -> Labels:
+        """What the files beside the images say. A .cls file counts before a field that was not asked for."""
+        if not self.catalog.annotate(self.lister.notes):
+            return Labels.absent(self.catalog.rows)
+        return Labels.of(self.catalog.notes("cls" if self._takes_cls() else "label", "grouping"))
+
+    def _takes_cls(self) -> bool:
+        return self._job.label_column in (None, "cls") and self.catalog.has("cls")
+
+    def _own(self) -> Labels:
+        noted, column, doubt = self._noted, self._job.label_column, self.lister.notes.doubt
+        if column and not assign.is_given(column):
+            return replace(Labels.absent(self.catalog.rows), group=noted.group)
+        if column and not self._takes_cls() and (doubt or not noted.classes):
+            self._refuse_column("--label-column")
+        if column or self._takes_cls():
+            return noted
+        folders = self._classes() if noted.classes or doubt else self._of_folders()
+        if len(folders.classes) < 2 and doubt and not self._request.stored:
+            raise InputError(doubt)
+        if len(folders.classes) < 2 and noted.classes and not doubt:
+            return noted
+        if noted.classes and not doubt and not _are_alike(folders, noted):
+            raise InputError(
+                f"The folders give classes such as {names.examples(folders.classes)}, and the files beside "
+                f"the images others, such as {names.examples(noted.classes)}. Give --label-column their "
+                "field, or take the folders with --label-pattern '([^/]+)/[^/]+$'."
+            )
+        return replace(folders, group=noted.group)
+
+    @cached_property
+    def _folders(self) -> Labels:
         # An archive usually wraps the collection in one folder, which is no class.
-        skip = len(catalog.shared_folder()) if names.is_archive(self._url) else 0
-        folders = Labels.of((id[skip:].rpartition("/")[0], "") for id in catalog.ids())
+        skip = len(self.catalog.shared_folder()) if names.is_archive(self._source.url) else 0
+        return Labels.of((id[skip:].rpartition("/")[0], "") for id in self.catalog.ids())
+
+    def _shards(self) -> set[str]:
+        companions = self.catalog.annotate(self.lister.notes) or bool(self.lister.notes.doubt)
+        return shards_among(self._folders.classes, self._has_index, companions)
+
+    def _has_index(self, folder: str) -> bool:
+        stem = names.without_archive_suffix(folder)
+        return any((self.root / f"{stem}{end}").exists() for end in ("_stats.json", ".parquet"))
+
+    def _of_folders(self) -> Labels:
+        """Where folders can be read two ways, a command that needs no labels goes on without."""
+        if not self._request.stored:
+            self._shards()
         try:
-            classes = class_folders.classes_of(folders.classes)
+            return self._named_folders()
         except InputError as error:
-            if needed:
+            if self._request.need_labels:
                 raise
-            log.info("labels: none are taken from the folders. %s", printable(str(error)))
-            return Labels.absent(catalog.rows)
-        return folders.renamed(classes)
+            log.warning("labels: none are taken from the folders. %s", printable(str(error)))
+            return Labels.absent(self.catalog.rows)
+
+    def _named_folders(self) -> Labels:
+        places = class_folders.places_of(self._folders.classes, self._shards())
+        return self._folders.renamed(class_folders.classes_of(places))
+
+    def _classes(self) -> Labels:
+        """Of the folders, where these are only one of the places to look."""
+        with suppress(InputError):
+            return self._named_folders()
+        return Labels.absent(self.catalog.rows)
+
+    def _splits(self) -> Labels | None:
+        if self.catalog.annotate(self.lister.notes) and self.catalog.has("split"):
+            return Labels.of((names.split_name(split), "") for (split,) in self.catalog.notes("split"))
+        shards: set[str] = set()
+        with suppress(InputError):
+            shards = self._shards()
+        places = class_folders.places_of(self._folders.classes, shards)
+        splits = self._folders.renamed({folder: place.split for folder, place in places.items()})
+        return splits if splits.classes else None
+
+    def _with_other_splits(self, labels: Labels) -> Labels:
+        """A split that the label files leave out keeps its class folders, if they name the same classes."""
+        assert labels.splits
+        silent, folders = labels.in_unlabelled_splits(), self._classes()
+        filled = silent & (folders.label != NO_LABEL)
+        if not set(folders.take(filled).classes) & set(labels.classes):
+            return replace(labels, spare=silent & ~filled)
+        both = Labels.joined([labels, folders])
+        label = np.where(filled, both.label[len(filled) :], both.label[: len(filled)])
+        return replace(labels, label=label, classes=both.classes, spare=silent & ~filled)
+
+
+def _are_alike(one: Labels, other: Labels) -> bool:
+    """Whether they part the rows that both label in the same way."""
+    both = (one.label != NO_LABEL) & (other.label != NO_LABEL)
+    pairs = np.unique(one.label[both].astype(np.int64) << 32 | other.label[both])
+    return len(pairs) == len(np.unique(one.label[both])) == len(np.unique(other.label[both]))

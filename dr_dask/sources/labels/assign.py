@@ -6,7 +6,7 @@ import unicodedata
 from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, compress
+from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,8 +15,7 @@ from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources import hashes, names
-from dr_dask.sources.rows import LabelRecord
-from dr_dask.store.location import Location
+from dr_dask.sources.records import LabelRecord
 
 if TYPE_CHECKING:
     from dr_dask.sources.labels.join import Files, LabelIndex
@@ -37,6 +36,8 @@ class Labels:
     """Each row's split, such as `train` or `val`, where the source names any."""
     dtype: str = "str"
     """The NumPy type in which a Python caller gave the labels."""
+    spare: np.ndarray | None = None
+    """The rows that a labelled study leaves out, where these are not `in_unlabelled_splits`."""
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, str]]) -> Self:
@@ -91,7 +92,13 @@ class Labels:
             classes=[self.classes[code] for code in present],
             group=_lean(self.group[keep]),
             splits=self.splits and self.splits.take(keep),
+            spare=None,
         )
+
+    def in_unlabelled_splits(self) -> np.ndarray:
+        """A mask of the rows whose split has no label at all."""
+        split = self.splits.label if self.splits else np.full(len(self.label), NO_LABEL)
+        return (split != NO_LABEL) & ~np.isin(split, split[self.label != NO_LABEL])
 
     def lowest_rows(self) -> np.ndarray:
         """For each row, the first row of its group; the row itself where it has none."""
@@ -121,16 +128,13 @@ def as_text(value: Any) -> str:
 
 
 def read_records(job: Job, files: Iterable[str]) -> Iterator[LabelRecord]:
-    from dr_dask.sources.labels.files import read_labels
+    from dr_dask.sources.labels.files import read_label_files
 
-    return chain.from_iterable(read_labels(label_file(file), job) for file in files)
+    return read_label_files(job)
 
 
-def label_file(path: str) -> Location:
-    location = Location.of(path)
-    if not location.exists():
-        raise InputError(f"The label file {location} does not exist. Check --labels.")
-    return location
+def is_given(column: str | None) -> bool:
+    return (column or "none").lower() != "none"
 
 
 def label_rows(
@@ -147,17 +151,29 @@ def label_rows(
         from dr_dask.sources.labels.join import Files, LabelIndex
 
         index = LabelIndex(database, _with_ids(records), paths, files or Files())
-    labels = Labels.of(_labelled(rows, job, index))
+    split, splits = array("i"), {"": NO_LABEL}
+
+    def labelled() -> Iterator[tuple[str, str]]:
+        for label, group, name in _labelled(rows, job, index):
+            split.append(splits.setdefault(names.split_name(name), len(splits) - 1))
+            yield label, group
+
+    labels = Labels.of(labelled())
+    if len(splits) > 1:
+        labels = replace(
+            labels,
+            splits=replace(Labels.absent(len(split)), label=np.asarray(split), classes=list(splits)[1:]),
+        )
     unmatched, examples = index.unmatched() if index else (0, "")
     if unmatched:
         what = "image" if paths else "row"
         log.warning("labels: %s labels have no %s, such as %s", f"{unmatched:,}", what, printable(examples))
     require_groups(labels, job)
-    return Labels(labels.label, labels.classes, labels.group, unmatched)
+    return replace(labels, unmatched=unmatched)
 
 
 def require_groups(labels: Labels, job: Job) -> None:
-    if (job.group_pattern or job.group_column) and not labels.group.any():
+    if (job.group_pattern or is_given(job.group_column)) and not labels.group.any():
         given = (
             "--group-pattern matches no id" if job.group_pattern else "--group-column gives no row a group"
         )
@@ -176,19 +192,20 @@ def _with_ids(records: Iterable[LabelRecord]) -> Iterator[LabelRecord]:
 
 def _labelled(
     rows: Iterable[tuple[str, str, str]], job: Job, index: "LabelIndex | None"
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, str, str]]:
     ungrouped, example = 0, ""
     for id, label, group in rows:
+        split = ""
         if index:
-            label, listed_group = index.find(id)
-            group = listed_group or group
-        if job.label_pattern:
+            record = index.record(id)
+            label, group, split = record.label, record.group or group, record.split
+        elif job.label_pattern:
             label = _first_group(job.label_pattern, id)
         if job.group_pattern:
             group = _first_group(job.group_pattern, id)
-        if label and not group and (job.group_pattern or job.group_column):
+        if label and not group and (job.group_pattern or is_given(job.group_column)):
             ungrouped, example = ungrouped + 1, example or id
-        yield label, group
+        yield label, group, split
     if ungrouped:
         log.warning("groups: %s rows are in no group, such as '%s'", f"{ungrouped:,}", printable(example))
 
@@ -201,27 +218,30 @@ def _first_group(pattern: str, id: str) -> str:
 def rows_to_keep(labels: Labels, ids: Iterable[str], job: Job, needed: bool, what: str) -> np.ndarray:
     """A mask of the rows that go on, after the checks that labels must pass."""
     labelled = labels.label != NO_LABEL
-    expected = needed or job.labels or job.label_pattern
-    if expected and not labelled.all() and (job.unlabeled == "error" or not labelled.any()):
-        examples = names.examples(compress(ids, ~labelled))
-        count = f"{np.count_nonzero(~labelled):,} of {len(labelled):,} {what}"
-        raise InputError(f"{count} have no label, such as {examples}. {_remedy(job, labelled, what)}")
+    expected = (needed and labelled.any()) or job.labels or job.label_pattern
+    spare = labels.in_unlabelled_splits() if labels.spare is None else labels.spare
+    keep = np.ones(len(labelled), bool)
+    if expected and labelled.any() and labels.splits and spare.any():
+        keep, splits = ~spare, names.examples(labels.splits.take(spare).classes)
+        log.warning("labels: the %s %s of %s have none, and are left out", f"{spare.sum():,}", what, splits)
+    missing = keep & ~labelled
+    if expected and missing.any() and (job.unlabeled == "error" or not labelled.any()):
+        examples = names.examples(compress(ids, missing))
+        count = f"{np.count_nonzero(missing):,} of {len(labelled):,} {what}"
+        raise InputError(f"{count} have no label, such as {examples}. {_remedy(job, labelled)}")
     if needed:
         require_classes(labels.classes, what)
-    return labelled if job.unlabeled == "skip" and labelled.any() else np.ones(len(labelled), bool)
+    return labelled if job.unlabeled == "skip" and labelled.any() else keep
 
 
-def _remedy(job: Job, labelled: np.ndarray, what: str) -> str:
+def _remedy(job: Job, labelled: np.ndarray) -> str:
     if labelled.any():
         return "Label them, or leave them out with --unlabeled skip."
-    if job.labels or job.label_pattern:
-        return "Check --labels and --id-column against these ids." if job.labels else "Check --label-pattern."
-    folders = "Put each class in a folder of its own, or give" if what == "images" else "Give"
-    return f"{folders} --labels FILE or --label-pattern REGEX."
+    return "Check --labels and --id-column against these ids." if job.labels else "Check --label-pattern."
 
 
 def require_classes(classes: list[str], what: str) -> None:
-    if len(classes) < 2:
+    if len(classes) == 1:
         remedy = (
             "Give the folder above the class folders, or"
             if what == "images"
@@ -229,5 +249,5 @@ def require_classes(classes: list[str], what: str) -> None:
         )
         raise InputError(
             f"All {what} are in a single class, {names.examples(classes)}, and accuracy needs at least two."
-            f" {remedy} --labels or --label-pattern."
+            f" {remedy} --labels or --label-pattern. --label-column none goes on without labels."
         )

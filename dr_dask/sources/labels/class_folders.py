@@ -1,105 +1,123 @@
-"""Labels from the folders that hold the images.
+"""Classes and splits from the folders that hold the images.
 
 An image's class is the name of its folder. Folders that say nothing about the class are looked through:
-those named for a split (train, test), and an innermost one that every class has (n01/images, n02/images).
-Images that lie directly in a split or in a numbered shard have no class.
+splits, shards, and an innermost one that every class has (n01/images, n02/images).
+Images that lie directly in a split or in a shard have no class.
 """
 
+import os
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
-from itertools import filterfalse
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from dr_dask.errors import InputError
 from dr_dask.sources import names
+from dr_dask.sources.labels.shards import is_named_shard
 
-_SPLIT = re.compile(
-    r"(.+[ _-])?(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval|pred)([ _-]?(set|data|images|\d+))?",
-    re.IGNORECASE,
-)
-_SHARD = re.compile(r"(.*[ _.-])?((shard|part|chunk|batch)[ _.-]?\d+|000\d+)(-of-\d+)?", re.IGNORECASE)
-_REMEDY = (
+_SPLIT = re.compile(rf"(.+[ _-]|)({names.SPLIT_WORD})([ _-]?(set|data|images|\d+))?", re.IGNORECASE)
+REMEDY = (
     "Say which folder is the class: --label-pattern '([^/]+)/[^/]+$' takes the innermost,"
-    " '^([^/]+)/' the outermost and '^(.+)/' the whole path."
+    " '^([^/]+)/' the outermost and '^(.+)/' the whole path. --label-column none takes no labels."
 )
 
 Path = tuple[str, ...]
 
 
-def classes_of(folders: Iterable[str]) -> dict[str, str]:
-    """The class of each folder that holds images, or "" where it has none."""
-    every = {folder: _through_archives(folder) for folder in sorted(set(folders))}
-    bare = _bare_splits(set(every.values()))
-    paths = {folder: path for folder, path in every.items() if path not in bare}
-    paths = _without_splits(_without_shared_ends(paths))
-    _refuse_ambiguity(paths)
-    return dict.fromkeys(every, "") | {folder: path[-1] for folder, path in paths.items()}
+class Place(NamedTuple):
+    split: str
+    path: Path
+    """What is left of a folder's path. Its last name is the class."""
 
 
-def _through_archives(folder: str) -> Path:
-    """An archive with folders inside is only a wrapper. One without is a class, unless it is a shard."""
-    *outer, inner = unicodedata.normalize("NFC", folder).split("/")  # macOS decomposes accents
-    above, name = tuple(filterfalse(names.is_archive, outer)), names.without_archive_suffix(inner)
-    return (above or ("",)) if name != inner and _SHARD.fullmatch(name) else (*above, name)
-
-
-def _bare_splits(paths: set[Path]) -> set[Path]:
-    """Splits that hold images and no classes: test beside train/cat, or only train and test."""
-    innermost = [_SPLIT.fullmatch(path[-1]) for path in paths]
-    kinds = {split[2].lower() for split in innermost if split}
-    if all(innermost) and len(kinds) > 1 and len({_stem(path)[:-1] for path in paths}) == 1:
-        return paths
-    split_parents = {
-        path[:depth]
-        for path in paths
-        for depth, name in enumerate(path[:-1])
-        if _SPLIT.fullmatch(name) and name != path[-1]
-    }
-    children = Counter(path[:-1] for path in paths)
+def places_of(folders: Iterable[str], shards: Collection[str] = ()) -> dict[str, Place]:
+    """For each folder that holds images."""
+    unwrapped = {folder: _unwrapped(folder, folder in shards) for folder in sorted(set(folders))}
+    paths = _without_shared_ends({folder: place.path for folder, place in unwrapped.items()})
+    tree = _tree(paths.values())
+    places = {folder: _without_splits(path, unwrapped[folder].split, tree) for folder, path in paths.items()}
+    # The one folder that holds all the splits or shards is no class.
+    top = tuple(os.path.commonprefix([place.path for place in places.values()]))
     return {
-        path
-        for path in paths
-        if _SPLIT.fullmatch(path[-1])
-        and (_stem(path) if children[path[:-1]] == 1 else path)[:-1] in split_parents
+        folder: place._replace(path=())
+        if place.path == top and (folder in shards or paths[folder][-1:] != top[-1:])
+        else place
+        for folder, place in places.items()
     }
 
 
-def _stem(path: Path) -> Path:
-    """Unpacking test.zip into a folder of its own gives test/test."""
-    return path[:-1] if path[-2:-1] == path[-1:] else path
-
-
-def _without_shared_ends(paths: dict[str, Path]) -> dict[str, Path]:
-    while len({path[-1] for path in paths.values()}) == 1 and _outer_folders_differ(paths.values()):
-        paths = {folder: path[:-1] for folder, path in paths.items()}
-    return paths
-
-
-def _outer_folders_differ(paths: Iterable[Path]) -> bool:
-    outer = {tuple(name for name in path[:-1] if not _SPLIT.fullmatch(name)) for path in paths}
-    return len(outer) > 1 and all(outer)
-
-
-def _without_splits(paths: dict[str, Path]) -> dict[str, Path]:
-    """A class may itself be called train, so an innermost name is a split only if every innermost name is."""
-    inner_splits = all(len(path) > 1 and _SPLIT.fullmatch(path[-1]) for path in paths.values())
-    trimmed = {folder: path[:-1] if inner_splits else path for folder, path in paths.items()}
-    return {
-        folder: (*(name for name in path[:-1] if not _SPLIT.fullmatch(name)), path[-1])
-        for folder, path in trimmed.items()
-    }
-
-
-def _refuse_ambiguity(paths: dict[str, Path]) -> None:
-    folder_at = {path: folder for folder, path in paths.items()}
+def classes_of(places: dict[str, Place]) -> dict[str, str]:
+    """The class of each folder, or "" where it has none."""
+    folder_at = {place.path: folder for folder, place in places.items() if place.path}
     first_named: dict[str, Path] = {}
     for path, folder in folder_at.items():
         namesake = first_named.setdefault(path[-1], path)
         if namesake != path:
-            raise InputError(f"'{folder_at[namesake]}' and '{folder}' may be one class or two. {_REMEDY}")
+            raise InputError(f"'{folder_at[namesake]}' and '{folder}' may be one class or two. {REMEDY}")
         for outer in (path[:depth] for depth in range(1, len(path))):
             if outer in folder_at:
-                raise InputError(
-                    f"'{folder_at[outer]}' holds images, and so does '{folder}' in it. {_REMEDY}"
-                )
+                raise InputError(f"'{folder_at[outer]}' holds images, and so does '{folder}' in it. {REMEDY}")
+    return {folder: place.path[-1] if place.path else "" for folder, place in places.items()}
+
+
+def _unwrapped(folder: str, is_shard: bool) -> Place:
+    """An archive with folders inside is only a wrapper. One without is a class, unless it is a shard."""
+    parts = list(filter(None, unicodedata.normalize("NFC", folder).split("/")))  # macOS decomposes accents
+    split, path = "", []
+    for depth, name in enumerate(parts, 1):
+        stem = names.without_archive_suffix(name)
+        if is_shard if depth == len(parts) else stem != name or is_named_shard(name):
+            split = names.split_in(stem) or split
+        else:
+            path.append(stem)
+    return Place(split, tuple(path))
+
+
+def _tree(paths: Iterable[Path]) -> dict[Path, set[str]]:
+    """The names in each folder."""
+    tree = defaultdict[Path, set[str]](set)
+    for path in paths:
+        for depth, name in enumerate(path):
+            tree[path[:depth]].add(name)
+    return dict(tree)
+
+
+def _without_shared_ends(paths: dict[str, Path]) -> dict[str, Path]:
+    while True:
+        tree = _tree(paths.values())
+        inner = {path for path in paths.values() if path and not _SPLIT.fullmatch(path[-1])}
+        alone = all(len(path) > 1 and len(tree[path[:-1]]) == 1 for path in inner)
+        ends = {path[-1] for path in inner}
+        outer = {tuple(name for name in path[:-1] if not _SPLIT.fullmatch(name)) for path in inner}
+        if not (alone and len(ends) == 1 and len(inner) > 1 and (len(outer) > 1 or ends == {"images"})):
+            return paths
+        paths = {folder: path[:-1] if path in inner else path for folder, path in paths.items()}
+
+
+def _without_splits(path: Path, split: str, tree: dict[Path, set[str]]) -> Place:
+    kept = []
+    for depth, name in enumerate(path):
+        match = _SPLIT.fullmatch(name)
+        if match and _is_split(match, path[:depth], bool(split), tree):
+            split = names.split_name(match[2])
+        else:
+            kept.append(name)
+    return Place(split, tuple(kept))
+
+
+def _is_split(name: re.Match[str], parent: Path, in_split: bool, tree: dict[Path, set[str]]) -> bool:
+    """A class may be called train, or freight train. The folders around it tell."""
+    beside, inside = tree[parent] - {name[0]}, tree.get((*parent, name[0]), ())
+    if len(inside) > 1 or (inside and not name[1]):
+        return True
+    if in_split:  # unpacking test.zip into a folder of its own gives test/test
+        return not beside and parent[-1:] == (name[0],)
+    if not beside:
+        return not name[1]
+    partners = [
+        other
+        for other in beside
+        if (match := _SPLIT.fullmatch(other)) and match[1].lower() == name[1].lower()
+    ]
+    return len(partners) == len(beside) or any((*parent, other) in tree for other in partners)

@@ -6,6 +6,7 @@ into `features`. Whatever depends on all the rows is settled between the two, so
 
 from dr_dask.sources.kinds import ArraySource, PictureSource, Source, TableSource
 from dr_dask.stages.context import Context
+from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.group import Ingested
 
 __all__ = ["Ingested", "ingest"]
@@ -15,6 +16,7 @@ def ingest(ctx: Context, source: Source) -> Ingested:
     """The source's data group. Only what the store lacks is made."""
     from dr_dask.stages.ingest.held import within_reach
 
+    packs.remove_unversioned(ctx.out)
     if isinstance(source, TableSource):
         from dr_dask.stages.ingest.tables import ingest_table
 
@@ -25,6 +27,6 @@ def ingest(ctx: Context, source: Source) -> Ingested:
             from dr_dask.stages.ingest.arrays import ingest_array
 
             return ingest_array(ctx, source)
-        from dr_dask.stages.ingest.pictures import ingest_pictures
+        from dr_dask.stages.ingest.picture_rows import ingest_pictures
 
         return ingest_pictures(ctx, source)

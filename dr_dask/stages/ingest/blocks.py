@@ -1,5 +1,6 @@
 """Writing one block of the data group, on a worker."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ class Target:
 
     @property
     def blocks(self) -> int:
-        return -(-self.rows // self.block_rows)
+        return math.ceil(self.rows / self.block_rows)
 
     def span(self, block: int) -> slice:
         return slice(block * self.block_rows, min((block + 1) * self.block_rows, self.rows))
@@ -53,9 +54,8 @@ class Target:
                 self.location / "thumbnail", shape, chunks, "u1", ("row", "y", "x", "channel")
             )
 
-    def unfinished(self) -> list[int]:
-        done = {entry.name for entry in (self.location / "row_hash/c").entries()}
-        return [block for block in range(self.blocks) if str(block) not in done]
+    def mark(self, block: int) -> Location:
+        return self.location / f"row_hash/c/{block}"
 
     def write(self, block: int, values: Mapping[str, np.ndarray]) -> None:
         """`values` has `features`, and for a model's rows `thumbnail` and `row_hash` too."""

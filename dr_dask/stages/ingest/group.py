@@ -1,16 +1,17 @@
 """The data group, on the driver: finding a finished one, or having one written."""
 
-import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dr_dask.core.duplicates import duplicates
 from dr_dask.progress import log
 from dr_dask.sources import hashes
-from dr_dask.sources.labels.assign import NO_LABEL, Labels
+from dr_dask.sources.labels.assign import Labels
+from dr_dask.stages.checkpoints import Step, names_in, run_steps
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.blocks import Target
 from dr_dask.store import arrays, folder
@@ -30,8 +31,6 @@ COUNTS = (
     "duplicates",  # rows that are identical to another
     "conflicting_duplicates",  # those of them whose set has more than one label
 )
-Tasks = Callable[[list[int]], Iterable[Callable[[], Any]]]
-"""Makes the tasks that write these blocks."""
 
 
 class Ingested(NamedTuple):
@@ -41,11 +40,11 @@ class Ingested(NamedTuple):
     """A finished rejected.csv."""
 
 
-class Group:
+class DataGroup:
     """A data group. Its own metadata is written last, and is the receipt for the whole."""
 
     def __init__(self, ctx: Context, key: str) -> None:
-        self.ctx, self.key, self.location = ctx, key, ctx.kept("data", key)
+        self.ctx, self.key, self.location = ctx, key, ctx.kept("data", hashes.key_for(key))
 
     def finished(self) -> tuple[Dataset, dict[str, int]] | None:
         """The group and the counts that were stored with it."""
@@ -56,24 +55,37 @@ class Group:
         return self._described(attributes)
 
     def _described(self, attributes: dict[str, Any]) -> tuple[Dataset, dict[str, int]]:
-        dataset = Dataset(self.location, self.key, **attributes["sizes"], recipe=attributes["recipe"])
+        dataset = Dataset(
+            self.location, self.location.name, **attributes["sizes"], recipe=attributes["recipe"]
+        )
         return dataset, attributes["counts"]
 
     def build(
-        self, target: Target, tasks: Tasks, columns: "Columns", recipe: dict[str, Any], counts: dict[str, int]
+        self,
+        target: Target,
+        steps: Iterable[Step],
+        columns: "RowColumns",
+        recipe: dict[str, Any],
+        counts: dict[str, int],
     ) -> tuple[Dataset, dict[str, int]]:
-        unfinished = target.unfinished()
-        if len(unfinished) < target.blocks:
-            log.info("ingest: resuming with %d of %d blocks to write", len(unfinished), target.blocks)
+        if written := len(names_in(target.mark(0).parent)):
+            log.info("ingest: resuming with %d of %d blocks to write", target.blocks - written, target.blocks)
         else:
             log.info(
                 "ingest: writing %s rows; none are stored for this source and options", f"{target.rows:,}"
             )
+        if callable(steps):
+            works = list(steps(list(range(target.blocks))))
+            steps = map(Step, map(target.mark, range(target.blocks - len(works), target.blocks)), works)
         self.ctx.pool.warm()
         target.create()
         columns.write(self.location)
-        self.ctx.map("ingest", operator.call, tasks(unfinished))
-        counts = counts | _duplicates(self.location / "row_hash", columns.labels.label)
+        run_steps(self.ctx, "ingest", list(steps))
+        copies = duplicates(arrays.read(self.location / "row_hash"), columns.labels.label)
+        counts = counts | {
+            "duplicates": len(copies.row),
+            "conflicting_duplicates": int(copies.conflicting.sum()),
+        }
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
         recipe["label_dtype"] = columns.labels.dtype
         recipe["splits"] = columns.labels.splits.classes if columns.labels.splits else []
@@ -99,7 +111,7 @@ def rejects_file(ctx: Context, key: str) -> Location:
 
 
 @dataclass(frozen=True)
-class Columns:
+class RowColumns:
     """The arrays of one value for each row, which the driver writes."""
 
     ids: Iterable[str]
@@ -130,17 +142,4 @@ def _column(location: Location, rows: int, dtype: Any) -> Any:
     return arrays.create_array(location, (rows,), (arrays.COLUMN_CHUNK,), dtype, ("row",))
 
 
-def _duplicates(row_hash: Location, label: np.ndarray) -> dict[str, int]:
-    repeated = arrays.read(row_hash)
-    repeated.sort()
-    repeated = np.unique(repeated[1:][repeated[1:] == repeated[:-1]])
-    size, highest = np.zeros(len(repeated), np.uint32), np.full(len(repeated), NO_LABEL, np.int32)
-    lowest = np.full(len(repeated), np.iinfo(np.int32).max, np.int32)
-    for start, hashed in arrays.stream(row_hash, 0, len(label)) if len(repeated) else ():
-        sets = np.minimum(np.searchsorted(repeated, hashed), len(repeated) - 1)
-        copies = np.flatnonzero(repeated[sets] == hashed)
-        np.add.at(size, sets[copies], np.uint32(1))
-        copies = copies[label[start + copies] != NO_LABEL]
-        np.minimum.at(lowest, sets[copies], label[start + copies])
-        np.maximum.at(highest, sets[copies], label[start + copies])
-    return {"duplicates": int(size.sum()), "conflicting_duplicates": int(size[lowest < highest].sum())}
+Group, Columns = DataGroup, RowColumns

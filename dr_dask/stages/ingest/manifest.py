@@ -8,6 +8,7 @@ import numpy as np
 
 from dr_dask.errors import DamagedError
 from dr_dask.progress import log
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.stages.ingest import packs
 from dr_dask.store.location import Location
 
@@ -15,8 +16,8 @@ from dr_dask.store.location import Location
 class Manifest:
     """Each array has one value for each file of the source."""
 
-    def __init__(self, fingerprint: np.ndarray) -> None:
-        self.fingerprint = fingerprint
+    def __init__(self, fingerprint: np.ndarray, pseudonyms: Pseudonyms) -> None:
+        self.fingerprint, self.pseudonyms = fingerprint, pseudonyms
         rows = len(fingerprint)
         self._order = np.argsort(fingerprint)
         self.status, self.flags = np.zeros(rows, np.uint8), np.zeros(rows, np.uint8)
@@ -34,8 +35,10 @@ class Manifest:
         self.held[folder] = 0
         for pack in packs.packs_in(folder):
             try:
-                entries = packs.read_index(pack)[0]
+                entries, notes = packs.read_index(pack)
                 self.held[folder] += len(entries)
+                if notes.get("pseudonyms") != self.pseudonyms.id:  # these patients would match no new file's
+                    entries = entries[entries["patient"] == 0]
                 self._take(pack, entries, wanted)
             except DamagedError:
                 log.info("ingest: %s is damaged; its images are decoded again", pack)

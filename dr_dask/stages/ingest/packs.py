@@ -5,6 +5,7 @@ and a late write by a dead run's task can only add a true one.
 """
 
 import json
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,9 @@ from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, save_arrays
 
 SUFFIX = ".pack"
+PREFIX = f"v{hashes.VERSION}-"
+"""Of the folders of packs."""
+_UNVERSIONED = re.compile(r"[0-9a-f]{20}-[0-9a-f]{16}")
 ABSENT, CRASHED, UNREAD, REJECTED, AWAITS_RANGE, GOOD = range(6)
 """What became of a file. Where packs disagree, the higher status counts."""
 MULTI_PAGE, DICOM = 1, 2
@@ -71,6 +75,13 @@ class PackWriter:
 
 def _name(tail: bytes) -> str:
     return f"{hashes.of_bytes(tail):016x}{SUFFIX}"
+
+
+def remove_unversioned(out: Location) -> None:
+    """No run can use them, and their digests of patients' ids are not keyed, so they wait for no pruning."""
+    for entry in list((out / "cache/packs").entries()):
+        if _UNVERSIONED.fullmatch(entry.name):
+            (out / "cache/packs" / entry.name).remove()
 
 
 def packs_in(folder: Location) -> list[Location]:

@@ -1,5 +1,6 @@
 """Getting a row, or a reason, for every picture that the packs lack."""
 
+import math
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,11 +12,11 @@ import numpy as np
 from dr_dask.errors import DrDaskError
 from dr_dask.progress import log
 from dr_dask.sources import hashes
-from dr_dask.sources.files.reading import File, Unread
+from dr_dask.sources.files.reader import File, Unread
 from dr_dask.sources.pictures import PictureRecipe
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
-from dr_dask.stages.ingest.decoding import Decoder, Order, PackReader, save_order
+from dr_dask.stages.ingest.decoder import Decoder, Order, PackReader, save_order
 from dr_dask.stages.ingest.manifest import Manifest
 from dr_dask.stages.ingest.thinning import keep_packs
 from dr_dask.store.location import Location
@@ -44,7 +45,7 @@ class Rounds:
 
     def complete(self, why: str = "") -> np.ndarray:
         """Afterwards no wanted row is ABSENT. Returns a mask of those that were."""
-        self._key = self.recipe.key()
+        self._key = f"{packs.PREFIX}{self.recipe.key()}"
         shelf = self.ctx.out / "cache/packs"
         earlier = sorted(entry.name for entry in shelf.entries() if entry.name.startswith(self._key))
         for folder in sorted((shelf / name for name in earlier), key=packs.size_of):  # thinned copies first
@@ -110,13 +111,13 @@ class Rounds:
             if len(left):
                 log.info("ingest: a worker died; looking among %s images for the cause", f"{len(left):,}")
             if max(map(len, tasks)) == 1:
-                size = -(-min(size, len(left)) // SPLIT)
+                size = math.ceil(min(size, len(left)) / SPLIT)
             rows, chained = left, False
 
     def _decode(self, tasks: list[list[Location]], folder: Location) -> np.ndarray:
         """Returns the rows that are still absent."""
         make = self.recipe.level if self.items.reader is PackReader else self.recipe.make
-        decoder = Decoder(self.items.reader, make, self.recipe.pixels, folder)
+        decoder = Decoder(self.items.reader, make, self.recipe.pixels, folder, self.manifest.pseudonyms)
         self.ctx.map("decode", decoder.run, tasks, tolerate_crashes=True)
         self.manifest.absorb(folder, self.wanted)
         return np.flatnonzero(self._absent())
@@ -148,7 +149,7 @@ class Rounds:
     def _tasks(self, rows: np.ndarray, size: int, chained: bool) -> list[list[Location]]:
         """Orders from one compressed stream are `chained` in a task, so that few tasks decompress it."""
         place, tasks, previous = self.ctx.scratch("orders", uuid.uuid4().hex), list[list[Location]](), None
-        longest = -(-len(rows) // (size * self.ctx.pool.resources.slots)) if chained else 1
+        longest = math.ceil(len(rows) / (size * self.ctx.pool.resources.slots)) if chained else 1
         for number, order in enumerate(self._orders(rows, size)):
             save_order(location := place / str(number), order)
             first = order[0][1]

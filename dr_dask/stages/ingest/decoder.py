@@ -7,9 +7,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from dr_dask.sources import hashes, images
-from dr_dask.sources.files.reading import File, Unread
+from dr_dask.sources import images
+from dr_dask.sources.files.reader import File, Unread
 from dr_dask.sources.images import PixelRecipe, Unreadable
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.pictures import Made
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.packs import PackWriter
@@ -35,6 +36,7 @@ class Decoder:
     make: Callable[[Any], Iterator[Made | Unreadable]]
     pixels: PixelRecipe
     folder: Location
+    pseudonyms: Pseudonyms
 
     def run(self, orders: list[Location]) -> None:
         """An order is removed when its pack is saved, so a task that is run again skips it.
@@ -63,7 +65,7 @@ class Decoder:
                     yield content
 
         for made in self.make(contents()):
-            _add(pack, waiting.popleft(), made)
+            _add(pack, waiting.popleft(), made, self.pseudonyms)
         return pack
 
     def _read(self, reader: Any, file: File) -> Any:
@@ -79,17 +81,19 @@ class Decoder:
         return reader.read(file)
 
 
-def _add(pack: PackWriter, fingerprint: int, made: Made | Unreadable) -> None:
+def _add(pack: PackWriter, fingerprint: int, made: Made | Unreadable, pseudonyms: Pseudonyms) -> None:
     if isinstance(made, Unreadable):
         pack.reject(fingerprint, made.reason)
         return
     decoded = made.decoded
+    if decoded.patient:
+        pack.notes["pseudonyms"] = pseudonyms.id
     pack.add(
         fingerprint,
         made.row,
         packs.AWAITS_RANGE if made.awaits_range else packs.GOOD,
         packs.MULTI_PAGE * (decoded.pages > 1) | packs.DICOM * decoded.dicom,
-        hashes.of_text(decoded.patient) if decoded.patient else 0,
+        pseudonyms(decoded.patient),
         (decoded.low or 0, decoded.high or 0),
     )
 

@@ -1,28 +1,28 @@
 """Pictures to the data group: decode what is new, settle what depends on all of them, and gather."""
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import Any
 
 import numpy as np
 
 from dr_dask.errors import DamagedError, DrDaskError
 from dr_dask.progress import log, printable
 from dr_dask.sources import hashes
-from dr_dask.sources.files.listing import listing_name
-from dr_dask.sources.files.reading import File
+from dr_dask.sources.files.reader import File
 from dr_dask.sources.images import shared_range
 from dr_dask.sources.kinds import PictureSource
 from dr_dask.sources.labels.assign import Labels, require_classes
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.pictures import PictureRecipe
+from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.blocks import Target
-from dr_dask.stages.ingest.decoding import PackReader
-from dr_dask.stages.ingest.group import Columns, Group, Ingested, result, write_rejects
+from dr_dask.stages.ingest.decoder import PackReader
+from dr_dask.stages.ingest.group import DataGroup, Ingested, RowColumns, result, write_rejects
 from dr_dask.stages.ingest.manifest import Manifest
 from dr_dask.stages.ingest.rounds import Rounds
 from dr_dask.store.location import Location
@@ -30,11 +30,10 @@ from dr_dask.store.receipts import name_for
 
 
 def ingest_pictures(ctx: Context, source: PictureSource) -> Ingested:
-    for key, listing in source.listings.items():
+    for key, listing in source.listings:
         place = ctx.kept("listings", key)
         if listing:
-            content = listing.read_bytes()
-            (place / listing_name(content)).write_bytes(content)
+            (place / "members.gz").write_bytes(listing)
     attempt = _Attempt(ctx, source, np.zeros(len(source.keep), bool))
     try:
         return attempt.run()
@@ -49,7 +48,7 @@ def ingest_pictures(ctx: Context, source: PictureSource) -> Ingested:
 class _Attempt:
     def __init__(self, ctx: Context, source: PictureSource, decoded: np.ndarray) -> None:
         self.ctx, self.source, self.decoded = ctx, source, decoded
-        self.manifest = Manifest(source.items.fingerprints())
+        self.manifest = Manifest(source.items.fingerprints(), Pseudonyms.of(ctx.out))
 
     def run(self) -> Ingested:
         ctx, source, manifest = self.ctx, self.source, self.manifest
@@ -63,14 +62,14 @@ class _Attempt:
         described = recipe.to_json() | {"dicom": dicom}
         content = hashes.of_arrays(manifest.checksum[good]), hashes.of_all(compress(source.items.ids(), good))
         shared = source.items.shared_folder()
-        group = Group(ctx, name_for(described, source.normalize, content, shared, labels.key()))
+        group = DataGroup(ctx, name_for(described, source.normalize, content, shared, labels.key()))
         found = group.finished()
         if not found:
             shape, thumbnail = source.shape, recipe.pixels.shape if recipe.model else None
             rows = len(labels.label)
             target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
-            columns = Columns(compress(source.items.ids(), good), labels, shared)
-            found = group.build(target, partial(self._tasks, target, good), columns, described, {})
+            columns = RowColumns(compress(source.items.ids(), good), labels, shared)
+            found = group.build(target, self._steps(target, good), columns, described, {})
         return result(found[0], found[1] | self._counts(good), rejected)
 
     def _with_range(self) -> PictureRecipe:
@@ -99,8 +98,8 @@ class _Attempt:
         if not count:
             return file
         first = printable("'{}': {}".format(*next(rows())))
-        if count > self.ctx.job.rejects_allowed(images) or count == images:
-            remedy = f"Mend or remove them, or raise --max-rejects from {self.ctx.job.max_rejects}"
+        if count > self.source.options.rejects_allowed(images) or count == images:
+            remedy = f"Mend or remove them, or raise --max-rejects from {self.source.options.max_rejects}"
             remedy = remedy if count < images else "Check the source"
             raise DrDaskError(
                 f"{count:,} of {images:,} images are unreadable, such as {first}. {remedy}. "
@@ -110,25 +109,23 @@ class _Attempt:
         return file
 
     def _labels(self, good: np.ndarray) -> Labels:
-        labels, job = self.source.labels, self.ctx.job
-        if not job.group_pattern and not job.group_column:
+        labels, options = self.source.labels, self.source.options
+        if not (options.group_pattern or options.group_column or labels.group.any()):
             labels = replace(labels, group=self.manifest.patient)
         labels = labels.take(good)
         if self.source.need_labels:
             require_classes(labels.classes, "readable images")
         return labels
 
-    def _tasks(self, target: Target, good: np.ndarray, blocks: list[int]) -> Iterator[Callable[[], Any]]:
-        manifest, rows, place = (
-            self.manifest,
-            np.flatnonzero(good),
-            self.ctx.scratch("picks", uuid.uuid4().hex),
-        )
-        for block in blocks:
+    def _steps(self, target: Target, good: np.ndarray) -> Iterator[Step]:
+        manifest, rows = self.manifest, np.flatnonzero(good)
+        place = self.ctx.scratch("picks", uuid.uuid4().hex)
+        for block in range(target.blocks):
             some = rows[target.span(block)]
             picks = {name: getattr(manifest, name)[some] for name in ("pack", "offset", "checksum")}
             packs.save_picks(place / str(block), manifest.packs, **picks)
-            yield partial(_gather, target, block, place / str(block), self.source.recipe.record)
+            work = partial(_gather, target, block, place / str(block), self.source.recipe.record)
+            yield Step(target.mark(block), work)
 
     def _counts(self, good: np.ndarray) -> dict[str, int]:
         source, decoded = self.source, int(np.count_nonzero(self.decoded))

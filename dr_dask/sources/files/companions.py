@@ -1,0 +1,143 @@
+"""What the files beside an image say of it: its sample's .cls and .json files, and tables of metadata."""
+
+import json
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import tee
+from typing import IO, NamedTuple
+
+from dr_dask.errors import InputError
+from dr_dask.options.job import Job
+from dr_dask.sources import names
+from dr_dask.sources.files.archives import Member
+from dr_dask.sources.patients import Pseudonyms
+from dr_dask.sources.records import LabelRecord
+from dr_dask.store.location import Location
+
+LONGEST_LABEL = 1024
+
+
+class Note(NamedTuple):
+    cls: str = ""
+    """The text of a .cls file."""
+    label: str = ""
+    group: str = ""
+    """A pseudonym, since a note may be cached."""
+    split: str = ""
+
+
+@dataclass(frozen=True)
+class Fields:
+    """Turns the fields that a source has for each image into notes."""
+
+    asked: Job
+    needed: bool
+    pseudonyms: Pseudonyms
+
+    @cached_property
+    def job(self) -> Job:
+        """Without the options that are meant for a label file or for ids."""
+        job = self.asked
+        replaced = job.labels or job.label_pattern or job.label_column == "cls"
+        columns = {
+            "label_column": "none" if replaced else job.label_column,
+            "group_column": None if job.labels else job.group_column,
+        }
+        return job.model_copy(update=columns | {"labels": (), "label_pattern": None, "id_column": None})
+
+    def note(self, name: str, record: LabelRecord, role: str = "note") -> Member:
+        group = str(self.pseudonyms(record.group)) if record.group else ""
+        return Member(name, role, Note("", record.label, group, record.split))
+
+    def of_members(self, members: Iterable[Member], source: str) -> Iterator[Member]:
+        """The same members, with a note for each companion."""
+        with tempfile.TemporaryFile("w+") as samples:
+            for member in members:
+                if member.role != "companion":
+                    yield member
+                elif member.name.endswith(".cls"):
+                    yield Member(member.name, "note", Note(member.detail[:LONGEST_LABEL].strip()))
+                else:
+                    yield Member(member.name, "other")
+                    print(json.dumps(member), file=samples)
+            if samples.tell():
+                samples.seek(0)
+                yield from _or_doubt(self._of_json(samples, source))
+
+    def _of_json(self, samples: IO[str], source: str) -> Iterator[Member]:
+        try:
+            from dr_dask.sources.labels.files import read_mappings
+        except ImportError:
+            return iter(())
+
+        named, objects = tee(_objects(samples))
+        rows = (fields for _, fields in objects)
+        records = read_mappings(rows, self.job, f"the .json files of {source}", self.needed)
+        return (self.note(name, record) for (name, _), record in zip(named, records, strict=True))
+
+    def of_table(self, table: Location, id_column: str, folder: str) -> Iterator[Member]:
+        """The ids in `id_column` begin at `folder`."""
+        from dr_dask.sources.labels.files import read_labels
+
+        def notes() -> Iterator[Member]:
+            job = self.job.model_copy(update={"id_column": id_column})
+            for record in read_labels(table, job, None, self.needed):
+                yield self.note(folder + names.as_path(record.id or ""), record, "entry")
+
+        return _or_doubt(notes())
+
+
+def _or_doubt(notes: Iterator[Member]) -> Iterator[Member]:
+    """Fields that cannot be understood matter only if nothing else gives the labels."""
+    try:
+        yield from notes
+    except InputError as error:
+        yield Member("", "doubt", str(error))
+
+
+def _objects(samples: IO[str]) -> Iterator[tuple[str, dict[str, object]]]:
+    for name, _, text in map(json.loads, samples):
+        with suppress(ValueError, RecursionError):
+            if isinstance(fields := json.loads(text), dict):
+                yield name, fields
+
+
+class Notes:
+    """On disk, by the id of the image or of the sample that each is about."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        self.count, self.doubt = 0, ""
+        database.execute("CREATE TABLE notes (sample, stem, cls, label, grouping, split)")
+        database.execute("CREATE INDEX by_sample ON notes (sample)")
+
+    def add(self, member: Member, prefix: str = "") -> None:
+        if member.role == "doubt":
+            self.doubt = self.doubt or member.detail
+            return
+        self.count += 1
+        name = names.as_id(prefix + member.name)
+        keys = (name, name) if member.role == "entry" else (names.sample_of(name), name.rpartition(".")[0])
+        self._database.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?)", (*keys, *member.detail))
+
+    def find(self, id: str) -> tuple[str, ...]:
+        """The image's sample, then the fields of its note; or nothing, where it has none.
+
+        In WebDataset a sample is all before a name's first dot. A note for more of the name comes first.
+        """
+        folder, slash, name = id.rpartition("/")
+        keys = id, names.sample_of(id), folder + slash + name.partition(".")[0], id.rpartition(".")[0]
+        notes = self._database.execute(
+            "SELECT iif(stem = ?4, stem, sample), cls, label, grouping, split FROM notes"
+            " WHERE sample IN (?1, ?2, ?3) ORDER BY stem IN (?1, ?4) DESC, length(sample) DESC",
+            keys,
+        ).fetchall()
+        return (
+            notes[0]
+            if len(notes) == 1
+            else tuple(next(filter(None, at), "") for at in zip(*notes, strict=True))
+        )

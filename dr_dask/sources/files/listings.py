@@ -1,0 +1,92 @@
+"""What an archive or a table of images holds. Listings are kept, so that an unchanged one stays closed."""
+
+import gzip
+import io
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dr_dask.sources import hashes
+from dr_dask.sources.files import archives
+from dr_dask.sources.files.archives import Member
+from dr_dask.sources.files.companions import Fields, Note
+from dr_dask.sources.files.reader import DAMAGED_ARCHIVE
+from dr_dask.sources.files.walking import Walked
+from dr_dask.store.location import Location
+
+_DOUBT = "The .json files do not settle the label. Give --label-column a field's name, or none."
+
+
+class Listing(NamedTuple):
+    key: str
+    content: bytes
+    is_new: bool = False
+    doubt: str = ""
+    """Its full text quotes the fields' values, which must stay out of the cache."""
+
+    def members(self) -> Iterator[Member]:
+        """A link comes as the member that it leads to, under its own name."""
+        links: dict[str, list[str]] = {}
+        for member in self._lines(b'"link"'):
+            if member.role == "link":
+                links.setdefault(member.detail, []).append(member.name)
+        for member in self._lines():
+            if member.role == "doubt":
+                yield member._replace(detail=self.doubt or _DOUBT)
+            elif member.role != "link":
+                yield member
+            if member.role in ("image", "other"):
+                yield from (member._replace(name=name) for name in links.pop(member.name, ()))
+        yield from (Member(name, "other") for dangling in links.values() for name in dangling)
+
+    def _lines(self, mention: bytes = b"") -> Iterator[Member]:
+        with gzip.open(io.BytesIO(self.content)) as lines:
+            yield from (Member(*json.loads(line.decode())) for line in lines if mention in line)
+
+
+@dataclass(frozen=True)
+class Listings:
+    store: Location | None
+    fields: Fields
+
+    def of(self, container: Walked) -> Listing:
+        job, (_, url, entry) = self.fields.job, container
+        key = hashes.key_for(
+            url, entry.size, entry.stamp, job.label_column, job.group_column, job.image_column
+        )
+        with_groups = hashes.key_for(key, self.fields.pseudonyms.id)
+        return self._recalled(key) or self._recalled(with_groups) or self._made(url, key, with_groups)
+
+    def _recalled(self, key: str) -> Listing | None:
+        if self.store:
+            try:
+                listing = Listing(key, (self.store / f"cache/listings/{key}/members.gz").read_bytes())
+            except FileNotFoundError:
+                return None
+            if _is_whole(listing.content):
+                return listing
+        return None
+
+    def _made(self, url: str, key: str, key_with_groups: str) -> Listing:
+        content, doubt = io.BytesIO(), ""
+        with gzip.open(content, "wt", compresslevel=1) as lines:
+            for member in self._members(Location(url)):
+                if member.role == "doubt":
+                    doubt, member = member.detail, Member("", "doubt")
+                elif member.role in ("note", "entry") and Note(*member.detail).group:
+                    key = key_with_groups
+                lines.write(json.dumps(member) + "\n")
+        return Listing(key, content.getvalue(), True, doubt)
+
+    def _members(self, container: Location) -> Iterator[Member]:
+        return self.fields.of_members(archives.members(container), container.name)
+
+
+def _is_whole(content: bytes) -> bool:
+    """gzip's own checksum tells."""
+    try:
+        with gzip.open(io.BytesIO(content)) as lines:
+            return lines.seek(0, io.SEEK_END) > 0
+    except (*DAMAGED_ARCHIVE, OSError):
+        return False
