@@ -2,29 +2,28 @@
 
 from functools import partial
 
-from dr_dask.sources.arrays import formats
 from dr_dask.sources.kinds import TASK_BYTES, TableSource
+from dr_dask.sources.labels.files import label_files
 from dr_dask.sources.request import Request
+from dr_dask.sources.tables import TableLayout, describe_table, parts, read_table
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Shape
 
 
 def open_table(request: Request, location: Location) -> TableSource:
-    from dr_dask.sources.tables import TableLayout, describe_table, parts, read_table
-
     request.refuse(("size", "features", "color", "resize", "range"), "images", "a table")
     stored = request.stored or {}
     known = TableLayout.from_json(stored["table"]) if "table" in stored else None
     layout = describe_table(location, request.job, request.need_labels, known)
-    size, held = sum(part.entry().size for part in parts(location)), max(TASK_BYTES, layout.worker_bytes)
+    entries = {file.url: file.entry() for file in (*parts(location), *label_files(request.job))}
+    size, held = sum(entry.size for entry in entries.values()), max(TASK_BYTES, layout.worker_bytes)
     features = len(layout.feature_names)
     shape = Shape(layout.estimated_rows, features, "float64", layout.estimated_classes, 0, size, held)
-    files = (location, *map(Location.of, request.job.labels))
     return TableSource(
         **request.common(location, shape),
         read=partial(read_table, location, layout, request.job),
-        stamp=name_for(*map(formats.stamp_of, files)),
+        stamp=name_for([(url, entry.size, entry.stamp) for url, entry in entries.items()]),
         recipe={
             "kind": "table",
             "image_shape": None,

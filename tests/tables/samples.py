@@ -9,6 +9,7 @@ import pytest
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
+from dr_dask.sources.labels.files import read_label_files
 from dr_dask.sources.tables import describe_table, read_table
 from dr_dask.store.location import Location
 
@@ -54,6 +55,11 @@ def read(path, stored=None, need_labels=True, **options):
     lists = {name: [item for part in parts for item in getattr(part, name)] for name in fields}
     features = np.vstack([part.features for part in parts])
     return SimpleNamespace(layout=layout, names=layout.feature_names, features=features, **lists)
+
+
+def labelled(path, ids=None, **options):
+    """The records of a file that --labels names, for images with these ids."""
+    return list(read_label_files(Job(labels=path, **options), ids and (lambda: ids)))
 
 
 def refusal(path, **options):

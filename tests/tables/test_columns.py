@@ -44,27 +44,27 @@ def test_labels_stay_as_written(saved):
 @pytest.mark.parametrize("column", ["class", " CLASS ", 1])
 def test_a_label_in_front_is_named_or_numbered(saved, column):
     path = saved(FRAME[["class", *HEADER[:-1]]])
-    message = refusal(path)
-    assert "'count', looks like a measurement and would make 24 classes" in message
-    assert "--label-column. Likely columns: 'class'" in message
+    assert_clean(read(path))
     assert_clean(read(path, label_column=column))
 
 
 def test_the_oesophageal_tables_last_column_is_refused(shared):
     message = refusal(shared / "oesophageal" / "tuyns.csv")
-    assert "162 classes. Name the label with --label-column. Likely columns: 'case'" in message
+    assert "looks like a measurement, with 162 values):\n  'case': '0', '1'" in message
 
 
 @pytest.mark.parametrize(
     ("frame", "rivals"),
     [
-        (BARE.assign(**{"class": CODES}, remarks=["seen", "new"] * 12), "'class', 'remarks'"),
-        (BARE.assign(**{"class": CODES}, smoker=[0, 1] * 12), "'class', 'smoker'"),
-        (BARE.iloc[:, :-1].assign(smoker=[0, 1] * 12, person_id=CODES), "'person_id', 'smoker'"),
+        (BARE.assign(**{"class": CODES}, remarks=["seen", "new"] * 12), ("class", "remarks")),
+        (BARE.assign(**{"class": CODES}, smoker=[0, 1] * 12), ("class", "smoker")),
+        (BARE.iloc[:, :-1].assign(smoker=[0, 1] * 12, person_id=CODES), ("person_id", "smoker")),
     ],
 )
 def test_two_possible_labels_are_not_chosen_between(saved, frame, rivals):
-    assert f"--label-column: {rivals}" in refusal(saved(frame))
+    for needed in (True, False):
+        message = refusal(saved(frame), need_labels=needed)
+        assert "--label-column" in message and all(f"\n  {name!r}: " in message for name in rivals)
 
 
 @pytest.mark.parametrize("last", ["class", "species"])
@@ -135,7 +135,6 @@ def test_a_table_without_labels(saved):
     [
         ({"label_column": "clas"}, "Did you mean 'class'?"),
         ({"label_column": 7}, "nor a position from 1 to 6"),
-        ({"label_column": "none"}, "needs labels"),
         ({"label_column": 1, "id_column": "sample"}, "the same column"),
         ({"ignore_columns": "weight"}, "--ignore-columns 'weight' is no column's name"),
         ({"ignore_columns": "2,3,4,5"}, "no column is left to be a feature"),

@@ -159,7 +159,7 @@ def test_average_is_a_class_where_other_rows_have_it(tmp_path):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(".,"))
 def test_every_float_comes_back_to_the_last_bit(numbers, mark):
     cells = [repr(number).replace(".", mark) for number in numbers]
-    assert NumberReader(";").read(cells).tolist() == numbers
+    assert NumberReader(separator=";").read(cells).tolist() == numbers
 
 
 def test_arff_with_quotes_nominal_attributes_and_sparse_rows(tmp_path):

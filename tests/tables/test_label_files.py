@@ -70,7 +70,7 @@ def test_a_bare_list_has_no_ids(tmp_path, labels, header):
 def test_columns_that_options_name(tmp_path):
     rows = [("Key", "Finding", "Person", "Age"), *((f"k{i}", i % 2, f"p{i // 2}", 30 + i) for i in range(20))]
     path = save(tmp_path / "labels.csv", rows)
-    with pytest.raises(InputError, match="Name it with --label-column: Finding"):
+    with pytest.raises(InputError, match="--label-column:\n  'Finding': '0', '1'"):
         records(path)
     assert records(path, id_column=1, label_column="finding", group_column="person")[3] == ("k3", "1", "p1")
 
@@ -79,9 +79,9 @@ def test_columns_that_options_name(tmp_path):
     ("text", "cause"),
     [
         ("", "is empty"),
-        ("file,label\n", "no labels"),
+        ("file,label\n", "no row of data"),
         ("file,label\na.png,x\n,y\nc.png,x\n", "row 3 has no id"),
-        ("file,label\na.png,x\nb.png,tea,green\nc.png,x\n", "row 3 has more values"),
+        ("file,label\na.png,x\nb.png,tea,green\nc.png,x\n", "row 3 has 3 values"),
         (
             "id,cat,dog,eel\n" + "".join(f"i{n},{n % 2}.0,{1 - n % 2}.0,{n // 9}.0\n" for n in range(10)),
             "not clear",
@@ -106,7 +106,7 @@ def test_a_list_of_images_is_told_from_a_table_of_their_features(tmp_path):
 
 def test_mias(shared):
     path = shared / "mias" / "Info.txt"
-    with pytest.raises(InputError, match=r"--label-column: .*3 \('CIRC'"):
+    with pytest.raises(InputError, match="--label-column:\n.*\n  3: 'CIRC'"):
         records(path)
     lines = [line.split() for line in path.read_text().splitlines()]
     assert pairs(path, label_column=3) == [(cells[0], cells[2]) for cells in lines]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from dr_dask.errors import InputError
 from dr_dask.sources import names
 from dr_dask.sources.images import is_image
-from dr_dask.sources.rows import LabelRecord
+from dr_dask.sources.records import LabelRecord
 
 _COLUMNS = "SELECT rowid, key, suffix, id, label, grouping, owner, named FROM labels"
 

@@ -1,12 +1,10 @@
 """WEKA's ARFF, dense or sparse, and KEEL's dialect of it. Both declare their columns."""
 
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
 
 from dr_dask.errors import InputError
-from dr_dask.sources.tables import names
-from dr_dask.sources.tables.files import Content
+from dr_dask.sources.tables import headings
 from dr_dask.sources.tables.table import Column, Line, Table, text_batches
 
 Numbered = Iterator[tuple[int, str]]
@@ -22,18 +20,14 @@ def is_arff(head: list[str]) -> bool:
     return first.lower().startswith(("@relation", "@attribute"))
 
 
-def table(content: Content, head: list[str], rest: Iterator[str]) -> Table:
-    stripped = enumerate(map(str.strip, chain(head, rest)), 1)
+def table(text: Iterable[str]) -> Table:
+    stripped = enumerate(map(str.strip, text), 1)
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
     columns, inputs, outputs = _declarations(lines)
     titles = [column.name for column in columns]
-    used = {names.one(titles, name, "@inputs") for name in inputs}
-    unused = {i for i in range(len(columns)) if i not in used} if inputs else set()
-    label = names.one(titles, outputs[0], "@outputs") if len(outputs) == 1 else None
-    if label is None and len(unused) == 1:
-        label = min(unused)
-    batches = text_batches(_rows(lines, columns), len(columns))
-    return Table(columns, batches, content.estimate, label=label, unused=frozenset(unused))
+    unused = frozenset(range(len(columns)) if inputs else ()) - headings.many(titles, inputs, "@inputs")
+    labels = frozenset(headings.many(titles, outputs, "@outputs")) or unused
+    return Table(columns, text_batches(_rows(lines, columns), len(columns)), labels=labels, unused=unused)
 
 
 def _declarations(lines: Numbered) -> tuple[list[Column], list[str], list[str]]:

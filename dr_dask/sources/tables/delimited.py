@@ -7,44 +7,45 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from dr_dask.errors import InputError
-from dr_dask.sources.tables.files import Content
-from dr_dask.sources.tables.table import Grid, Line
+from dr_dask.sources.tables import header
+from dr_dask.sources.tables.cells import IMAGE_SUFFIX
+from dr_dask.sources.tables.table import Hints, Line, Table
 
 SAMPLE_LINES = 100
 SAMPLE_CHARACTERS = 500_000
 SEPARATORS = "\t;|,"
 """In order of preference: a file of semicolons may also have a decimal comma in every cell."""
 
-IMAGE_SUFFIX = r"\.(?:jpe?g|jfif|png|tiff?|bmp|gif|webp|avif|jp2|j2k|p[bgpn]m|ras|dcm|dicom|hei[cf])"
-# In a list of images, a name runs to its suffix, spaces and all.
-_SPACED = re.compile(rf"""^([^"']*?{IMAGE_SUFFIX})(?!\S)|"([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""", re.I)
+_CELL = re.compile(r""""([^"]*)"(?!\S)|'([^']*)'(?!\S)|(\S+)""")
+_NAME_OR_CELL = re.compile(rf"""^([^"'#]*?{IMAGE_SUFFIX})(?!\S)|{_CELL.pattern}""", re.I)
 _NEEDS_CARE = re.compile(r"""["']|\.[A-Za-z]""")
 
 
-def first_lines(content: Content) -> tuple[list[str], Iterator[str]]:
-    """Enough lines to tell the format by, and the rest."""
-    lines, head, size, filled = content.lines(), [], 0, 0
-    for line in lines:
+def first_lines(lines: Iterator[str]) -> list[str]:
+    """Enough lines to tell the format by."""
+    head, size, filled = [], 0, 0
+    for number, line in enumerate(lines, 1):
+        if "\0" in line:
+            raise InputError(f"line {number} holds a NUL character. Save the file as UTF-8 text or xlsx.")
         head.append(line)
-        if line.strip() and not line.startswith(("%", "#")):
+        if _counts(line):
             size, filled = size + len(line), filled + 1
         if filled == SAMPLE_LINES or (size > SAMPLE_CHARACTERS and filled > 10):
             break
-    for number, line in enumerate(head, 1):
-        if "\0" in line:
-            raise InputError(f"line {number} holds a NUL character. Save the file as UTF-8 text or xlsx.")
-    return head, lines
+    return head
 
 
-def grid(content: Content, head: list[str], rest: Iterator[str]) -> Grid:
-    separator = _separator([line for line in head if line.strip() and not line.startswith(("%", "#"))])
-    lines = chain(head, rest)
-    split = _split_at_spaces(lines) if separator == " " else _split(lines, separator)
-    return Grid(filter(_has_content, split), content.estimate, separator)
+def _counts(line: str) -> bool:
+    return bool(line.strip()) and not line.startswith(("%", "# ", "##"))
 
 
-def _has_content(line: Line) -> bool:
-    return any(map(str.strip, line.cells)) and not line.cells[0].startswith("```")
+def table(head: list[str], rest: Iterator[str], hints: Hints) -> Table:
+    sample, text = list(filter(_counts, head)), chain(head, rest)
+    separator = hints.delimiter or _separator(sample)
+    lines = (
+        _split_at_spaces(text, _cell_pattern(sample, hints)) if separator == " " else _split(text, separator)
+    )
+    return header.table((line for line in lines if "```" not in "".join(line.cells[:1])), hints, separator)
 
 
 def _separator(sample: list[str]) -> str:
@@ -56,9 +57,7 @@ def _separator(sample: list[str]) -> str:
 
 
 def _agreement(sample: list[str], separator: str) -> int:
-    widths = Counter(
-        len(cells) for cells in _reader(filter(lambda line: separator in line, sample), separator)
-    )
+    widths = Counter(map(len, _reader((line for line in sample if separator in line), separator)))
     return max((lines for width, lines in widths.items() if width > 1), default=0)
 
 
@@ -77,7 +76,12 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
         number = reader.line_num + 1
 
 
-def _split_at_spaces(lines: Iterable[str]) -> Iterator[Line]:
+def _cell_pattern(sample: list[str], hints: Hints) -> re.Pattern[str]:
+    """In a list of images a name runs to its suffix, spaces and all, unless no image's name has a space."""
+    return _CELL if hints.ids and not any(" " in id for id in hints.ids()) else _NAME_OR_CELL
+
+
+def _split_at_spaces(lines: Iterable[str], cell: re.Pattern[str]) -> Iterator[Line]:
     for number, line in enumerate(lines, 1):
         careful = _NEEDS_CARE.search(line)
-        yield Line(number, list(map("".join, _SPACED.findall(line.strip()))) if careful else line.split())
+        yield Line(number, list(map("".join, cell.findall(line.strip()))) if careful else line.split())

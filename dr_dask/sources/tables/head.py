@@ -1,31 +1,34 @@
-"""The first rows of a table, from which its layout is decided."""
+"""The first rows of a table, from which its columns' roles are decided."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.sources.tables.numbers import NumberReader, is_word
-from dr_dask.sources.tables.suspects import Labels
-from dr_dask.sources.tables.table import Batch, Table
+from dr_dask.sources.tables import headings
+from dr_dask.sources.tables.cells import is_image_name
+from dr_dask.sources.tables.numbers import NumberReader, is_number, is_word
+from dr_dask.sources.tables.table import Batch, Table, width_of
 
 HEAD_CELLS = 400_000
+HEAD_ROWS = 20
+"""The fewest that can show a column to number the rows."""
 
 
 class Head:
-    def __init__(self, table: Table, na_values: Sequence[str]) -> None:
-        self.table = table
+    def __init__(self, table: Table, na_values: Sequence[str] = (), cells: int = HEAD_CELLS) -> None:
+        self.table, self.columns, self.na_values = table, table.columns, na_values
         self.names = [column.name for column in table.columns]
-        self.na_values = na_values
+        self.meanings = list(map(headings.meaning, self.names))
         self.batches: list[Batch] = []
-        self.rows = 0
-        self.complete = False
-        width = max(10, sum(column.length or 1 for column in table.columns))
+        self.rows, self.complete = 0, False
+        enough = max(HEAD_ROWS, cells // max(10, width_of(table.columns)))
         for batch in table.batches:
             self.batches.append(batch)
             self.rows += len(batch)
-            if self.rows * width >= HEAD_CELLS:
+            if self.rows >= enough:
                 break
         else:
             self.complete = True
@@ -33,40 +36,78 @@ class Head:
             raise InputError("there is no row of data.")
         self.estimated_rows = self.rows if self.complete else max(self.rows, table.estimate(self.rows))
 
+    def scalars(self, positions: Iterable[int]) -> list[int]:
+        """Those of these columns that have one value to a cell."""
+        return [i for i in positions if self.columns[i].length is None and i not in self.table.nested]
+
     def text(self, position: int) -> list[str]:
         return [cell for batch in self.batches for cell in batch.text(position)]
 
-    def labels(self, position: int) -> Labels:
-        return Labels().see(self.text(position))
-
-    def is_text(self, position: int) -> bool:
-        cells = [cell for cell in self.text(position)[:500] if cell and cell not in self.na_values]
-        return self.table.columns[position].length is None and 2 * sum(map(is_word, cells)) > len(cells)
-
-    def is_distinct(self, position: int) -> bool:
-        return len(set(self.text(position))) == self.rows
-
-    def are_alike(self, one: int, other: int | None) -> bool:
-        """Whether two columns sort the rows into the same classes, as a class's number and its name do."""
-        if other is None or one == other or self.table.columns[one].length is not None:
-            return False
-        pairs = set(zip(self.text(one), self.text(other), strict=True))
-        return all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True))
+    def counts(self, position: int) -> Counter[str]:
+        return Counter(cell for cell in self.text(position) if cell not in ("", "?"))
 
     def numbers(self, positions: Sequence[int]) -> np.ndarray:
-        """(rows, positions), for plain columns."""
-        reader = NumberReader(self.table.separator)
+        reader = NumberReader(separator=self.table.separator)
         return np.vstack([batch.numbers(positions, reader) for batch in self.batches])
 
-    def is_whole(self, position: int) -> bool:
-        values = self.numbers([position])
-        return bool((values == np.floor(values))[np.isfinite(values)].all())
+    def _first(self, position: int, count: int) -> list[str]:
+        cells = (cell for batch in self.batches for cell in batch.text(position))
+        return list(islice((cell for cell in cells if cell and cell not in self.na_values), count))
 
-    @cached_property
-    def likely_labels(self) -> list[str]:
-        """Names of the columns at either edge that hold a few classes, the fewest first."""
-        count = len(self.names)
-        edges = {*range(min(count, 30)), *range(max(0, count - 30), count)}
-        found = [(i, self.labels(i)) for i in sorted(edges) if self.table.columns[i].length is None]
-        fit = [(len(seen.counts), i) for i, seen in found if len(seen.counts) > 1 and seen.are_classes()]
-        return [self.names[position] for _, position in sorted(fit)]
+    def is_text(self, position: int) -> bool:
+        cells = self._first(position, 500) if any(map(is_word, self._first(position, 3))) else []
+        return 2 * sum(map(is_word, cells)) > len(cells)
+
+    def has_images(self, position: int) -> bool:
+        cells = self._first(position, 9)
+        return 2 * sum(map(is_image_name, cells)) > len(cells)
+
+    def is_distinct(self, position: int) -> bool:
+        return len(self.counts(position)) == self.rows
+
+    def decides(self, one: int, other: int) -> bool:
+        """Whether rows that agree in one column agree in the other."""
+        return len(set(zip(self.text(one), self.text(other), strict=True))) == len(set(self.text(one)))
+
+    def are_alike(self, one: int, other: int) -> bool:
+        """Whether two columns sort the rows into the same classes, as a class's number and its name do."""
+        return len(self.counts(one)) > 1 and self.decides(one, other) and self.decides(other, one)
+
+    def title(self, position: int) -> str:
+        """As an option would name it."""
+        return repr(self.names[position]) if self.table.named and self.names[position] else str(position + 1)
+
+    def unclear(self, role: str, flag: str, candidates: Sequence[int], more: str = "") -> InputError:
+        """The way to stop where a file can be read in several ways."""
+
+        def sample(position: int) -> str:
+            length = self.columns[position].length
+            return f"{length} numbers" if length else headings.listed(list(self.counts(position)), 3)
+
+        shown = "".join(f"\n  {self.title(i)}: {sample(i)}" for i in candidates[:12])
+        rest = f"\n  and {len(candidates) - 12:,} more" if len(candidates) > 12 else ""
+        return InputError(
+            f"it is not clear which column holds {role}. Name it with {flag}{more}:{shown}{rest}"
+        )
+
+
+def has_fraction(cells: Iterable[str]) -> bool:
+    numbers = NumberReader(separator=";").read([cell for cell in cells if is_number(cell)])
+    return bool((numbers != np.floor(numbers)).any() or np.isinf(numbers).any())
+
+
+def may_be_classes(counts: Counter[str]) -> bool:
+    """Classes repeat, and have no fractions."""
+    once = sum(count == 1 for count in counts.values())
+    return (once < 10 or once < 0.9 * counts.total()) and not (_are_numbers(counts) and has_fraction(counts))
+
+
+def are_classes(counts: Counter[str]) -> bool:
+    """Among features more is asked of numbers: a measurement has a long tail of values that occur once."""
+    distinct, once = len(counts), sum(count == 1 for count in counts.values())
+    few = once <= 3 or (4 * once <= distinct or distinct <= 10) and 2 * distinct <= counts.total()
+    return may_be_classes(counts) and (few or not _are_numbers(counts))
+
+
+def _are_numbers(counts: Counter[str]) -> bool:
+    return 2 * sum(map(is_number, counts)) > len(counts)

@@ -1,13 +1,25 @@
-"""Finding the table in a grid of cells: titles above it, and whether it has a header."""
+"""Finding the table in lines of cells: the titles above it, and whether it has a header."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.sources.tables import names
-from dr_dask.sources.tables.numbers import NumberReader, is_number, is_word
-from dr_dask.sources.tables.table import Column, Grid, Line, Table, batch_rows, text_batches
+from dr_dask.sources.tables import headings
+from dr_dask.sources.tables.cells import is_image_name, list_items, matched
+from dr_dask.sources.tables.numbers import MISSING, NumberReader, is_word
+from dr_dask.sources.tables.table import (
+    Column,
+    Hints,
+    Line,
+    Table,
+    batch_rows,
+    text_batches,
+    width_of,
+)
 
 SAMPLE_ROWS = 200
 EDGE_COLUMNS = 100
@@ -15,28 +27,35 @@ EDGE_COLUMNS = 100
 ORDERED_HEADINGS = 10
 """A row of this many measurements is in order by chance less than once in a million."""
 
+_COMMENT = re.compile(r"\s*[#%]+(\s|$)")
+_LIST = re.compile(r"\[[-+.,\s\deE]*\d[-+.,\s\deE]*\]")
 
-def table(grid: Grid, transposed: bool) -> Table:
-    sample = _sample(grid.lines)
-    width = _width(sample)
-    start, named = _start(sample, width, transposed)
-    body = sample[start + named :]
+
+def table(lines: Iterator[Line], hints: Hints, separator: str = "") -> Table:
+    lines = (line for line in lines if any(map(str.strip, line.cells)))
+    sample = _sample(lines)
+    spaced = hints.ragged and separator == " "
+    if spaced and not hints.ids and not hints.names and _is_one_column(sample):
+        return table((Line(n, [" ".join(cells)]) for n, cells in chain(sample, lines)), hints)
+    top = _Top(sample, hints)
+    start, names = top.header()
+    body = sample[start + bool(names) :]
     if not body:
         raise InputError("there is a header but no row of data.")
-    headings = _headings(sample[start], body, width) if named else [""] * _data_width(body, width)
-    blank = [i for i, name in enumerate(headings) if not name and not any(_cell(line, i) for line in body)]
-    unnamed = headings if named else map(names.positional, range(len(headings)))
-    skipped = (f"skipped the title above row {sample[start].number}",) if start else ()
-    lines = _regular(chain(body, grid.lines), len(headings), blank if named else [])
+    width = max(len(names), top.width) if names else _spaced_width(body) if spaced else top.width
+    blank = [i for i, name in enumerate(names) if not name and not any(_cell(line, i) for line in body)]
+    titles = [*names, *map(headings.positional, range(len(names), width))]
+    columns = [Column(title, length=_list_length(title, body, i)) for i, title in enumerate(titles)]
+    rows: Iterable[Line] = chain(body, lines)
+    if hints.ragged:
+        rows = (_fitted(line, width, spaced) for line in rows if not _is_comment(line))
     return Table(
-        [Column(name) for name in unnamed],
-        text_batches(lines, len(headings)),
-        grid.estimate,
-        named,
-        unused=frozenset(blank if named else []),
-        separator=grid.separator,
-        held_bytes=grid.held_bytes,
-        notes=grid.notes + skipped,
+        columns,
+        text_batches(_regular(rows, width, blank), width_of(columns)),
+        named=bool(names),
+        unused=frozenset(blank),
+        separator=separator,
+        notes=(f"skipped the title above row {sample[start].number}",) if start else (),
     )
 
 
@@ -44,6 +63,8 @@ def _sample(lines: Iterator[Line]) -> list[Line]:
     sample = list(islice(lines, 15))
     if not sample:
         raise InputError("the file is empty.")
+    while _is_comment(sample[-1]) and (line := next(lines, None)):
+        sample.append(line)
     return sample + list(islice(lines, min(SAMPLE_ROWS, batch_rows(len(sample[-1].cells)))))
 
 
@@ -51,108 +72,208 @@ def _cell(line: Line, position: int) -> str:
     return line.cells[position].strip() if position < len(line.cells) else ""
 
 
+def _filled(cells: Iterable[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
 def _reach(line: Line) -> int:
     """The number of cells up to the last one that holds something."""
     return next(i + 1 for i in reversed(range(len(line.cells))) if line.cells[i].strip())
 
 
-def _width(sample: Sequence[Line]) -> int:
-    """The usual number of cells in a row. Titles are at the top, so ties go to the later rows."""
-    return Counter(len(line.cells) for line in reversed(sample)).most_common(1)[0][0]
+def _is_comment(line: Line) -> bool:
+    return _COMMENT.match(line.cells[0]) is not None
 
 
-def _data_width(body: Sequence[Line], width: int) -> int:
-    return min(width, max(map(_reach, body)))
+def _kind(cell: str) -> str:
+    if cell.lower() in MISSING:
+        return ""
+    if not is_word(cell):
+        return "number"
+    return "image" if is_image_name(cell) else "code" if any(map(str.isdigit, cell)) else "word"
 
 
-def _start(sample: list[Line], width: int, transposed: bool) -> tuple[int, bool]:
-    """The table's first line, and whether that is a header."""
-    edges = sorted({*range(min(width, EDGE_COLUMNS)), *range(max(0, width - EDGE_COLUMNS), width)})
-    lower = sample[len(sample) // 2 :]
-    numeric = [i for i in edges if _is_numeric([_cell(line, i) for line in lower])]
-    full = max(line.filled for line in lower if len(line.cells) <= width or line is lower[-1])
-    best = None
-    for at, line in enumerate(sample):
-        if _is_title(line, width, full):
-            continue
-        if _is_header(line, sample[at + 1 :], numeric, transposed):
-            after_a_gap = at > 0 and line.number > sample[at - 1].number + 1
-            if best is None or (line.filled, after_a_gap) > (sample[best].filled, False):
-                best = at
-            if numeric:
-                continue
-        break
-    if best is not None:
-        return best, True
-    return next((at for at, line in enumerate(sample) if not _is_remark(line)), 0), False
+class _Top:
+    """The first lines. The lower half of them shows what rows of data are like."""
+
+    def __init__(self, sample: list[Line], hints: Hints) -> None:
+        self.sample, self.hints = sample, hints
+        rows = [line for line in sample if not _is_comment(line)] or sample
+        lower = rows[len(rows) // 2 :]
+        self.cells = Counter(len(line.cells) for line in reversed(lower)).most_common(1)[0][0]
+        self.full = max(_filled(line.cells[: self.cells]) for line in lower)
+        edges = {*range(self.cells)[:EDGE_COLUMNS], *range(self.cells)[-EDGE_COLUMNS:]}
+        self.kinds = {i: _column_kind([_cell(line, i) for line in lower]) for i in sorted(edges)}
+        self.first = next((at for at in range(len(sample)) if not self._is_above_data(at)), len(sample))
+        self.width = min(self.cells, max(map(_reach, sample[self.first :] or sample)))
+
+    def header(self) -> tuple[int, list[str]]:
+        """The table's first line, and its names if that is a header."""
+        fitting = [at for at in range(self.first) if self._fits(at)]
+        if fitting and self.hints.header is not False:
+            # Of lines alike the first is taken, so that a row of units is refused, not lost.
+            best = max(fitting, key=self._rank)
+            return best, self._names(best)
+        start = next((at for at in range(self.first) if not self._is_remark(at)), self.first)
+        if start == len(self.sample):
+            raise InputError("there is no row of data.")
+        named = self._heads_numbers(start) if self.hints.header is None else self.hints.header
+        return start, self._names(start) if named else []
+
+    def _is_lone(self, line: Line) -> bool:
+        """A title, or the count that some lists begin with."""
+        return _filled(line.cells) == 1 < self.full and (
+            len(line.cells) == 1 or any(map(is_word, line.cells))
+        )
+
+    def _is_remark(self, at: int) -> bool:
+        line = self.sample[at]
+        return _is_comment(line) or self._is_lone(line) or len(line.cells) != self.cells
+
+    def _is_above_data(self, at: int) -> bool:
+        line = self.sample[at]
+        own = {i: _kind(_cell(line, i)) for i in self.kinds}
+        if _is_comment(line) or any(own[i] == kind == "image" for i, kind in self.kinds.items()):
+            return _is_comment(line)
+        short = 2 * _filled(line.cells) <= self.full and own[0] == "word"
+        if short or self._is_lone(line) or self._headings(at):
+            return True
+        typed = [i for i, kind in self.kinds.items() if kind != "word" and own[i]]
+        unlike = [
+            i for i in typed if own[i] != self.kinds[i] and (own[i], self.kinds[i]) != ("number", "code")
+        ]
+        if len(unlike) == 1 and self._recurs(at, unlike[0]):
+            return False
+        odd = 2 * len(unlike) >= len(typed) > 0 or any(self.kinds[i] == "image" for i in unlike)
+        if self.hints.ids and (odd or not typed and at == 0):
+            return not matched(filter(None, line.cells[:1] if typed else line.cells), self.hints.ids)
+        return odd
+
+    def _recurs(self, at: int, position: int) -> bool:
+        cell = _cell(self.sample[at], position)
+        return any(_cell(line, position) == cell for line in self.sample[at + 1 :])
+
+    def _headings(self, at: int) -> int:
+        """How many cells are words such as `label`, which the rows below do not have."""
+        cells = {i: _cell(self.sample[at], i) for i in self.kinds}
+        return sum(
+            not self._recurs(at, i)
+            for i, cell in cells.items()
+            if headings.meaning(cell) in ("label", "unit", "id", "file")
+            or headings.key(cell) in self.hints.names
+        )
+
+    def _fits(self, at: int) -> bool:
+        line, names = self.sample[at], self._names(at)
+        if _is_comment(line):
+            return at + 1 == self.first and len(names) == self.width
+        if len(line.cells) == 1 < self.cells:
+            return self.width == 2 and headings.key(line.cells[0]) in self.hints.names
+        return (
+            2 * _filled(names) >= self.full
+            and self.width <= len(names)
+            and _filled(names) > (self.full > 2)
+            and (_filled(names) <= self.cells or self.hints.ragged and self._headings(at) > 0)
+        )
+
+    def _rank(self, at: int) -> tuple[int, int, bool]:
+        after_a_gap = at > 0 and self.sample[at].number > self.sample[at - 1].number + 1
+        return _filled(self._names(at)), self._headings(at), after_a_gap
+
+    def _names(self, at: int) -> list[str]:
+        line, body = self.sample[at], self.sample[max(at + 1, self.first) :]
+        names = [" ".join(cell.split()) for cell in line.cells[: max(self.width, _reach(line))]]
+        if names[0] == "#" and len(names) > self.width:
+            del names[0]
+        names[0] = names[0].removeprefix("#").strip() or names[0]
+        if len(names) != self.width - 1:
+            return names
+        # R and CelebA give the column of row names no heading. Measurements are no row names.
+        leading = [_cell(row, 0) for row in body]
+        if len(set(leading)) == len(leading) and all(is_word(cell) or cell.isdecimal() for cell in leading):
+            return ["", *names]
+        return names
+
+    def _heads_numbers(self, at: int) -> bool:
+        """Whether a line with numbers names the columns, as a DataFrame's 0, 1, 2 or wavelengths do."""
+        line, below = self.sample[at], self.sample[at + 1 :]
+        words = [i for i in self.kinds if is_word(_cell(line, i))]
+        numeric = [i for i, kind in self.kinds.items() if kind == "number" == _kind(_cell(line, i))]
+        if self.hints.ids or not below or len(numeric) < 2 or any(self._recurs(at, i) for i in words):
+            return False
+        cells = [_cell(row, i) for row in (line, *below) for i in numeric]
+        values = NumberReader(separator=";").read(cells).reshape(-1, len(numeric))
+        names_samples = (
+            self.hints.transposed and len(set(values[0])) == len(numeric) and _whole(values[0]).all()
+        )
+        regular, foreign = _is_regular(values) or (names_samples and bool(words)), _is_foreign(values)
+        signs = sum(2 * len({_cell(row, i) for row in below}) <= len(below) for i in words)
+        corner = not _cell(line, 0) and all(_cell(row, 0) for row in below)
+        if (
+            (regular or names_samples)
+            and (foreign or corner or signs > 1)
+            or (regular and self.hints.transposed and _is_regular(values))
+        ):
+            return True
+        if (regular and len(numeric) > 2) or (signs and foreign):
+            raise InputError(
+                f"row {line.number}, {' '.join(line.cells[:8])[:60]!r}, may be a header or a row of data. "
+                "Say which with --header or --no-header."
+            )
+        return False
 
 
-def _is_numeric(cells: list[str]) -> bool:
-    return sum(map(is_number, cells)) > sum(map(is_word, cells))
+def _whole(values: np.ndarray) -> np.ndarray:
+    return values == np.floor(values)
 
 
-def _is_remark(line: Line) -> bool:
-    return line.cells[0].startswith(("# ", "% ")) or (line.filled == 1 and is_word(line.cells[0]))
-
-
-def _is_title(line: Line, width: int, full: int) -> bool:
-    """Whether a line above the data is too short, or too long, to be the header."""
-    first = next(cell for cell in line.cells if cell.strip())
-    short = 2 * line.filled <= full or (line.filled < full - 1 and _reach(line) < width)
-    return is_word(first) and (
-        short or line.filled > width or (line.filled == 2 < full and is_number(_cell(line, 1)))
+def _is_regular(values: np.ndarray) -> bool:
+    """Whether the first row counts or runs one way, and most others do not."""
+    steps = np.diff(np.nan_to_num(values, posinf=0), axis=1)
+    in_order = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    counts = (steps[0] == steps[0, 0]).all() and steps[0, 0] > 0 and (steps.shape[1] > 1 or values[0, 0] == 0)
+    return bool(
+        in_order[0] and 2 * in_order.sum() <= len(values) and (counts or values.shape[1] >= ORDERED_HEADINGS)
     )
 
 
-def _is_header(line: Line, below: list[Line], numeric: list[int], transposed: bool) -> bool:
-    cells = [_cell(line, i) for i in numeric]
-    if not numeric or 2 * sum(map(is_word, cells)) >= sum(map(bool, cells)) > 0:
-        return True
-    words = [i for i, cell in enumerate(line.cells) if is_word(cell)]
-    if any(_cell(line, i) == _cell(other, i) for other in below for i in words[-EDGE_COLUMNS:]):
-        return False
-    # Columns named by numbers: a DataFrame's 0, 1, 2, wavelengths, or the samples of a transposed table.
-    numbers = [cell for cell in cells if is_number(cell)]
-    if transposed and words and all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers):
-        return not below or not all(_cell(below[0], i).isdecimal() for i in numeric) or _counts(numbers, 3)
-    if any(names.is_heading(line.cells[i]) for i in {*words[:1], *words[-1:]}) and not _alike(
-        line, below, words
-    ):
-        return True
-    if _runs_one_way(cells) and not any(_runs_one_way([_cell(row, i) for i in numeric]) for row in below):
-        return True
-    counts_below = any(_counts([_cell(other, i) for i in numeric], 3) for other in below[:3])
-    return _counts(numbers, 3 if words or numbers[:1] == ["0"] else 5) and not counts_below
+def _is_foreign(values: np.ndarray) -> bool:
+    """Whether most of the first row's numbers are unlike all those below them."""
+    first, rest = values[0], values[1:]
+    outside = (first < rest).all(axis=0) | (first > rest).all(axis=0)
+    unlike = (outside & (len(rest) > 4)) | (_whole(first) & ~_whole(rest).any(axis=0))
+    return 2 * np.count_nonzero(unlike) > len(first)
 
 
-def _alike(line: Line, below: list[Line], words: list[int]) -> bool:
-    """Whether a word that could be a heading is followed by others of its kind."""
-    return any(names.is_heading(_cell(other, i)) for other in below[:1] for i in words if _cell(other, i))
+def _column_kind(cells: list[str]) -> str:
+    kinds = Counter(filter(None, map(_kind, cells)))
+    most = max(kinds, key=kinds.__getitem__, default="word")
+    return "word" if most == "code" and kinds["word"] else most
 
 
-def _counts(cells: list[str], least: int) -> bool:
-    """Whether these are whole numbers that rise in equal steps."""
-    if len(cells) < least or not all(map(str.isdecimal, cells)):
-        return False
-    steps = {int(after) - int(before) for before, after in pairwise(cells)}
-    return len(steps) == 1 and min(steps) > 0
+def _is_one_column(sample: list[Line]) -> bool:
+    """Lines such as `golden retriever` repeat, where a name and its class would not."""
+    repeats = len({tuple(line.cells) for line in sample}) < len(sample)
+    return repeats and _column_kind([line.cells[0] for line in sample]) == "word"
 
 
-def _runs_one_way(cells: list[str]) -> bool:
-    """Whether these are many numbers that only rise or only fall, as the wavelengths of a spectrum do."""
-    values = NumberReader(";").read([cell for cell in cells if is_number(cell)])
-    return len(values) >= ORDERED_HEADINGS and bool(
-        (values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all()
+def _spaced_width(body: list[Line]) -> int:
+    """Spaces cannot mark the end of a label of several words."""
+    lengths = [len(line.cells) for line in body]
+    in_words = min(lengths) <= 2 and not any(
+        _kind(cell) == "number" for line in body for cell in line.cells[1:]
     )
+    return min(2, max(lengths)) if in_words else max(lengths)
 
 
-def _headings(header: Line, body: list[Line], width: int) -> list[str]:
-    headings = [" ".join(cell.split()) for cell in header.cells]
-    headings[0] = headings[0].removeprefix("# ").removeprefix("#") or headings[0]
-    reach = _data_width(body, width)
-    if reach == len(headings) + 1 and len({_cell(line, 0) for line in body}) == len(body):
-        return ["", *headings]  # R gives the column of row names no heading
-    return headings[: max(reach, _reach(header))]
+def _list_length(title: str, body: list[Line], position: int) -> int | None:
+    cell = next(filter(None, (_cell(line, position) for line in body)), "")
+    return len(list_items(cell)) if _LIST.fullmatch(cell) and headings.meaning(title) != "label" else None
+
+
+def _fitted(line: Line, width: int, spaced: bool) -> Line:
+    cells = [*line.cells, *[""] * (width - len(line.cells))]
+    return Line(line.number, [*cells[: width - 1], " ".join(cells[width - 1 :])] if spaced else cells)
 
 
 def _regular(lines: Iterable[Line], width: int, blank: list[int]) -> Iterator[Line]:
@@ -160,7 +281,7 @@ def _regular(lines: Iterable[Line], width: int, blank: list[int]) -> Iterator[Li
         if len(line.cells) < width or (len(line.cells) > width and _reach(line) > width):
             raise InputError(
                 f"row {line.number} has {_reach(line)} values where the table has {width} columns: "
-                f"{' '.join(line.cells[:6])[:60]!r}. Mend or remove that row."
+                f"{' '.join(line.cells[:6])[:60]!r}. Mend or remove that row, or put quotation marks round a cell that holds the separator."
             )
         for position in blank:
             if line.cells[position].strip():

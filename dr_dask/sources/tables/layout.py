@@ -1,12 +1,9 @@
-"""What each column of a table is for."""
+"""What each column of a table is for. It is stored with the rows, so that new rows are made alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from dr_dask.sources.tables.table import Column
-
-BATCH_BYTES = 40_000_000
-"""Two batches of cells as Python strings, and their numbers."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +19,6 @@ class TableLayout:
     """Whether the file names its columns."""
     label_guessed: bool
     """The label was chosen from the first rows, so the reader checks it against all of them."""
-    seek_row_numbers: bool
-    """Likewise, the reader refuses a feature that turns out to number the rows."""
     transposed: bool
     ignored: tuple[str, ...]
     missing: str
@@ -37,35 +32,19 @@ class TableLayout:
     def feature_names(self) -> list[str]:
         return [name for position in self.features for name in self.columns[position].feature_names]
 
-    @property
-    def label(self) -> str | None:
-        return self._name(self.label_at)
-
-    @property
-    def id(self) -> str | None:
-        """None where the rows are numbered from 1."""
-        return self._name(self.id_at)
-
-    @property
-    def group(self) -> str | None:
-        return self._name(self.group_at)
-
-    def _name(self, position: int | None) -> str | None:
-        return None if position is None else self.columns[position].name
-
     def to_json(self) -> dict[str, Any]:
-        fields = {
-            name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
-        }
-        return fields | {"columns": [_column_to_json(column) for column in self.columns]}
+        stored = {name: _retyped(value, tuple, list) for name, value in vars(self).items()}
+        return stored | {"columns": [_column_to_json(column) for column in self.columns]}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in stored.items()
-        }
-        fields["columns"] = tuple(map(_column_from_json, stored["columns"]))
-        return cls(**fields)
+        known = {field.name for field in fields(cls)}
+        given = {name: _retyped(value, list, tuple) for name, value in stored.items() if name in known}
+        return cls(**given | {"columns": tuple(map(_column_from_json, stored["columns"]))})
+
+
+def _retyped(value: Any, old: type, new: type) -> Any:
+    return new(value) if isinstance(value, old) else value
 
 
 def _column_to_json(column: Column) -> Any:
@@ -77,6 +56,4 @@ def _column_to_json(column: Column) -> Any:
 def _column_from_json(stored: Any) -> Column:
     if isinstance(stored, str):
         return Column(stored)
-    return Column(
-        stored["name"], tuple(stored["values"]) if "values" in stored else None, stored.get("length")
-    )
+    return Column(stored["name"], _retyped(stored.get("values"), list, tuple), stored.get("length"))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources.tables import names, roles
+from dr_dask.sources.tables import headings, roles
 from dr_dask.sources.tables.head import Head
 from dr_dask.sources.tables.layout import TableLayout
 from dr_dask.sources.tables.table import Column
@@ -16,12 +16,12 @@ def match(head: Head, job: Job, stored: TableLayout) -> tuple[roles.Roles, list[
     places = _by_name(head, stored) if head.table.named and stored.named else _by_position(head, stored)
     absent = [stored.columns[at].name for at in stored.features if at not in places]
     if absent:
-        raise InputError(f"the stored model needs columns that this table lacks: {names.listed(absent)}.")
+        raise InputError(f"the stored model needs columns that this table lacks: {headings.listed(absent)}.")
     found = roles.given(head, job)
     found.features = [places[at] for at in stored.features]
     if job.label_column is None and not job.labels and stored.label_at in places:
         label = places[stored.label_at]
-        found.label = label if set(head.text(label)) - {"", "?"} or not head.complete else None
+        found.label = label if head.counts(label) or not head.complete else None
     if job.id_column is None:
         found.id = places[stored.id_at] if stored.id_at in places else _new_id(head, found)
     columns = list(head.table.columns)
@@ -39,7 +39,7 @@ def _keys(titles: Sequence[str]) -> list[tuple[str, int]]:
     """Columns that share a name are told apart by their order."""
     seen: Counter[str] = Counter()
     keys = []
-    for key in map(names.key, titles):
+    for key in map(headings.key, titles):
         keys.append((key, seen[key]))
         seen[key] += 1
     return keys
@@ -64,8 +64,5 @@ def _by_position(head: Head, stored: TableLayout) -> dict[int, int]:
 
 
 def _new_id(head: Head, found: roles.Roles) -> int | None:
-    taken = {found.label, *found.features}
-    spare = (i for i, column in enumerate(head.table.columns) if i not in taken and column.is_plain)
-    return next(
-        (i for i in spare if (i == 0 or names.is_heading(head.names[i])) and head.is_distinct(i)), None
-    )
+    spare = head.scalars(found.others(head))
+    return next((i for i in spare if (i == 0 or head.meanings[i]) and head.is_distinct(i)), None)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -16,6 +16,7 @@ TRUTH = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[+\-−]?(?:\d+(?:[.,'’\s]\d{3})*(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in ".,"}
 _PLAIN = str.maketrans("−", "-", "'’ \u00a0\u2009\u202f")
+_NOT_WORDS = MISSING | {"inf", "infinity", *TRUTH}
 _OTHER = {".": ",", ",": "."}
 
 
@@ -25,11 +26,7 @@ def is_number(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     """Whether a cell holds something that is neither a number nor a missing value."""
-    return not is_number(cell) and cell.strip().lower().lstrip("+-") not in MISSING | {
-        "inf",
-        "infinity",
-        *TRUTH,
-    }
+    return not is_number(cell) and cell.strip().lower().lstrip("+-") not in _NOT_WORDS
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -39,11 +36,13 @@ def is_ambiguous(cell: str) -> bool:
 
 
 class NumberReader:
-    """Reads one table's numbers, and learns its decimal mark from those that leave no doubt."""
+    """Reads one table's numbers. Unless it is given, the decimal mark is learnt from those that prove it."""
 
-    def __init__(self, separator: str = "", na_values: Iterable[str] = ()) -> None:
-        self.separator = separator
-        self.marks: set[str] = set()
+    def __init__(
+        self, decimal: str | None = None, na_values: Sequence[str] = (), separator: str = ""
+    ) -> None:
+        self.decimal, self.separator = decimal, separator
+        self.marks = set(decimal or "")
         self.missing = MISSING | {value.strip().lower() for value in na_values}
         self.codes: list[float] = []
         for value in na_values:
@@ -56,26 +55,28 @@ class NumberReader:
         if values is not None:
             return self.finish(values)
         distinct = set(cells)
-        self.marks |= {_decimal_mark(cell) for cell in distinct} - {""}
+        if not self.decimal:
+            self.marks |= {_decimal_mark(cell) for cell in distinct} - {""}
         known = {cell: self._one(cell) for cell in distinct}
         values = np.array([known[cell] for cell in cells], np.float64)
         values[np.isin(values, self.codes)] = np.nan
         return values
 
     def finish(self, values: np.ndarray) -> np.ndarray:
-        """Marks as missing, in place, the infinities and the codes of --na-values."""
-        values[np.isinf(values) | np.isin(values, self.codes)] = np.nan
+        """As float64, with the infinities and the codes of --na-values as missing."""
+        values = values.astype(np.float64)
+        if self.codes or np.isinf(values).any():
+            values[np.isinf(values) | np.isin(values, self.codes)] = np.nan
         return values
 
     def _at_once(self, cells: list[str]) -> np.ndarray | None:
         """The quick way, for cells that all use the one decimal mark seen so far."""
         text = "".join(cells)
         mark = "," if "," in self.marks else "."
-        if _OTHER[mark] in text or "_" in text:
+        unsettled = len(self.marks) > 1 or (self.separator == ";" and not self.marks)
+        if _OTHER[mark] in text or "_" in text or (unsettled and mark in text):
             return None
         if mark == ",":
-            if "." in self.marks:
-                return None
             cells = [cell.replace(",", ".") for cell in cells]
         try:
             values = np.array([float(cell) if cell else math.nan for cell in cells], np.float64)
@@ -104,9 +105,8 @@ class NumberReader:
             return _decimal_mark(plain) or "."
         if self.marks:
             return next(iter(self.marks)) if len(self.marks) == 1 else ""
-        if "." in plain:
-            return "."
-        return "," if self.separator == ";" else ""
+        usual = "," if self.separator == ";" else "."
+        return usual if usual in plain else ""
 
 
 def _decimal_mark(cell: str) -> str:

@@ -1,31 +1,38 @@
 """Streaming a table's rows as numbers. Nothing is dropped or filled unless an option says so."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 
 import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources.rows import Rows
-from dr_dask.sources.tables import names, roles
+from dr_dask.sources.records import RowBatch
+from dr_dask.sources.tables.cells import as_label
+from dr_dask.sources.tables.head import are_classes
 from dr_dask.sources.tables.layout import TableLayout
 from dr_dask.sources.tables.numbers import MISSING, NOT_A_NUMBER, NumberReader, is_ambiguous
-from dr_dask.sources.tables.suspects import Labels, RowNumbers, Totals
+from dr_dask.sources.tables.opening import hints_of, open_rows
 from dr_dask.sources.tables.table import Batch, batch_rows
-from dr_dask.sources.tables.transposed import open_upright
 from dr_dask.store.location import Location
 
 ROWS_NUMBERS = 500_000
 """The most numbers handed over at once. One nominal cell can become thousands."""
+MOST_LABELS = 100_000
+"""More than this many are not counted."""
+
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
 
-def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[Rows]:
+def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[RowBatch]:
     """The rows in order, in float64. Some faults show only after the last row, so take them all."""
-    with open_upright(location, layout.transposed, layout.ignored, strict=False) as table:
+    with open_rows(location, replace(hints_of(job), transposed=layout.transposed), layout.ignored) as table:
         if [column.name for column in table.columns] != [column.name for column in layout.columns]:
             raise InputError("the file's columns changed while it was being read. Run the job again.")
-        converter = Converter(layout, table.separator)
+        converter = Converter(layout, NumberReader(job.decimal, layout.na_values, table.separator))
         for batch in table.batches:
             yield from converter.rows(batch)
         converter.finish()
@@ -34,27 +41,27 @@ def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[Ro
 class Converter:
     """Turns one table's batches into rows, in order."""
 
-    def __init__(self, layout: TableLayout, separator: str) -> None:
-        self.layout = layout
-        self.reader = NumberReader(separator, layout.na_values)
+    def __init__(self, layout: TableLayout, reader: NumberReader) -> None:
+        self.layout, self.reader = layout, reader
         self.nominal = [at for at in layout.features if layout.columns[at].values is not None]
-        self.numeric = [at for at in layout.features if layout.columns[at].values is None]
-        # A batch is first read with one code for each nominal cell, after its numbers.
-        lengths = [layout.columns[at].length or 1 for at in self.numeric + self.nominal]
-        self.origin = np.repeat(self.numeric + self.nominal, lengths)
-        self.plain = np.flatnonzero([layout.columns[at].is_plain for at in self.origin])
+        self.lists = [at for at in layout.features if layout.columns[at].length]
+        self.plain = [at for at in layout.features if layout.columns[at].is_plain]
+        # A batch is first read kind by kind, with one code for each nominal cell.
+        order = self.plain + self.lists + self.nominal
+        self.origin = np.repeat(order, [layout.columns[at].length or 1 for at in order])
         self.width = len(layout.feature_names)
-        self.row_numbers, self.labels = RowNumbers(len(self.plain)), Labels()
+        self.labels: Counter[str] = Counter()
         self.seen = self.kept = 0
-        self.totals = Totals()
+        self.last = ("", "", "")
+        """The place, id and label of the latest row."""
 
-    def rows(self, batch: Batch) -> Iterator[Rows]:
+    def rows(self, batch: Batch) -> Iterator[RowBatch]:
         values = self._values(batch)
         labels, groups = (self._text(batch, at) for at in (self.layout.label_at, self.layout.group_at))
         ids = self._ids(batch)
-        self.totals.see(batch.where(len(batch) - 1), ids, labels)
-        self.row_numbers.see(values[:, self.plain])
-        self.labels.see(labels if self.layout.label_guessed else [])
+        self.last = (batch.where(len(batch) - 1), ids[-1], labels[-1])
+        if len(self.labels) < MOST_LABELS:
+            self.labels.update(filter(None, labels))
         keep = ~np.isnan(values).any(axis=1) if self.layout.missing == "drop" else np.ones(len(batch), bool)
         self.seen, self.kept = self.seen + len(batch), self.kept + int(keep.sum())
         step = batch_rows(self.width, ROWS_NUMBERS)
@@ -63,24 +70,24 @@ class Converter:
             gone = (start + np.flatnonzero(~keep[part])).tolist()
             dropped = [(ids[row], self._why(batch, values, row)) for row in gone]
             texts = [list(compress(cells[part], keep[part])) for cells in (ids, labels, groups)]
-            yield Rows(self._expand(values[part][keep[part]]), texts[0], texts[1], texts[2], dropped)
+            yield RowBatch(self._expand(values[part][keep[part]]), texts[0], texts[1], texts[2], dropped)
 
     def finish(self) -> None:
         """The checks that need every row."""
-        layout, watch = self.layout, self.row_numbers
+        place, id, label = self.last
         if not self.kept:
             raise InputError("every row has a missing value. Use --missing mean, or --ignore-columns.")
-        if self.totals.found:
-            raise InputError(f"{self.totals.found} sums up the table and is no sample. Remove that row.")
-        if layout.label_guessed and not self.labels.are_classes():
-            raise roles.not_classes(layout.label or "", len(self.labels.counts), [])
-        suspects = watch.counting() + watch.shuffled() + watch.rising() if layout.seek_row_numbers else []
-        if suspects:
-            name = layout.columns[self.origin[self.plain[suspects[0]]]].name
-            raise roles.may_be_id(name)
+        for word in filter(_TOTAL.fullmatch, [id] if self.labels[label] > 1 else [id, label]):
+            raise InputError(f"{place}, {word!r}, sums up the table and is no sample. Remove that row.")
+        if self.layout.label_guessed and not are_classes(self.labels):
+            raise InputError(
+                f"the last column looks like a measurement, and would make {len(self.labels):,} classes. "
+                "Name the label with --label-column."
+            )
 
     def _values(self, batch: Batch) -> np.ndarray:
-        numbers = [batch.numbers(self.numeric, self.reader)] if self.numeric else []
+        numbers = [batch.numbers(self.plain, self.reader)] if self.plain else []
+        numbers += [batch.vectors(at, self.layout.columns[at], self.reader) for at in self.lists]
         values = np.column_stack([*numbers, *(self._codes(batch, at) for at in self.nominal)])
         faults = np.isinf(values)
         if not faults.any() and self.layout.missing == "error":
@@ -102,8 +109,8 @@ class Converter:
         )
 
     def _expand(self, values: np.ndarray) -> np.ndarray:
-        """Codes become indicator columns, in their column's place."""
-        if not self.nominal:
+        """Codes become indicator columns, and every column goes to its place."""
+        if not self.nominal and self.plain + self.lists == list(self.layout.features):
             return values
         parts = []
         for at in self.layout.features:
@@ -113,7 +120,7 @@ class Converter:
         return np.hstack(parts)
 
     def _text(self, batch: Batch, at: int | None) -> list[str]:
-        return [""] * len(batch) if at is None else list(map(names.composed, batch.text(at)))
+        return [""] * len(batch) if at is None else list(map(as_label, batch.text(at)))
 
     def _ids(self, batch: Batch) -> list[str]:
         if self.layout.id_at is None:
@@ -121,7 +128,7 @@ class Converter:
         ids = batch.text(self.layout.id_at)
         if "" in ids:
             raise InputError(
-                f"{batch.where(ids.index(''))} has no id in {self.layout.id!r}. Mend or remove it."
+                f"{self._place(batch, ids.index(''), self.layout.id_at)} has no id. Mend that row."
             )
         return ids
 
@@ -149,7 +156,7 @@ class Converter:
         if is_ambiguous(cell):
             return InputError(
                 f"{place} holds {cell!r}, which may have a decimal mark or a thousands separator. "
-                "Save the table with decimal points and no thousands separators."
+                "Give the decimal mark with --decimal . or --decimal ,"
             )
         return InputError(
             f"{place} holds {cell!r}, which is not a number. Mend or remove that row, leave the column out "

@@ -3,14 +3,30 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from operator import itemgetter
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.errors import InputError
+from dr_dask.sources.tables.cells import Ids, as_text, list_items
 from dr_dask.sources.tables.numbers import NumberReader
 
 BATCH_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a file before it is opened."""
+
+    header: bool | None = None
+    delimiter: str | None = None
+    names: frozenset[str] = frozenset()
+    """The keys of the columns that options name."""
+    transposed: bool = False
+    ragged: bool = False
+    """A list of labels or paths, whose lines may stop short."""
+    ids: Ids | None = None
+    """The ids that such a list labels."""
 
 
 class Line(NamedTuple):
@@ -18,22 +34,6 @@ class Line(NamedTuple):
 
     number: int
     cells: Sequence[str]
-
-    @property
-    def filled(self) -> int:
-        return sum(1 for cell in self.cells if cell.strip())
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Rows of cells, before it is known which is the header. Blank rows are left out."""
-
-    lines: Iterator[Line]
-    estimate: Callable[[int], int]
-    separator: str = ""
-    """Empty in a workbook, and a space for any run of spaces."""
-    held_bytes: int = 0
-    notes: tuple[str, ...] = ()
 
 
 class Column(NamedTuple):
@@ -54,67 +54,72 @@ class Column(NamedTuple):
         return [self.name] if self.length is None else [f"{self.name}[{i}]" for i in range(self.length)]
 
 
-class Batch(Protocol):
-    """Consecutive rows."""
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows, column by column. A column is text, or an array where the file gives it a type."""
 
-    def __len__(self) -> int: ...
+    columns: Sequence[Sequence[str] | np.ndarray]
+    rows: Sequence[int]
+    """Their numbers in the file."""
+    unit: str = "row"
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def where(self, row: int) -> str:
-        """How a message names this row."""
+        return f"{self.unit} {self.rows[row]}"
 
-    def text(self, column: int) -> list[str]:
+    def text(self, at: int) -> list[str]:
         """Cells without the spaces around them; empty where there is no value."""
+        cells = self.columns[at]
+        return list(map(as_text, cells.tolist()) if isinstance(cells, np.ndarray) else map(str.strip, cells))
 
-    def numbers(self, columns: Sequence[int], reader: NumberReader) -> np.ndarray:
-        """(rows, numbers) as NumberReader.read gives them. A list column gives all of its numbers."""
+    def numbers(self, positions: Sequence[int], reader: NumberReader) -> np.ndarray:
+        """(rows, positions) as NumberReader.read gives them."""
+        columns = [self.columns[at] for at in positions]
+        cells = chain.from_iterable(column for column in columns if not isinstance(column, np.ndarray))
+        read = iter(reader.read(list(cells)).reshape(-1, len(self)))
+        return np.array([reader.finish(c) if isinstance(c, np.ndarray) else next(read) for c in columns]).T
+
+    def vectors(self, at: int, column: Column, reader: NumberReader) -> np.ndarray:
+        """(rows, length) of a list column."""
+        cells, absent = self.columns[at], [""] * (column.length or 1)
+        if isinstance(cells, np.ndarray):
+            return reader.finish(cells)
+        lists = [list_items(cell) or absent for cell in self.text(at)]
+        for row in (row for row, items in enumerate(lists) if len(items) != column.length):
+            raise InputError(
+                f"{self.where(row)} has {len(lists[row])} numbers in {column.name!r}, and earlier rows have "
+                f"{column.length}. Give every row as many, or use --ignore-columns."
+            )
+        return reader.read(list(chain.from_iterable(lists))).reshape(len(self), -1)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Table:
     columns: list[Column]
     batches: Iterator[Batch]
-    estimate: Callable[[int], int]
+    estimate: Callable[[int], int] = int
     """The rows in all, given how many have been taken from `batches`."""
     named: bool = True
     """Whether the names come from the file."""
-    label: int | None = None
-    """The column that the file declares to be the label."""
-    unused: frozenset[int] = frozenset()
-    """Columns that the file itself leaves out."""
+    labels: frozenset[int] = frozenset()
+    """Columns that the file declares to be labels."""
     index: frozenset[int] = frozenset()
     """Columns that the file declares to name its rows."""
+    unused: frozenset[int] = frozenset()
+    """Columns that the file itself leaves out."""
+    nested: frozenset[int] = frozenset()
+    """Columns of records or bytes, which are not read."""
     separator: str = ""
     held_bytes: int = 0
     """What the open file holds in memory beside one batch."""
     notes: tuple[str, ...] = ()
     """What was decided while opening it, for the log."""
 
-    def as_grid(self) -> Grid:
-        """The names and then the rows as text, without list columns."""
-        kept = [i for i, column in enumerate(self.columns) if column.length is None]
-        rows = (cells for batch in self.batches for cells in zip(*map(batch.text, kept), strict=True))
-        cells = chain([[self.columns[i].name for i in kept]], rows)
-        return Grid((Line(number, row) for number, row in enumerate(cells) if any(row)), self.estimate)
 
-
-@dataclass(frozen=True)
-class TextBatch:
-    lines: list[Line]
-    unit: str = "row"
-
-    def __len__(self) -> int:
-        return len(self.lines)
-
-    def where(self, row: int) -> str:
-        return f"{self.unit} {self.lines[row].number}"
-
-    def text(self, column: int) -> list[str]:
-        return [line.cells[column].strip() for line in self.lines]
-
-    def numbers(self, columns: Sequence[int], reader: NumberReader) -> np.ndarray:
-        picked = map(itemgetter(*columns), (line.cells for line in self.lines))
-        cells = list(chain.from_iterable(picked) if len(columns) > 1 else picked)
-        return reader.read(cells).reshape(len(self), len(columns))
+def width_of(columns: Iterable[Column]) -> int:
+    return sum(column.length or 1 for column in columns)
 
 
 def batch_rows(width: int, cells: int = BATCH_CELLS) -> int:
@@ -124,4 +129,6 @@ def batch_rows(width: int, cells: int = BATCH_CELLS) -> int:
 def text_batches(lines: Iterable[Line], width: int, unit: str = "row") -> Iterator[Batch]:
     lines = iter(lines)
     while taken := list(islice(lines, batch_rows(width))):
-        yield TextBatch(taken, unit)
+        yield Batch(
+            list(zip(*(line.cells for line in taken), strict=False)), [line.number for line in taken], unit
+        )

@@ -1,17 +1,17 @@
 """The cells of a spreadsheet, as text."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from dr_dask.errors import InputError
-from dr_dask.sources.tables.files import Content
-from dr_dask.sources.tables.table import Grid, Line
+from dr_dask.sources.tables import header
+from dr_dask.sources.tables.content import Content
+from dr_dask.sources.tables.table import Hints, Line, Table
 
 BYTES_PER_CELL = 80
 """The reader holds a whole sheet, and briefly a second copy of it."""
 
 
-def grid(content: Content) -> Grid:
+def table(content: Content, hints: Hints) -> Table:
     """The largest visible sheet: the others tend to be covers, notes and summaries."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -22,17 +22,13 @@ def grid(content: Content) -> Grid:
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     except (CalamineError, ValueError) as error:
         raise InputError(f"cannot read this workbook ({error}). Save it again as xlsx or CSV.") from error
-    others = ", ".join(repr(name) for name in names if name != sheet.name)
-    notes = (f"reading the largest sheet, {sheet.name!r}, and not {others}",) if others else ()
-    held = content.size + sheet.height * sheet.width * BYTES_PER_CELL
-    return Grid(_lines(sheet), lambda _: sheet.height, held_bytes=held, notes=notes)
-
-
-def _lines(sheet: Any) -> Iterator[Line]:
-    for number, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        line = Line(number, list(map(_text, values)))
-        if any(map(str.strip, line.cells)):
-            yield line
+    rows = enumerate(sheet.iter_rows() if sheet.height else (), 1)
+    found = header.table((Line(number, list(map(_text, values))) for number, values in rows), hints)
+    if others := ", ".join(repr(name) for name in names if name != sheet.name):
+        found.notes += (f"reading the largest sheet, {sheet.name!r}, and not {others}",)
+    found.held_bytes = content.size + sheet.height * sheet.width * BYTES_PER_CELL
+    found.estimate = lambda _: sheet.height
+    return found
 
 
 def _text(value: Any) -> str:

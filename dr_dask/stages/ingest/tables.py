@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 
 from dr_dask.errors import DamagedError, InputError
+from dr_dask.options.tables import TableOptions
 from dr_dask.progress import log
 from dr_dask.sources import hashes
 from dr_dask.sources.kinds import TableSource
 from dr_dask.sources.labels import assign
-from dr_dask.sources.rows import Rows
+from dr_dask.sources.labels.files import read_label_files
+from dr_dask.sources.records import RowBatch
+from dr_dask.sources.tables import TableLayout
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.blocks import Target
@@ -26,10 +29,11 @@ from dr_dask.store.schema import Dataset
 PACK_BYTES = 8 * 2**20
 PACK_ROWS = 2**15
 _LABEL_OPTIONS = {"label_pattern", "label_column", "id_column", "unlabeled", "group_pattern", "group_column"}
+_READING_OPTIONS = _LABEL_OPTIONS | set(TableOptions.model_fields)
 
 
 def ingest_table(ctx: Context, source: TableSource) -> Ingested:
-    options = ctx.job.model_dump(include=_LABEL_OPTIONS)
+    options = ctx.job.model_dump(include=_READING_OPTIONS)
     key = name_for(source.stamp, source.recipe, options, source.normalize)
     group = Group(ctx, key)
     found = group.finished() if rejects_file(ctx, key).exists() else None
@@ -55,7 +59,7 @@ class _Table:
 
     def build(self, group: Group) -> tuple[Dataset, dict[str, int]]:
         job, source = self.ctx.job, self.source
-        records = assign.read_records(job, job.labels) if job.labels else None
+        records = read_label_files(job, self._ids, source.need_labels) if job.labels else None
         labels = assign.label_rows(self._noted("rows"), job, source.database, records, paths=False)
         keep = assign.rows_to_keep(labels, self._ids(), job, source.need_labels, "rows")
         rows, dropped = int(np.count_nonzero(keep)), self.summary["dropped"]
@@ -81,8 +85,6 @@ class _Table:
         """They are kept even where nothing is missing, to fill new rows with."""
         means, filled = self.summary["means"], self.summary["missing"]
         if None in means:
-            from dr_dask.sources.tables import TableLayout
-
             name = TableLayout.from_json(self.source.recipe["table"]).feature_names[means.index(None)]
             raise InputError(f"{name!r} has no value in any row. Leave it out with --ignore-columns.")
         if filled:
@@ -114,7 +116,7 @@ def _gather(target: Target, block: int, place: Location) -> None:
     target.write(block, {"features": np.where(np.isnan(features), means, features) if means else features})
 
 
-def _stream(read: Callable[[], Iterable[Rows]], place: Location) -> None:
+def _stream(read: Callable[[], Iterable[RowBatch]], place: Location) -> None:
     names, pack = [], _new_pack()
     sums, present, rows, dropped = np.zeros(1), np.zeros(1, np.int64), 0, 0
     for batch in read():

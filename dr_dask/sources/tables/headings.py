@@ -10,12 +10,16 @@ from dr_dask.errors import InputError
 
 NO_COLUMN = "none"
 
-_LABEL = re.compile(r"(class|label|target|category)(e?s)?( ?(name|label|id))?")
-_ID = re.compile(r"(.+ )?(id|uuid)|(row|sample|patient|subject|image|record)id|index level \d+")
-_COUNTER = re.compile(r"|#|unnamed:? \d+|(.+ )?(no|nr|num|number)|index|idx|accession|serial|barcode|key")
-_UNIT = re.compile(r"(row|sample|patient|subject|participant|record)( (no|nr|num|number))?")
-_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?")
-_FILE = re.compile(r"(file|image|img|photo|picture) ?(name|path|file)?s?|path|fname|name")
+_MEANINGS = {
+    "label": r"(class|label|target|category)(e?s)?( ?(name|label|id))?",
+    "unit": r"(patient|subject|participant) ?id|(row|sample|patient|subject|participant|record)"
+    r"( (no|nr|num|number))?",
+    "id": r"(.+ )?(id|uuid)|(row|sample|image|record)id|index level \d+",
+    "counter": r"|#|unnamed:? \d+|(.+ )?(no|nr|num|number)|index|idx|accession|serial|barcode|key",
+    "file": r"(file|image|img|photo|picture) ?(name|path|file)?s?|path|fname|name",
+    "detail": r"(.+ )?(width|height|size|area|bytes|channels)|b?box.*|left|top|right|bottom|[wh]"
+    r"|[xy] ?(\d|min|max|center)?",
+}
 
 
 def key(name: str) -> str:
@@ -23,45 +27,14 @@ def key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def composed(label: str) -> str:
-    """macOS writes é as two characters and other systems as one, which must not make two classes."""
-    return unicodedata.normalize("NFC", label)
+def meaning(name: str) -> str:
+    """label, unit (a patient), id, counter (perhaps an id), file, detail (a size or a box), or nothing."""
+    words = key(re.sub(r"[_.\-]|(?<=[a-z])(?=I[dD]\b)", " ", name))
+    return next((meant for meant, pattern in _MEANINGS.items() if re.fullmatch(pattern, words)), "")
 
 
-def _words(name: str) -> str:
-    return key(re.sub(r"[_.\-]|(?<=[a-z])(?=I[dD]\b)", " ", name))
-
-
-def means_label(name: str) -> bool:
-    return _LABEL.fullmatch(_words(name)) is not None
-
-
-def means_id(name: str) -> bool:
-    return _ID.fullmatch(_words(name)) is not None and not means_label(name)
-
-
-def may_mean_id(name: str) -> bool:
-    """Names such as `index` and `No`, which a measurement can have too."""
-    return _COUNTER.fullmatch(_words(name)) is not None or means_unit(name)
-
-
-def means_unit(name: str) -> bool:
-    """Names such as `patient`: an id even where it repeats."""
-    return _UNIT.fullmatch(_words(name)) is not None
-
-
-def means_total(cell: str) -> bool:
-    return _TOTAL.fullmatch(key(cell)) is not None
-
-
-def means_file(name: str) -> bool:
-    return _FILE.fullmatch(_words(name)) is not None
-
-
-def is_heading(cell: str) -> bool:
-    return bool(cell.strip()) and (
-        means_label(cell) or means_id(cell) or may_mean_id(cell) or means_file(cell)
-    )
+def is_none(option: str | None) -> bool:
+    return key(option or "") == NO_COLUMN
 
 
 def positional(position: int) -> str:
@@ -77,26 +50,26 @@ def find(names: Sequence[str], wanted: str) -> list[int]:
     return found
 
 
-def one(names: Sequence[str], wanted: str, flag: str) -> int | None:
+def one(names: Sequence[str], wanted: str | None, flag: str, strict: bool = True) -> int | None:
     """The column that an option names; None for the word none."""
-    found = find(names, wanted)
+    found = [] if wanted is None else find(names, wanted)
     if len(found) > 1:
         places = ", ".join(str(position + 1) for position in found[:5])
         raise InputError(f"{flag} {wanted!r} fits several columns ({places}). Give its position instead.")
-    if not found and key(wanted) != NO_COLUMN:
+    if strict and wanted is not None and not found and not is_none(wanted):
         raise _unknown(names, wanted, flag)
     return found[0] if found else None
 
 
-def many(names: Sequence[str], patterns: Sequence[str], strict: bool = True) -> set[int]:
-    """The columns of --ignore-columns: names, positions or wildcards."""
+def many(names: Sequence[str], patterns: Sequence[str], flag: str, strict: bool = True) -> set[int]:
+    """The columns that names, positions or wildcards give."""
     chosen: set[int] = set()
     for pattern in patterns:
         found = find(names, pattern) or [
             i for i, name in enumerate(names) if fnmatchcase(key(name), key(pattern))
         ]
         if strict and not found:
-            raise _unknown(names, pattern, "--ignore-columns")
+            raise _unknown(names, pattern, flag)
         chosen.update(found)
     return chosen
 

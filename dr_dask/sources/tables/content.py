@@ -1,0 +1,120 @@
+"""Which files are tables, and their bytes with any compression undone."""
+
+import csv
+import lzma
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import PurePosixPath
+from typing import IO, NamedTuple
+
+from fsspec.compression import compr
+from fsspec.utils import infer_compression
+
+from dr_dask.errors import InputError
+from dr_dask.store.location import Location
+
+TEXT = {".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".arff", ".lst", ".list"}
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+COLUMNAR = {".parquet", ".pq"}
+TABLES = TEXT | WORKBOOKS | COLUMNAR
+DAMAGE = (EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+
+
+class Content(NamedTuple):
+    """An open file."""
+
+    stream: IO[bytes]
+    suffix: str
+    stored: IO[bytes]
+    """The file as it is stored, which `stream` decompresses."""
+    size: int
+
+    def estimate(self, rows: int) -> int:
+        """The rows of the whole file, if this many have been read from it so far."""
+        return rows * self.size // max(1, self.stored.tell())
+
+
+def is_table(location: Location) -> bool:
+    if not is_file(location):
+        return bool(parts(location))
+    if suffix_of(location.name) == ".zip":
+        with location.open() as file:
+            return zipfile.is_zipfile(file) and _only_table(zipfile.ZipFile(file)) is not None
+    return suffix_of(location.name) in TABLES
+
+
+def is_file(location: Location) -> bool:
+    return location.exists() and not location.entry().is_folder
+
+
+def parts(location: Location) -> list[Location]:
+    """The files of a table: the file itself, or those of a folder that holds only Parquet files."""
+    if is_file(location):
+        return [location]
+    found = []
+    for entry in location.entries():
+        if not entry.name.startswith((".", "_")):
+            if entry.is_folder or suffix_of(entry.name) not in COLUMNAR:
+                return []
+            found.append(entry.name)
+    # part.10 follows part.9.
+    found.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
+    return [location / name for name in found]
+
+
+@contextmanager
+def naming(location: Location) -> Iterator[None]:
+    """A fault in a file, met while it is open, becomes a message that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{location}: {error}") from error
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot open {location}: {error.strerror or 'no such file'}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{location} is not text in the UTF-8 encoding. Save it as UTF-8 ('CSV UTF-8' in Excel) or xlsx."
+        ) from error
+    except (*DAMAGE, OSError) as error:
+        # gzip and bz2 report damage as an OSError with no number; one with a number may pass.
+        if getattr(error, "errno", None) or isinstance(error, ConnectionError | TimeoutError):
+            raise
+        raise InputError(f"{location} is damaged or cut short ({error}). Export or copy it again.") from error
+
+
+@contextmanager
+def open_content(location: Location) -> Iterator[Content]:
+    with ExitStack() as stack:
+        stored = stream = stack.enter_context(location.open())
+        name = location.name
+        if suffix_of(name) == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(stored))
+            name = _only_table(archive) or ""
+            if not name:
+                raise InputError("this archive does not hold exactly one table. Unpack it.")
+            stream = stack.enter_context(archive.open(name))
+        elif compression := infer_compression(name.lower()):
+            stream = stack.enter_context(compr[compression](stored, mode="rb"))
+        if stream is not stored and suffix_of(name) in WORKBOOKS | COLUMNAR:
+            # These formats are read out of order, which decompressors cannot do at speed.
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, spool)
+            spool.seek(0)
+            stream = spool
+        yield Content(stream, suffix_of(name), stored, location.entry().size)
+
+
+def _only_table(archive: zipfile.ZipFile) -> str | None:
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    return names[0] if len(names) == 1 and PurePosixPath(names[0]).suffix.lower() in TABLES else None
+
+
+def suffix_of(name: str) -> str:
+    """The suffix that is left when the file has been decompressed."""
+    path = PurePosixPath(name.lower())
+    return (path.with_suffix("") if path.suffix != ".zip" and infer_compression(path.name) else path).suffix
