@@ -35,6 +35,8 @@ def by_image(records):
         ("36\nYoung Kind Male \n", "{image} {a}  {pet} {b}", {"label_column": "Kind"}),
         ("36\nKind\n", "{image} {pet}", {"label_column": "Kind"}),
         ("kind,age\n", "{image},{pet},{b}", {"label_column": "kind"}),
+        ("kind,age,\n", "{image},{pet},{b}", {"label_column": "kind"}),
+        ("file,label\n", "{image},{pet},{b}", {}),
         (",scan,finding\n", "{i},{image},{pet}", {}),
         ("# made in May\n# by the lab, twice\n" * 15 + "scan,finding\n", "{image},{pet}", {}),
         ("# notes\n# scan age finding\n", "{image} {b} {pet}", {"label_column": "finding"}),
@@ -116,7 +118,7 @@ def test_a_header_in_a_comment(tmp_path):
 
 def test_a_header_that_lacks_its_last_name_is_not_shifted(tmp_path):
     found = read(save(tmp_path / "t.csv", [HEADER[1:-1], *(row[1:] for row in ROWS)]))
-    assert (found.names, found.labels) == (HEADER[1:-1], LABELS)
+    assert (found.features.tolist(), found.labels) == (VALUES.tolist(), LABELS)
 
 
 def test_the_delimiter_and_the_decimal_mark(tmp_path):
@@ -161,9 +163,21 @@ def test_an_embedding_beside_other_numbers(tmp_path, other):
 
 def test_a_layout_of_the_first_release_makes_the_same_rows(tmp_path):
     stored = {
-        "columns": HEADER, "features": [1, 2, 3, 4], "label_at": 5, "id_at": 0, "group_at": None, "named": True,
-        "label_guessed": False, "seek_row_numbers": True, "transposed": False, "ignored": [], "missing": "error",
-        "na_values": [], "estimated_rows": 24, "estimated_classes": 3, "worker_bytes": 40000000,
-    }  # fmt: skip
+        "columns": HEADER,
+        "features": [1, 2, 3, 4],
+        "label_at": 5,
+        "id_at": 0,
+        "group_at": None,
+        "named": True,
+        "label_guessed": False,
+        "seek_row_numbers": True,
+        "transposed": False,
+        "ignored": [],
+        "missing": "error",
+        "na_values": [],
+        "estimated_rows": 24,
+        "estimated_classes": 3,
+        "worker_bytes": 40000000,
+    }
     path = save(tmp_path / "t.csv", [row[::-1] for row in [HEADER, *ROWS]])
     np.testing.assert_array_equal(read(path, TableLayout.from_json(stored)).features, VALUES)

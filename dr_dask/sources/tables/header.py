@@ -164,17 +164,16 @@ class _Top:
         )
 
     def _fits(self, at: int) -> bool:
+        """Whether a line above the data has a name for most columns, and none to spare."""
         line, names = self.sample[at], self._names(at)
         if _is_comment(line):
             return at + 1 == self.first and len(names) == self.width
-        if len(line.cells) == 1 < self.cells:
-            return self.width == 2 and headings.key(line.cells[0]) in self.hints.names
-        return (
-            2 * _filled(names) >= self.full
-            and self.width <= len(names)
-            and _filled(names) > (self.full > 2)
-            and (_filled(names) <= self.cells or self.hints.ragged and self._headings(at) > 0)
-        )
+        if len(names) < self.width or (self._is_lone(line) and self.width > 2):
+            return False
+        if self._is_lone(line) and len(line.cells) == 1:
+            return self._headings(at) > 0
+        spare = _filled(names) > self.cells and not (self.hints.ragged and self._headings(at))
+        return 2 * _filled(names) >= self.full and not spare
 
     def _rank(self, at: int) -> tuple[int, int, bool]:
         after_a_gap = at > 0 and self.sample[at].number > self.sample[at - 1].number + 1
@@ -182,17 +181,18 @@ class _Top:
 
     def _names(self, at: int) -> list[str]:
         line, body = self.sample[at], self.sample[max(at + 1, self.first) :]
-        names = [" ".join(cell.split()) for cell in line.cells[: max(self.width, _reach(line))]]
+        names = [" ".join(cell.split()) for cell in line.cells[: _reach(line)]]
         if names[0] == "#" and len(names) > self.width:
             del names[0]
         names[0] = names[0].removeprefix("#").strip() or names[0]
-        if len(names) != self.width - 1:
-            return names
+        unnamed = [""] * (self.width - len(names))
         # R and CelebA give the column of row names no heading. Measurements are no row names.
-        leading = [_cell(row, 0) for row in body]
-        if len(set(leading)) == len(leading) and all(is_word(cell) or cell.isdecimal() for cell in leading):
-            return ["", *names]
-        return names
+        if len(unnamed) == 1 and self.kinds[0] == "image":
+            return names + unnamed if headings.meaning(names[0]) in ("file", "id") else unnamed + names
+        if len(line.cells) >= self.width:
+            return names + unnamed
+        leading = {cell for row in body if is_word(cell := _cell(row, 0)) or cell.isdecimal()}
+        return unnamed + names if len(unnamed) == 1 and len(leading) == len(body) else names
 
     def _heads_numbers(self, at: int) -> bool:
         """Whether a line with numbers names the columns, as a DataFrame's 0, 1, 2 or wavelengths do."""
@@ -281,7 +281,8 @@ def _regular(lines: Iterable[Line], width: int, blank: list[int]) -> Iterator[Li
         if len(line.cells) < width or (len(line.cells) > width and _reach(line) > width):
             raise InputError(
                 f"row {line.number} has {_reach(line)} values where the table has {width} columns: "
-                f"{' '.join(line.cells[:6])[:60]!r}. Mend or remove that row, or put quotation marks round a cell that holds the separator."
+                f"{' '.join(line.cells[:6])[:60]!r}. Mend or remove that row. "
+                "A cell that holds the separator needs quotation marks."
             )
         for position in blank:
             if line.cells[position].strip():
