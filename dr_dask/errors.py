@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from dr_dask.secrets import redact
+
 
 class DrDaskError(Exception):
     """A run failed. The message gives the cause and the remedy."""
 
     status = 1
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(redact(message))
 
 
 class InputError(DrDaskError):
@@ -38,5 +43,7 @@ class DamagedError(DrDaskError):
 
     def __str__(self) -> str:
         return (
-            f"{self.url} is missing or damaged. Delete it, and run the job that wrote it again to rebuild it."
+            f"{self.args[0]} is missing or damaged. If a later run has replaced these results, open them "
+            "again. If not, run the job that wrote it, which rebuilds it (in a group over 256 MiB, once a "
+            "damaged chunk has been moved away)."
         )

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 _USER = re.compile(r"(?<=://)(?:[^/\s]*|[^/\s:@]+:(?!\d*/)[^\s@]*)@")
@@ -27,3 +29,39 @@ def redact_all(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [redact_all(item) for item in value]
     return redact(value) if isinstance(value, str) else value
+
+
+@contextmanager
+def redacting() -> Iterator[None]:
+    """Lets no exception out with a credential in it, or in any exception behind it."""
+    try:
+        yield
+    except BaseException as error:
+        _clean(error)
+        if not _leaks(error):
+            raise
+        try:  # It holds the URL in some form of its own, so another has to stand for it.
+            raise OSError(redact(f"{type(error).__name__}: {error}"))
+        except OSError as plain:
+            plain.__context__ = None
+            raise
+
+
+def _clean(error: BaseException) -> None:
+    hidden, error.args = (
+        error.__suppress_context__,
+        tuple(redact(arg) if isinstance(arg, str) else arg for arg in error.args),
+    )
+    for name in ("filename", "filename2", "strerror", "url"):
+        if isinstance(text := getattr(error, name, None), str) and redact(text) != text:
+            setattr(error, name, redact(text))
+    for link in ("__cause__", "__context__"):
+        if (behind := getattr(error, link)) is not None:
+            setattr(error, link, None)  # meanwhile, so that a loop of causes ends
+            _clean(behind)
+            setattr(error, link, None if _leaks(behind) else behind)
+    error.__suppress_context__ = hidden
+
+
+def _leaks(error: BaseException) -> bool:
+    return redact(text := f"{error} {error!r}") != text

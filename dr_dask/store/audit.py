@@ -13,14 +13,14 @@ _OBJECT = re.compile(r"(.*/)?(zarr\.json|c(/\d+)+)")
 
 def inventory(group: Location) -> list[int]:
     """How many objects the group has, and their bytes."""
-    sizes = _sizes(group, "")
+    sizes = _sizes(group)
     return [len(sizes), sum(sizes.values())]
 
 
 def audit(group: Location, expected: list[int]) -> None:
     from dr_dask.store import arrays
 
-    sizes = _sizes(group, "")
+    sizes = _sizes(group)
     if [len(sizes), sum(sizes.values())] != expected:
         raise DamagedError(f"{group}")
     for path in sizes if expected[1] <= READ_BYTES else ():
@@ -30,11 +30,5 @@ def audit(group: Location, expected: list[int]) -> None:
             raise DamagedError(f"{group}/{path}")
 
 
-def _sizes(folder: Location, prefix: str) -> dict[str, int]:
-    sizes: dict[str, int] = {}
-    for entry in folder.entries():
-        if entry.is_folder:
-            sizes |= _sizes(folder / entry.name, f"{prefix}{entry.name}/")
-        elif _OBJECT.fullmatch(prefix + entry.name):
-            sizes[prefix + entry.name] = entry.size
-    return sizes
+def _sizes(group: Location) -> dict[str, int]:
+    return {entry.name: entry.size for entry in group.tree() if _OBJECT.fullmatch(entry.name)}

@@ -4,36 +4,47 @@ import os
 import shutil
 import stat
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from datetime import datetime
+from functools import cache, partial
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+import xxhash
+
 from dr_dask.errors import InputError
+from dr_dask.secrets import redacting
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
-    from zarr.abc.store import Store
 
 PARTIAL = ".partial"
 SPOOL_BYTES = 16 * 2**20
+_TIMES = ("mtime", "LastModified", "last_modified", "created")
+_MARKS = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "modify", "created", "CRC")
+_CONTENT_MARKS = ("blob_id", "Content-MD5", "Digest")
 
 
 class Entry(NamedTuple):
-    """One name in a folder. `stamp` changes when a file's content does."""
+    """One name in a folder."""
 
     name: str
     is_folder: bool
     size: int
-    stamp: str
+    mark: str | Callable[[], str]
+    """The stamp, or the way to get one that costs more than a listing."""
+    modified: float = 0.0
+
+    @property
+    def stamp(self) -> str:
+        """Changes when a file's content does."""
+        return self.mark if isinstance(self.mark, str) else self.mark()
 
 
 class Backend:
     """Any fsspec URL. The subclasses are faster ways to do the same."""
-
-    def filesystem(self, url: str) -> "AbstractFileSystem":
-        return self._resolve(url)[0]
 
     def _resolve(self, url: str) -> tuple["AbstractFileSystem", str]:
         from fsspec.core import url_to_fs
@@ -45,16 +56,53 @@ class Backend:
         fs.invalidate_cache()  # other processes write here too
         return fs, path
 
+    @redacting()
     def entry(self, url: str) -> Entry:
         fs, path = self._resolve(url)
-        return _described(fs.info(path))
+        return self._described(url, url.rpartition("/")[2], fs.info(path))
 
     def entries(self, url: str) -> Iterator[Entry]:
         fs, path = self._resolve(url)
-        with suppress(FileNotFoundError):
-            listed = fs.ls(path, detail=True)
-            yield from (_described(info) for info in listed if info["name"].strip("/") != path.strip("/"))
+        with redacting(), suppress(FileNotFoundError):
+            for info in fs.ls(path, detail=True):
+                if info["name"].strip("/") != path.strip("/"):
+                    name = info["name"].rstrip("/").rpartition("/")[2]
+                    yield self._described(f"{url}/{name}", name, info)
 
+    def tree(self, url: str) -> Iterator[Entry]:
+        for entry in self.entries(url):
+            if entry.is_folder:
+                below = self.tree(f"{url}/{entry.name}")
+                yield from (found._replace(name=f"{entry.name}/{found.name}") for found in below)
+            else:
+                yield entry
+
+    def _described(self, url: str, name: str, info: dict[str, Any]) -> Entry:
+        is_folder, when = info["type"] == "directory", next((info[key] for key in _TIMES if key in info), 0)
+        mark = "-".join(str(info[key]) for key in _MARKS + _CONTENT_MARKS if info.get(key) is not None)
+        costly = cache(partial(self._stamp, url, info.get("Last-Modified")))
+        modified = when.timestamp() if isinstance(when, datetime) else when if isinstance(when, float) else 0
+        return Entry(name, is_folder, info.get("size") or 0, mark if mark or is_folder else costly, modified)
+
+    def _stamp(self, url: str, last_modified: str | None) -> str:
+        """A web server's date counts whole seconds, so it tells versions apart once its second is over."""
+        from email.utils import parsedate_to_datetime
+
+        with suppress(ValueError):
+            ahead = parsedate_to_datetime(last_modified or "").timestamp() - time.time()
+            if ahead < 1:
+                time.sleep(max(0, ahead + 1.1))
+                return str(last_modified)
+        return self.digest(url)
+
+    def digest(self, url: str) -> str:
+        with self.open(url) as file:
+            digest = xxhash.xxh3_128()
+            while block := file.read(2**20):
+                digest.update(block)
+        return digest.hexdigest()
+
+    @redacting()
     def open(self, url: str) -> IO[bytes]:
         fs, path = self._resolve(url)
         return fs.open(path, "rb")
@@ -98,19 +146,6 @@ class Backend:
             with suppress(OSError):
                 fs.rmdir(name)
 
-    def zarr_store(self, url: str) -> "Store":
-        from dr_dask.store.remote_zarr import RemoteStore
-
-        return RemoteStore(url)
-
-
-def _described(info: dict[str, Any]) -> Entry:
-    marks = ("ETag", "etag", "md5Hash", "mtime", "LastModified", "last_modified", "modify", "created", "CRC")
-    stamp = "-".join(str(info[mark]) for mark in marks if mark in info)
-    name = info["name"].rstrip("/").rpartition("/")[2]
-    # Without any mark of its content, a file has to count as changed.
-    return Entry(name, info["type"] == "directory", info.get("size") or 0, stamp or uuid.uuid4().hex)
-
 
 class Disk(Backend):
     def entry(self, url: str) -> Entry:
@@ -127,6 +162,15 @@ class Disk(Backend):
                     elif os.path.lexists(item.path) or not os.access(url, os.X_OK):
                         raise
 
+    def tree(self, url: str) -> Iterator[Entry]:
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(url) as found:
+            for item in found:
+                if item.is_dir(follow_symlinks=False):
+                    yield from (e._replace(name=f"{item.name}/{e.name}") for e in self.tree(item.path))
+                else:
+                    with suppress(FileNotFoundError):
+                        yield _from_status(item.name, item.stat(follow_symlinks=False))
+
     def open(self, url: str) -> IO[bytes]:
         return open(url, "rb")
 
@@ -134,16 +178,16 @@ class Disk(Backend):
     def writer(self, url: str, durable: bool) -> Iterator[IO[bytes]]:
         folder = os.path.dirname(url)
         os.makedirs(folder, exist_ok=True)
-        partial = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
+        temporary = f"{folder}/.{uuid.uuid4().hex}{PARTIAL}"
         try:
-            with open(partial, "wb") as file:
+            with open(temporary, "wb") as file:
                 yield file
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
-            os.replace(partial, url)
+            os.replace(temporary, url)
         except BaseException:
-            self.remove(partial)
+            self.remove(temporary)
             raise
 
     def remove(self, url: str) -> None:
@@ -153,23 +197,7 @@ class Disk(Backend):
             with suppress(FileNotFoundError):
                 os.remove(url)
 
-    def zarr_store(self, url: str) -> "Store":
-        from zarr.storage import LocalStore
-
-        return LocalStore(url)
-
 
 def _from_status(name: str, status: os.stat_result) -> Entry:
     stamp = f"{status.st_mtime_ns}-{status.st_ctime_ns}"
-    return Entry(name, stat.S_ISDIR(status.st_mode), status.st_size, stamp)
-
-
-@cache
-def backend_for(scheme: str) -> Backend:
-    if scheme != "s3":
-        return Disk() if scheme == "file" else Backend()
-    try:
-        from dr_dask.store.s3 import S3
-    except ImportError:
-        raise InputError('S3 needs the s3 extra. In a clone of dr-dask, run: pip install ".[s3]"') from None
-    return S3()
+    return Entry(name, stat.S_ISDIR(status.st_mode), status.st_size, stamp, status.st_mtime)

@@ -1,15 +1,18 @@
 """A file or folder, local or behind a URL, that can travel to a worker."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import IO, TYPE_CHECKING, Self
 
-from dr_dask.store.backends import Backend, Entry, backend_for
+from dr_dask.errors import InputError
+from dr_dask.secrets import redact
+from dr_dask.store.backends import Backend, Disk, Entry
 
 if TYPE_CHECKING:
-    from fsspec import AbstractFileSystem
     from zarr.abc.store import Store
 
 __all__ = ["Entry", "Location"]
@@ -17,20 +20,34 @@ __all__ = ["Entry", "Location"]
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path or a URL. Each process takes its credentials from its own environment."""
+    """An absolute path, with forward slashes on every system, or a URL.
+
+    Each process takes its credentials from its own environment.
+    """
 
     url: str
 
     @classmethod
     def of(cls, path: str | os.PathLike[str]) -> Self:
         url = os.fspath(path).removeprefix("file://")
-        return cls(url.rstrip("/") if "://" in url else os.path.abspath(os.path.expanduser(url)))
+        if "://" in url:
+            return cls(url.rstrip("/"))
+        if url.startswith("/") and os.path.splitdrive(url[1:])[0].endswith(":"):  # of file:///C:/photos
+            url = url[1:]
+        return cls(os.path.abspath(os.path.expanduser(url)).replace(os.path.sep, "/"))
+
+    def resolved(self) -> "Location":
+        """Where any links lead."""
+        return Location.of(os.path.realpath(self.url)) if self.is_local else self
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url.rstrip('/')}/{name}")
 
     def __str__(self) -> str:
         return self.url
+
+    def __repr__(self) -> str:
+        return f"Location({redact(self.url)!r})"
 
     @property
     def is_local(self) -> bool:
@@ -42,15 +59,11 @@ class Location:
 
     @property
     def parent(self) -> "Location":
-        return Location(self.url.rpartition("/")[0] or "/")
+        return Location(os.path.dirname(self.url) if self.is_local else self.url.rpartition("/")[0])
 
     @property
     def backend(self) -> Backend:
-        return backend_for("file" if self.is_local else self.url.partition("://")[0])
-
-    @property
-    def fs(self) -> "AbstractFileSystem":
-        return self.backend.filesystem(self.url)
+        return _backend_for("file" if self.is_local else self.url.partition("://")[0])
 
     def exists(self) -> bool:
         try:
@@ -75,6 +88,13 @@ class Location:
             else:
                 yield entry.name
 
+    def tree(self) -> Iterator[Entry]:
+        """Every file below this folder, named by its relative path. A link counts as a file."""
+        return self.backend.tree(self.url)
+
+    def digest(self) -> str:
+        return self.backend.digest(self.url)
+
     def open(self) -> IO[bytes]:
         """A seekable reader."""
         return self.backend.open(self.url)
@@ -93,9 +113,34 @@ class Location:
         with self.writer(durable) as file:
             file.write(content)
 
+    def copy_to(self, target: "Location", durable: bool = False) -> None:
+        with self.open() as reader, target.writer(durable) as writer:
+            shutil.copyfileobj(reader, writer, 2**20)
+
+    def remove_if_empty(self) -> None:
+        """Only a disk has folders that outlast their files."""
+        if self.is_local:
+            with suppress(OSError):
+                os.rmdir(self.url)
+
     def remove(self) -> None:
         """Delete this file or tree, if it exists."""
         self.backend.remove(self.url)
 
     def zarr_store(self) -> "Store":
-        return self.backend.zarr_store(self.url)
+        from zarr.storage import LocalStore
+
+        from dr_dask.store.remote_zarr import RemoteStore
+
+        return LocalStore(self.url) if self.is_local else RemoteStore(self.backend, self.url)
+
+
+@cache
+def _backend_for(scheme: str) -> Backend:
+    if scheme != "s3":
+        return Disk() if scheme == "file" else Backend()
+    try:
+        from dr_dask.store.s3 import S3
+    except ImportError:
+        raise InputError('S3 needs the s3 extra. In a clone of dr-dask, run: pip install ".[s3]"') from None
+    return S3()

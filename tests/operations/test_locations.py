@@ -1,4 +1,8 @@
 import io
+import ntpath
+import os
+from pathlib import PureWindowsPath
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -71,3 +75,20 @@ def test_credentials_are_taken_out_of_text(monkeypatch, text, expected):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "test")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy-secret-access-key")
     assert redact(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "url", "parent", "name"),
+    [
+        (r"C:\photos\cat\1.png", "C:/photos/cat/1.png", "C:/photos/cat", "1.png"),
+        (PureWindowsPath("C:/photos"), "C:/photos", "C:/", "photos"),
+        ("file:///C:/photos/cat/", "C:/photos/cat", "C:/photos", "cat"),
+        (r"\\server\share\photos\*.png", "//server/share/photos/*.png", "//server/share/photos", "*.png"),
+        ("s3://bucket/photos/", "s3://bucket/photos", "s3://bucket", "photos"),
+    ],
+)
+def test_windows_paths(monkeypatch, given, url, parent, name):
+    monkeypatch.setattr("dr_dask.store.location.os", SimpleNamespace(path=ntpath, fspath=os.fspath))
+    location = Location.of(given)
+    assert (location.url, location.parent.url, location.name) == (url, parent, name)
+    assert location.parent / name == location and location.is_local == (not url.startswith("s3"))
