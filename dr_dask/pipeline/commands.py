@@ -8,10 +8,11 @@ from dr_dask.cluster import Pool
 from dr_dask.errors import InputError
 from dr_dask.options.fields import flag
 from dr_dask.options.job import Job
-from dr_dask.pipeline.session import Command, Given, Record, execute
+from dr_dask.pipeline.session import Command, Given, execute
 from dr_dask.progress import log
+from dr_dask.secrets import redacting
 from dr_dask.stages.context import Context
-from dr_dask.store.location import Location
+from dr_dask.store.record import Record, read_record
 
 if TYPE_CHECKING:
     from dr_dask.planning.costs import Plan
@@ -22,6 +23,7 @@ def run(job: Job, given: Given) -> Record:
     return execute(job, given, Command("run", partial(_stages, "run"), _announce, need_labels=True))
 
 
+@redacting()
 def plan(job: Job, given: Given) -> "Plan":
     from dr_dask.planning import costs
     from dr_dask.sources.source import open_source
@@ -35,35 +37,44 @@ def ingest(job: Job, given: Given) -> Record:
 
 
 def reduce(job: Job, given: Given) -> Record:
-    from dr_dask.pipeline.stored import Stored
-
     _one_dimension(job)
-    if not job.model:
-        method = job.method or "pca"
-        job = job.model_copy(update={"methods": (method,), "dims": job.dims or ("95%",), "fit": "all-rows"})
-        stages, announce = partial(_stages, "reduce", None), partial(_announce, validated=False)
-        return execute(job, given, Command("reduce", stages, announce, need_labels=method == "lda"))
-    stored = Stored.of(job)
-    if stored.record["command"] == "run" and job.out and Location.of(job.out) == stored.folder:
-        raise InputError(f"The reduced rows would replace the study in {stored.folder}. Give another --out.")
-    _agree_with_model(job, stored.options)
-    stages, given = partial(_stages, "reduce", stored), _by_name(given, stored.record["recipe"])
-    return execute(job, given, Command("reduce", stages, recipe=stored.record["recipe"], inputs=stored.key))
+    if job.model:
+        return execute(job, given, _with_model("reduce", job))
+    method = job.method or "pca"
+    job = job.model_copy(update={"methods": (method,), "dims": job.dims or ("95%",), "fit": "all-rows"})
+    stages, announce = partial(_stages, "reduce", None), partial(_announce, validated=False)
+    return execute(job, given, Command("reduce", stages, announce, need_labels=method == "lda"))
 
 
 def predict(job: Job, given: Given) -> Record:
+    _one_dimension(job)
+    return execute(job, given, _with_model("predict", job))
+
+
+def _with_model(name: str, job: Job) -> Command:
+    """The model's folder may be read-only, so nothing holds it. A pruned model gives way to the new one."""
     from dr_dask.pipeline.stored import Stored
 
-    _one_dimension(job)
     stored = Stored.of(job)
-    if job.out and Location.of(job.out) == stored.folder:
-        raise InputError(f"Predictions would replace the model in {stored.folder}. Give another --out.")
-    stages, inputs = partial(_stages, "predict", stored), [stored.key, stored.dataset.key]
-    given = _by_name(given, stored.record["recipe"])
-    return execute(job, given, Command("predict", stages, recipe=stored.record["recipe"], inputs=inputs))
+    if name == "reduce":
+        _agree_with_model(job, stored.options)
+
+    def successor() -> Command | None:
+        is_kept = stored.record["folder"] in read_record(stored.folder).get("kept", [stored.record["folder"]])
+        return None if is_kept else _with_model(name, job)
+
+    recipe = stored.record["recipe"]
+    return Command(
+        name,
+        partial(_stages, name, stored),
+        recipe=recipe,
+        inputs=[stored.key, stored.dataset.key] if name == "predict" else stored.key,
+        arrange=partial(_by_name, recipe=recipe),
+        successor=successor,
+    )
 
 
-def _stages(command: str, *arguments: Any) -> Record:
+def _stages(command: str, *arguments: Any) -> dict[str, Any]:
     return import_module(f"dr_dask.pipeline.{command}").stages(*arguments)
 
 

@@ -1,33 +1,32 @@
 """What every writing command does around its own stages: lock, ingest, repair, and publish."""
 
 import importlib.metadata
-import os
 import platform
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from dr_dask.cluster import Pool
+from dr_dask.cluster import Pool, signals
 from dr_dask.cluster.preflight import PACKAGES
-from dr_dask.errors import DamagedError, InputError
+from dr_dask.errors import DamagedError, DrDaskError, InputError
 from dr_dask.options.job import Job
 from dr_dask.progress import log
+from dr_dask.secrets import redacting
 from dr_dask.stages.context import Context
+from dr_dask.store import ownership, succession
 from dr_dask.store.audit import audit, inventory
-from dr_dask.store.folder import MARKER, RECORD, read
+from dr_dask.store.folder import MARKER, RECORD, is_ours
 from dr_dask.store.location import Location
 from dr_dask.store.output import Output
 from dr_dask.store.pruning import discard
 from dr_dask.store.receipts import name_for
+from dr_dask.store.record import Record, read_record
 
 if TYPE_CHECKING:
     from dr_dask.stages.ingest import Ingested
     from dr_dask.store.schema import Dataset, Shape
 
-Record = dict[str, Any]
-"""The contents of run.json."""
 Inventories = dict[str, list[int]]
 
 MOST_REPAIRS = 50
@@ -45,7 +44,7 @@ class Given(NamedTuple):
 @dataclass(frozen=True)
 class Command:
     name: str
-    stages: Callable[[Context, "Ingested", Location], Record]
+    stages: Callable[[Context, "Ingested", Location], dict[str, Any]]
     """Given the run's folder to write to. Returns the command's part of the record, with `results`."""
     prepare: Callable[[Context, "Shape"], None] = lambda ctx, shape: None
     """Refuses what cannot be done, before any work."""
@@ -53,26 +52,43 @@ class Command:
     recipe: dict[str, Any] | None = None
     inputs: Any = None
     """JSON that changes with whatever else the results depend on."""
+    arrange: Callable[[Given], Given] = lambda given: given
+    successor: Callable[[], "Command | None"] = lambda: None
+    """The command to try after a failure, where another run has meanwhile replaced the stored model."""
 
 
+@redacting()
 def execute(job: Job, given: Given, command: Command) -> Record:
     if not job.out:
         raise InputError("Say where the results go, with --out DIR.")
     out = Location.of(job.out)
-    if job.source and os.path.exists(((source := Location.of(job.source)) / MARKER).url):
+    if job.source and (source := Location.of(job.source)).is_local and (source / MARKER).exists():
         raise InputError(
             f"{source} is an output folder, not a source. Give the original source, with that folder as "
             "--out, and its stored rows are reused."
         )
+    if is_ours(out):
+        previous = read_record(out)
+        may_be_same = not job.source or succession.is_same(job.source, previous.get("job", {}).get("source"))
+        succession.check(out, previous, command.name, job.model, may_be_same)
     pool = Pool(job, check_write=out)
-    with Output.open(out, command.name) as output, pool:
+    inputs = ownership.inputs_of(job.model_dump())
+    with signals.unwinding(), Output.open(out, command.name, inputs) as output, pool:
         if not output.previous:
-            pool.anticipate()
-        _discard_damaged(out, output.previous or {})
-        unaudited = _older_groups(out, output.previous or {})
+            pool.anticipate(job.source)
+        _discard_damaged(out, output.previous)
+        unaudited = _older_groups(out, output.previous)
         for _ in range(MOST_REPAIRS):
             with _repairing(out):
-                return _attempt(Context(job, out, pool), given, command, output, unaudited)
+                try:
+                    return _attempt(Context(job, out, pool), given, command, output, unaudited)
+                except (DrDaskError, OSError):
+                    if not (successor := command.successor()):
+                        raise
+                log.info(
+                    "A run has replaced the model in %s, so this one goes on with the new one", job.model
+                )
+                command = successor
         return _attempt(Context(job, out, pool), given, command, output, unaudited)
 
 
@@ -98,63 +114,86 @@ def _older_groups(out: Location, previous: Record) -> Inventories:
     """Those of the runs that are kept but no longer published, which a run may take up again."""
     found: Inventories = {}
     for folder in reversed(previous.get("kept", {})):
-        found |= read(out / folder / RECORD).get("inventory", {})
+        found |= read_record(out / folder).get("inventory", {})
     return {path: expected for path, expected in found.items() if path not in previous["inventory"]}
 
 
 def _attempt(ctx: Context, given: Given, command: Command, output: Output, unaudited: Inventories) -> Record:
-    ingested = _ingest(ctx, given, command, output)
-    dataset, previous = ingested.dataset, output.previous or {}
-    record = _common(ctx.job, command, ingested)
-    record["data"] = _within(ctx.out, dataset.location)
-    if _is_unchanged(ctx.out, previous, record):
+    from dr_dask.store import shrinking
+
+    ingested, previous = _ingest(ctx, given, command), output.previous
+    record = _common(ctx, command, ingested)
+    if not ctx.job.source:  # an array is known only by its rows
+        succession.check(
+            ctx.out, previous, command.name, ctx.job.model, previous.get("data_key") == record["data_key"]
+        )
+    if command.name != "predict":
+        record["largest"] = shrinking.check(ctx.out, previous, ingested.dataset, ctx.job.allow_shrink)
+    if previous.get("key") == record["key"] and _is_whole(ctx.out, previous):
         log.info("Nothing has changed since run %s, so its results stand", previous["run"])
         record["job"] = previous["job"] | {name: record["job"][name] for name in OPERATIONAL}
-        return output.republish(previous | record, ctx.used)
-    if command.name == "ingest" and _has_results_of(ctx.out, previous, record):
-        log.info("The rows are those of run %s, so its results stay published", previous["run"])
-        published = output.republish(previous | {"counts": record["counts"]}, ctx.used)
-        return published | record | {"results": None, "files": ["rejected.csv"], "best": {}}
-    with ingested.rejected.open() as rejected, (output.folder / "rejected.csv").writer() as copy:
-        shutil.copyfileobj(rejected, copy)
+        signals.check()
+        return output.republish(record, ctx.used)
+    if command.name == "ingest" and previous.get("results"):
+        return _beside_results(ctx, record, ingested, output)
+    if previous.get("results") and previous["command"] != command.name:
+        log.warning("This replaces the results of `%s`, run %s", previous["command"], previous["run"])
+    ingested.rejected.copy_to(output.folder / "rejected.csv")
     own = command.stages(ctx, ingested, output.folder)
-    record |= own | {"job": record["job"] | own.get("job", {}), "results": _within(ctx.out, own["results"])}
+    own |= {"job": record["job"] | own.get("job", {}), "results": _within(ctx.out, own["results"])}
+    record |= cast(Record, own)
     groups = [path for path in (record["data"], record["results"]) if path]
     for path in sorted(unaudited.keys() & groups):
         audit(ctx.out / path, unaudited.pop(path))
     record["inventory"] = {path: inventory(ctx.out / path) for path in groups}
     record["stage_seconds"] = {stage: round(seconds, 3) for stage, seconds in ctx.seconds.items()}
+    signals.check()
     return output.publish(record, ctx.used)
 
 
-def _ingest(ctx: Context, given: Given, command: Command, output: Output) -> "Ingested":
+def _beside_results(ctx: Context, record: Record, ingested: "Ingested", output: Output) -> Record:
+    """`ingest` stores rows for the next run, and unpublishes nothing."""
+    previous = output.previous
+    changes: Record = {"largest": record["largest"]}
+    if (previous["data_key"], previous["rejects_key"]) == (record["data_key"], record["rejects_key"]):
+        log.info("The rows are those of run %s, so its results stay published", previous["run"])
+        changes["counts"] = record["counts"]
+    else:
+        log.warning("The new rows are stored for the next run. Until then, run.json names the earlier ones")
+    rejects = str(_within(ctx.out, ingested.rejected.parent))
+    own: Record = {"results": None, "folder": rejects, "files": ["rejected.csv"], "best": {}}
+    signals.check()
+    return output.republish(changes, ctx.used) | record | own
+
+
+def _ingest(ctx: Context, given: Given, command: Command) -> "Ingested":
     from dr_dask.sources.source import open_source
     from dr_dask.stages.ingest import ingest
 
-    may_shrink = ctx.job.allow_shrink or command.name == "predict"
     with (
         ctx.timed("ingest"),
-        open_source(ctx.job, *given, command.recipe, command.need_labels, store=ctx.out) as source,
+        open_source(
+            ctx.job, *command.arrange(given), command.recipe, command.need_labels, store=ctx.out
+        ) as source,
     ):
         ctx.pool.check_read = source.location
         ctx.pool.expect(source.shape)
         command.prepare(ctx, source.shape)
-        ingested = ingest(ctx, source)
-    output.check_rows(ingested.dataset.rows, may_shrink)
-    return ingested
+        return ingest(ctx, source)
 
 
-def _common(job: Job, command: Command, ingested: "Ingested") -> Record:
+def _common(ctx: Context, command: Command, ingested: "Ingested") -> Record:
     versions = {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in PACKAGES}
-    dataset, options = ingested.dataset, job.model_dump(mode="json")
+    dataset, options = ingested.dataset, ctx.job.model_dump(mode="json")
     rejects = f"{ingested.rejected.parent.name}/{ingested.rejected.name}"
     deciding = {name: value for name, value in options.items() if name not in OPERATIONAL}
     return {
         "command": command.name,
-        "job": options | _resolved(job, dataset),
+        "job": options | _resolved(ctx.job, dataset),
         "versions": versions,
         "counts": ingested.counts | {"features": dataset.features, "classes": dataset.classes},
         "recipe": dataset.recipe,
+        "data": str(_within(ctx.out, dataset.location)),
         "data_key": dataset.key,
         "rejects_key": rejects,
         "dtype": dataset.dtype,
@@ -171,20 +210,12 @@ def _resolved(job: Job, dataset: "Dataset") -> dict[str, Any]:
     return paths | {"labels": labels} | ({"size": shape[1::-1]} if shape else {})
 
 
-def _is_unchanged(out: Location, previous: Record, record: Record) -> bool:
-    return previous.get("key") == record["key"] and _is_whole(out, previous)
-
-
-def _has_results_of(out: Location, previous: Record, record: Record) -> bool:
-    same_rows = all(previous.get(key) == record[key] for key in ("data_key", "rejects_key"))
-    return same_rows and bool(previous["results"]) and _is_whole(out, previous)
-
-
 def _is_whole(out: Location, previous: Record) -> bool:
-    groups = [f"{path}/zarr.json" for path in previous["inventory"]]
-    return all(
-        (out / p).exists() for p in [*groups, *(f"{previous['folder']}/{f}" for f in previous["files"])]
-    )
+    run = out / previous["folder"]
+    needed = [run / RECORD, *(out / path / "zarr.json" for path in previous["inventory"])]
+    return all(file.exists() for file in needed) and ownership.unchanged(run, quick=True) == {
+        *previous["files"]
+    }
 
 
 def _within(out: Location, place: Location | None) -> str | None:

@@ -5,44 +5,41 @@ import json
 import os
 import socket
 import time
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from dr_dask.errors import DrDaskError, InputError
 from dr_dask.secrets import redact, redact_all
-from dr_dask.store import copies, folder, history, pruning
+from dr_dask.store import copies, folder, history, ownership, pruning
 from dr_dask.store.location import Location
 from dr_dask.store.lock import LOCK, DiskLock, Lease, lock_for
-from dr_dask.store.receipts import save_json
+from dr_dask.store.record import Record, is_edited, read_record, write_record
 
 WORTH_KEEPING_SECONDS = 60
 """A first run that is refused sooner than this leaves nothing behind."""
-_OWN_NAMES = ("runs", "cache", "scratch", history.HISTORY, history.STATE, folder.MARKER, LOCK)
 
 
 class Output:
-    def __init__(self, location: Location, command: str, lock: DiskLock | Lease) -> None:
-        self.location = location
-        self.previous: dict[str, Any] | None = folder.read(location / folder.RECORD) or None
-        self.id = f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{uuid.uuid4().hex[:6]}"
+    def __init__(
+        self, location: Location, command: str, lock: DiskLock | Lease, inputs: Sequence[Location]
+    ) -> None:
+        self.location, self.previous, self.id = location, read_record(location), ownership.new_name()
         self.folder = location / f"runs/{self.id}"
-        self._lock, self._began = lock, time.monotonic()
-        self._earlier = [history.settled(run, self.previous or {}) for run in history.load(location)]
-        self._run = {"run": self.id, "command": command, "state": "running", "started": history.now()}
-        self._run |= {"host": socket.gethostname(), "pid": os.getpid()}  # type: ignore[dict-item]
+        self._lock, self._inputs, self._began = lock, inputs, time.monotonic()
+        self._earlier = [history.settled(run, self.previous) for run in history.load(location)]
+        self._run: history.Run = {"run": self.id, "command": command, "state": "running"}
+        self._run |= {"started": history.now(), "host": socket.gethostname(), "pid": os.getpid()}
 
     @classmethod
     @contextmanager
-    def open(cls, location: Location, command: str) -> Iterator["Output"]:
+    def open(cls, location: Location, command: str, inputs: Sequence[Location] = ()) -> Iterator["Output"]:
         """Hold the folder for one run, and record how that run ends."""
         with _explaining_full_disk(location), ExitStack() as stack:
             lock, made = _claim(location)
             stack.callback(lock.release)
             is_new = not folder.is_ours(location)
-            output = cls(location, command, lock)
+            output = cls(location, command, lock, inputs)
             try:
                 with _explaining_full_disk(location):
                     output._begin(is_new)
@@ -52,46 +49,38 @@ class Output:
                     output._fail(error, is_new, made)
                 raise
 
-    def check_rows(self, rows: int, allow_shrink: bool) -> None:
-        """Refuse to replace results with those of a source that has lost most of its rows."""
-        before = (self.previous or {}).get("counts", {}).get("rows", 0)
-        if 2 * rows < before and not allow_shrink:
-            raise DrDaskError(
-                f"The source has {rows:,} rows; the last run had {before:,}. Its results are kept. "
-                "Check that the source is whole and mounted, or give --allow-shrink if this is meant."
-            )
-
-    def publish(self, record: dict[str, Any], used: set[str]) -> dict[str, Any]:
+    def publish(self, record: Record, used: set[str]) -> Record:
         """Make this run's folder the published one. Returns run.json."""
-        record = self._completed(record, f"runs/{self.id}", copies.files_to_copy(self.folder), sorted(used))
-        save_json(self.folder / folder.RECORD, record)
+        files = sorted(entry.name for entry in self.folder.tree())
+        digests = {name: (self.folder / name).digest() for name in files}
+        record = self._completed(
+            record | {"folder": f"runs/{self.id}", "files": files, "digests": digests}, used
+        )
+        write_record(self.folder, record)
         copies.stage(self.location, record)
         return self._commit(record)
 
-    def republish(self, record: dict[str, Any], used: set[str]) -> dict[str, Any]:
-        """Publish an unchanged rerun, which shares the previous run's folder. Returns run.json.
+    def republish(self, record: Record, used: set[str]) -> Record:
+        """Publish the previous run's files again, with these changes to its record. Returns run.json.
 
         `used` replaces the previous run's work of the same kinds: a touched file gives a new pack.
         """
-        assert self.previous
         kinds = {path.rpartition("/")[0] for path in used}
-        used = used | {path for path in self.previous["used"] if path.rpartition("/")[0] not in kinds}
-        previous = self.previous
-        return self._commit(self._completed(record, previous["folder"], previous["files"], sorted(used)))
+        others = {path for path in self.previous["used"] if path.rpartition("/")[0] not in kinds}
+        return self._commit(self._completed(self.previous | record, used | others | {self.previous["data"]}))
 
     def _begin(self, is_new: bool) -> None:
         if is_new:
             marker = json.dumps({"format": folder.FORMAT}).encode() + b"\n"
             (self.location / folder.MARKER).write_bytes(marker, durable=True)
+        pruning.register(self.location)
         if self.previous:
-            pruning.prune_runs(self.location, self.previous["kept"])
-            copies.refresh(self.location, self.previous)
+            copies.refresh(self.location, self.previous, self._inputs)
+            pruning.prune_runs(self.location, self.previous, self.previous, self._inputs)
         self._note(self._run)
 
-    def _completed(
-        self, record: dict[str, Any], path: str, files: list[str], used: list[str]
-    ) -> dict[str, Any]:
-        earlier = [item for item in (self.previous or {}).get("kept", {}).items() if item[0] != path]
+    def _completed(self, record: Record, used: set[str]) -> Record:
+        earlier = [item for item in self.previous.get("kept", {}).items() if item[0] != record["folder"]]
         return {
             "format": folder.FORMAT,
             **record,
@@ -100,33 +89,33 @@ class Output:
             "started": self._run["started"],
             "finished": history.now(),
             "seconds": self._seconds(),
-            "folder": path,
-            "files": files,
-            "used": used,
-            "kept": dict([(path, used), *earlier][: record["job"]["keep"]]),
+            "used": sorted(used),
+            "kept": dict([(record["folder"], sorted(used)), *earlier][: record["job"]["keep"]]),
         }
 
-    def _commit(self, record: dict[str, Any]) -> dict[str, Any]:
-        content = json.dumps(record, indent=2, allow_nan=False).encode() + b"\n"
+    def _commit(self, record: Record) -> Record:
         self._lock.confirm()
-        (self.location / folder.RECORD).write_bytes(content, durable=True)
-        copies.refresh(self.location, record)
+        if is_edited(self.location):
+            ownership.keep_copy(self.location / folder.RECORD)
+        record = write_record(self.location, record, durable=True)
+        copies.refresh(self.location, record, self._inputs)
         self._note(history.succeeded(self._run, record))
-        pruning.prune(self.location, record["kept"])
-        return json.loads(content)
+        pruning.prune(self.location, record, self.previous, self._inputs)
+        return record
 
     def _fail(self, error: BaseException, is_new: bool, made: list[Path]) -> None:
         self._lock.confirm()
-        record = folder.read(self.location / folder.RECORD)
+        record = read_record(self.location)
         if record.get("run") == self.id:
             self._note(history.succeeded(self._run, record))
             return
         if f"{self.location}/" not in str(error):  # else the message points to something in the folder
             if is_new and isinstance(error, InputError) and self._seconds() < WORTH_KEEPING_SECONDS:
+                self.folder.remove()
                 _vanish(self.location, made)
                 return
             self.folder.remove()
-        (self.location / copies.STAGED).remove()
+        pruning.remove_partial(self.location)
         ending = {"state": "failed", "error": redact(str(error)) or type(error).__name__}
         self._note(
             {
@@ -163,7 +152,10 @@ def _claim(out: Location) -> tuple[DiskLock | Lease, list[Path]]:
 
 
 def _vanish(out: Location, made: list[Path]) -> None:
-    for name in _OWN_NAMES:
+    pruning.prune(out, {}, {}, ())
+    (out / "runs").remove_if_empty()
+    is_empty = not any((out / name).exists() for name in ("runs", "cache", "scratch"))
+    for name in (history.HISTORY, history.STATE, *([folder.MARKER, LOCK] if is_empty else [])):
         (out / name).remove()
     for path in made:
         path.rmdir()
