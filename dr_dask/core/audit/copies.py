@@ -1,0 +1,116 @@
+"""From the neighbours of signatures to pairs worth aligning, and from accepted pairs to sets of copies."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.core.neighbors.index import Neighbors
+
+DEPTHS = (2, 6, 18, 54)
+"""How many of a picture's neighbours have been aligned after each round."""
+STANDS_OUT = 0.35
+"""A neighbour nearer than this share of the farthest one's distance is judged leniently."""
+SMALL, SMALL_SHARE = 3, 0.05
+"""A set of so many pictures, or with this share of its class, is always left whole."""
+LARGE, LARGE_SHARE = 6, 0.5
+"""A set beyond both is always cut."""
+TIGHT = 0.002
+"""The most mismatch that still joins two pictures in a set that is cut."""
+
+Search = Callable[[np.ndarray, int], Neighbors]
+"""(rows, k) -> the k nearest signatures of those rows, among all rows, their own included."""
+Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""(pairs of rows, lenient) -> what `alignment.mismatch` gives them."""
+
+
+class Copies(NamedTuple):
+    pairs: np.ndarray
+    """(pair, 2) rows. A pair that both its rows found stands twice."""
+    mismatch: np.ndarray
+    lookalikes: np.ndarray
+    """(pair, 2): a row, and one of its very nearest that is no copy of it."""
+
+
+def find(rows: np.ndarray, search: Search, judge: Judge) -> Copies:
+    """The near-copies of `rows`. Only a row that keeps finding copies looks further."""
+    no_pairs = np.empty((0, 2), np.int64)
+    found, seen = [Copies(no_pairs, np.empty(0, np.float32), no_pairs)], 0
+    for depth in DEPTHS:
+        if not len(rows):
+            break
+        other, lenient = _candidates(rows, search(rows, 2 * depth + 3), slice(seen, depth))
+        pairs, real = np.stack(np.broadcast_arrays(rows[:, None], other), axis=-1), other >= 0
+        mismatch = np.full(other.shape, np.inf, np.float32)
+        mismatch[real] = judge(pairs[real], lenient[real])
+        same = np.isfinite(mismatch)
+        found.append(Copies(pairs[same], mismatch[same], no_pairs if seen else pairs[real & ~same]))
+        rows, seen = rows[same.mean(axis=1) >= 0.5], depth
+    return Copies(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _candidates(rows: np.ndarray, near: Neighbors, ranks: slice) -> tuple[np.ndarray, np.ndarray]:
+    """The other rows at those ranks, and which of them stand out."""
+    own_last = np.argsort(near.rows[0] == rows[:, None], axis=1, kind="stable")[:, :-1]
+    squared, other = (np.take_along_axis(part[0], own_last, axis=1) for part in near)
+    farthest = np.where(other >= 0, squared, 0).max(axis=1, keepdims=True)
+    return other[:, ranks], squared[:, ranks] < STANDS_OUT**2 * farthest
+
+
+def sets(copies: Copies, label: np.ndarray) -> np.ndarray:
+    """For each row, the lowest row of its set. label (rows,) is -1 where there is none.
+
+    Frames of a film, or poses on a turntable, each resemble the next. Held out together they would leave
+    their class little to train on, so only the tightest pairs of such a chain are kept.
+    """
+    root = _components(len(label), copies.pairs)
+    class_size = np.zeros(len(label), np.int64)
+    np.maximum.at(class_size, root, np.bincount(label + 1)[label + 1])
+    small = np.maximum(SMALL, SMALL_SHARE * class_size)[root]
+    large = np.maximum(LARGE, LARGE_SHARE * class_size)[root]
+    size = np.bincount(root)[root]
+    chained = (size > large) | ((size > small) & _trails_off(copies, root) & ~_has_original(copies, root))
+    order = np.lexsort((*copies.pairs.T, copies.mismatch))
+    tight = copies.pairs[order[chained[copies.pairs[order, 0]] & (copies.mismatch[order] <= TIGHT)]]
+    return np.where(chained, _components(len(label), _within_size(tight, small)), root)
+
+
+def _trails_off(copies: Copies, root: np.ndarray) -> np.ndarray:
+    """Whether some member of each row's component has a lookalike outside it, as the end of a chain has."""
+    inside, other = root[copies.lookalikes].T
+    return np.isin(root, inside[inside != other])
+
+
+def _has_original(copies: Copies, root: np.ndarray) -> np.ndarray:
+    """Whether some member of each row's component is a copy of all the others."""
+    low, high = np.sort(copies.pairs).T
+    partners = np.bincount(
+        np.concatenate(np.divmod(np.unique(low * len(root) + high), len(root))), None, len(root)
+    )
+    return np.isin(root, root[partners == np.bincount(root)[root] - 1])
+
+
+def _components(count: int, pairs: np.ndarray) -> np.ndarray:
+    """The lowest member of each member's connected component."""
+    root, (one, other) = np.arange(count), pairs.T
+    while (apart := one != other).any():
+        one, other = one[apart], other[apart]
+        np.minimum.at(root, np.maximum(one, other), np.minimum(one, other))
+        while not np.array_equal(above := root[root], root):
+            root = above
+        one, other = root[one], root[other]
+    return root
+
+
+def _within_size(pairs: np.ndarray, most: np.ndarray) -> np.ndarray:
+    """Takes each pair in turn, unless it would make a set of more than its members' `most`."""
+    members: dict[int, list[int]] = {}
+    taken = np.zeros(len(pairs), bool)
+    for place, (one, other) in enumerate(zip(*pairs.T.tolist(), strict=True)):
+        sets = members.setdefault(one, [one]), members.setdefault(other, [other])
+        small, large = sorted(sets, key=len)
+        if small is not large and len(small) + len(large) <= most[one]:
+            large.extend(small)
+            members.update(dict.fromkeys(small, large))
+            taken[place] = True
+    return pairs[taken]

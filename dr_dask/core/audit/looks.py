@@ -1,0 +1,77 @@
+"""A few numbers for each picture, whose neighbours show wrong labels and pictures of another kind.
+
+Raw pixels do both badly: a face is nearer to a plain shirt than a patterned shirt is. So each place's tone is
+measured against how much it usually varies, and the edges and the contrast count too.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.core.audit.edges import edges
+from dr_dask.core.audit.miniatures import BATCH_VALUES, batches, resize, shrink
+
+DIMS = 32
+GREY_SIDE, COLOUR_SIDE = 16, 8
+LEAST_RANGE = 0.1
+"""Added to each place's usual range, as a share of the mean range, since a background has none."""
+TONES, EDGES, CONTRAST = 1.0, 0.7, 0.25
+"""The deviation that each group of features is given."""
+LEAST_CONTRAST_DEVIATION = 0.3
+"""In the logarithm. Where all pictures span black to white, a slightly duller one is still ordinary."""
+
+
+class Looks(NamedTuple):
+    middle: np.ndarray
+    """Like `scale`, one number for each feature."""
+    scale: np.ndarray
+    axes: np.ndarray
+
+
+def fit(sample: np.ndarray) -> Looks:
+    """sample (n >= 1, y, x, channel): stored pictures, of which a thousand are enough."""
+    tones, edge, contrast = map(np.concatenate, zip(*map(_features, _batches(sample)), strict=True))
+    low, high = np.quantile(tones, [0.05, 0.95], axis=0)
+    usual = high - low + LEAST_RANGE * (high - low).mean() + 1e-3 * high.mean().clip(1e-9)
+    scale = np.concatenate(
+        [
+            TONES / _deviation(tones / usual) / usual,
+            np.full(edge.shape[1], EDGES / _deviation(edge)),
+            [CONTRAST / max(_deviation(contrast), LEAST_CONTRAST_DEVIATION)],
+        ]
+    )
+    features = np.hstack([tones, edge, contrast])
+    middle = features.mean(axis=0)
+    scaled = (features - middle) * scale
+    axes = np.linalg.eigh(scaled.T @ scaled)[1][:, ::-1][:, : DIMS - 1]
+    return Looks(*(part.astype(np.float32, order="C") for part in (middle, scale, axes)))
+
+
+def describe(pictures: np.ndarray, looks: Looks) -> np.ndarray:
+    """(n >= 1, y, x, channel) -> (n, DIMS) float32. The last is how far a picture lies off the others' axes."""
+    return np.concatenate([_describe(batch, looks) for batch in _batches(pictures)])
+
+
+def _describe(pictures: np.ndarray, looks: Looks) -> np.ndarray:
+    scaled = (np.hstack(_features(pictures)) - looks.middle) * looks.scale
+    along = (scaled[:, None] @ looks.axes)[:, 0]
+    return np.column_stack(
+        [along, np.sqrt(np.maximum(np.vecdot(scaled, scaled) - np.vecdot(along, along), 0))]
+    )
+
+
+def _features(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    tones = resize(pictures, GREY_SIDE if pictures.shape[3] == 1 else COLOUR_SIDE).reshape(len(pictures), -1)
+    small = shrink(pictures)
+    grey = small.reshape(len(small), -1)
+    contrast = np.log1p(grey.max(axis=1) - grey.min(axis=1), dtype=np.float32)
+    return np.copysign(np.sqrt(np.abs(tones)), tones), edges(small), contrast[:, None]
+
+
+def _batches(pictures: np.ndarray) -> list[np.ndarray]:
+    size = min(64, max(1, BATCH_VALUES // pictures[0].size))
+    return [pictures[part] for part in batches(len(pictures), size)]
+
+
+def _deviation(features: np.ndarray) -> float:
+    return float(np.sqrt(features.var(axis=0).sum())) + 1e-3

@@ -1,0 +1,112 @@
+"""Small grey squares, in which pictures of any size are compared.
+
+Every product here is one picture's own, so that no result depends on the rows beside it.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from dr_dask.core.neighbors.compiled import compiled
+
+SIDE = 32
+BATCH = 256
+"""Pictures handled at a time, so that they stay in the processor's cache."""
+BATCH_VALUES = 2**20
+
+
+def shrink(pictures: np.ndarray) -> np.ndarray:
+    """pictures (n, y, x) or (n, y, x, channel) -> (n, SIDE, SIDE) uint8.
+
+    Pictures of another type than uint8 are stretched, each from its lowest to its highest value.
+    """
+    pictures = pictures[..., None] if pictures.ndim == 3 else pictures
+    count, height, width, channels = pictures.shape
+    if pictures.dtype == np.uint8 and (height, width, channels) == (SIDE, SIDE, 1):
+        return pictures[..., 0]
+    small = np.empty((count, SIDE, SIDE), np.uint8)
+    for part in batches(count, max(1, BATCH_VALUES // (height * width * channels))):
+        grey = resize(pictures[part], SIDE).mean(axis=1)
+        small[part] = np.rint(grey if pictures.dtype == np.uint8 else _stretched(grey))
+    return small
+
+
+def resize(pictures: np.ndarray, side: int) -> np.ndarray:
+    """(n, y, x, channel) -> (n, channel, side, side) float32."""
+    planes = np.moveaxis(pictures, -1, 1).astype(np.float32, order="C")
+    return _resampling(planes.shape[2], side) @ planes @ _resampling(planes.shape[3], side).T.copy()
+
+
+def batches(count: int, size: int = BATCH) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+@cache
+def _resampling(length: int, side: int) -> np.ndarray:
+    """(side, length) weights of a triangle filter."""
+    step = length / side
+    apart = np.abs((np.arange(side)[:, None] + 0.5) * step - (np.arange(length) + 0.5))
+    return _summing_to_one(np.maximum(1 - apart / max(step, 1), 0))
+
+
+def _stretched(grey: np.ndarray) -> np.ndarray:
+    grey = grey - grey.min(axis=(1, 2), keepdims=True)
+    span = grey.max(axis=(1, 2), keepdims=True)
+    return 255 * (grey / np.where(span > 0, span, 1))
+
+
+def _summing_to_one(weights: np.ndarray) -> np.ndarray:
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def points(count: int, margin: float) -> np.ndarray:
+    """Evenly spaced places along a side, in pixels from its middle, up to `margin` from the outer pixels."""
+    reach = (SIDE - 1) / 2 - margin
+    return np.linspace(-reach, reach, count, dtype=np.float32)
+
+
+def blurring(places: np.ndarray, sigma: float, border: int = 0) -> np.ndarray:
+    """(places, SIDE) Gaussian weights, which give none to `border` pixels at either end."""
+    weights = np.exp(-0.5 * np.square((places[:, None] - points(SIDE, 0)) / sigma))
+    weights[:, :border] = weights[:, SIDE - border :] = 0
+    return _summing_to_one(np.where(weights > 1e-6, weights, 0))
+
+
+def blur(miniatures: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return weights @ miniatures.astype(np.float32) @ np.ascontiguousarray(weights.T)
+
+
+def warp(pictures: np.ndarray, which: np.ndarray, maps: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Reads each of pictures[which] where its map (2, 3) takes (x, y, 1), for x and y in `places`.
+
+    pictures (n, s, s) are float32 and span a miniature. -> (len(which), places, places)
+    """
+    middle = (pictures.shape[1] - 1) / 2
+    maps = maps * (2 * middle / (SIDE - 1))
+    maps[:, :, 2] += middle
+    warped = np.empty((len(which), len(places), len(places)), np.float32)
+    _interpolate(pictures, which.astype(np.int64), maps.astype(np.float32), places, warped)
+    return warped
+
+
+@compiled
+def _interpolate(
+    pictures: np.ndarray, which: np.ndarray, maps: np.ndarray, places: np.ndarray, warped: np.ndarray
+) -> None:
+    # Unsigned indices spare the checks for negative ones.
+    zero, last, one = np.float32(0), np.float32(pictures.shape[1] - 1.001), np.uint64(1)
+    for i in range(len(which)):
+        picture = pictures[which[i]]
+        xx, xy, x0 = maps[i, 0, 0], maps[i, 0, 1], maps[i, 0, 2]
+        yx, yy, y0 = maps[i, 1, 0], maps[i, 1, 1], maps[i, 1, 2]
+        for row in range(len(places)):
+            x_start, y_start = xy * places[row] + x0, yy * places[row] + y0
+            for column in range(len(places)):
+                x = min(last, max(zero, xx * places[column] + x_start))
+                y = min(last, max(zero, yx * places[column] + y_start))
+                left, top = np.uint64(np.int32(x)), np.uint64(np.int32(y))
+                x, y = x - np.float32(np.int32(x)), y - np.float32(np.int32(y))
+                above, below = picture[top, left], picture[top + one, left]
+                above += x * (picture[top, left + one] - above)
+                below += x * (picture[top + one, left + one] - below)
+                warped[i, row, column] = above + y * (below - above)

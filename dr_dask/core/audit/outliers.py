@@ -1,0 +1,20 @@
+"""Rows that are far from nearly all others."""
+
+import numpy as np
+
+K = 16
+"""The neighbour whose distance counts. Fewer than so many alike cannot hide each other."""
+FENCE = 3.0
+"""A row is an outlier from so many interquartile ranges above the upper quartile (Tukey's "far out")."""
+
+
+def remoteness(squared: np.ndarray) -> np.ndarray:
+    """Squared distances (m, k) to neighbours, nearest first -> (m,) distance to the Kth, or to the last."""
+    squared = squared[:, :K]
+    return np.sqrt(np.where(np.isfinite(squared), squared, 0).max(axis=1))
+
+
+def ranked(remoteness: np.ndarray) -> tuple[np.ndarray, int]:
+    """The places of all rows, most remote first, and how many of them are far enough out to flag."""
+    low, high = np.quantile(remoteness, [0.25, 0.75])
+    return np.argsort(-remoteness, kind="stable"), int((remoteness > high + FENCE * (high - low)).sum())
