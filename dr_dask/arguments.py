@@ -2,7 +2,8 @@
 
 import os
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from dr_dask.errors import InputError
@@ -45,8 +46,16 @@ def taking_cluster(options: dict[str, Any]) -> AbstractContextManager[Any]:
     cluster, distributed = options.get("cluster"), sys.modules.get("distributed")
     if distributed and isinstance(cluster, distributed.Client):
         return options.pop("cluster").as_current()
-    options["cluster"] = getattr(cluster, "scheduler_address", cluster)
-    return nullcontext()
+    return _connected(options.pop("cluster")) if hasattr(cluster, "scheduler_address") else nullcontext()
+
+
+@contextmanager
+def _connected(cluster: Any) -> Iterator[None]:
+    """Its address alone would lose its TLS keys, and the size to which it adapts."""
+    from distributed import Client
+
+    with Client(cluster, set_as_default=False) as client, client.as_current():
+        yield
 
 
 def _is_path(value: Any) -> bool:
@@ -66,6 +75,8 @@ def _zarr_path(source: Any) -> str | None:
     zarr = sys.modules.get("zarr")
     if not zarr or not isinstance(source, zarr.Group):
         return None
+    if url := getattr(source.store, "url", None):  # a group of `Results`
+        return f"{url}/{source.path}".rstrip("/")
     if not isinstance(source.store, zarr.storage.LocalStore):
         raise InputError("Give this Zarr group's URL; or its array of rows, with labels=.")
     return str(source.store.root / source.path)

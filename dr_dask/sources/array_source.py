@@ -1,39 +1,106 @@
-"""Opening an array."""
+"""Opening arrays, in files or in the caller's memory."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import zarr
 
-from dr_dask.sources.arrays.rows import ArrayRows
+from dr_dask.errors import DrDaskError, InputError
+from dr_dask.sources import names
+from dr_dask.sources.arrays import conforming, members
+from dr_dask.sources.arrays.chunked import ChunkedArray
+from dr_dask.sources.arrays.data_group import data_group
+from dr_dask.sources.arrays.shards import ArrayRows
+from dr_dask.sources.images import axes
 from dr_dask.sources.kinds import TASK_BYTES, ArraySource, Source, stored_dtype
 from dr_dask.sources.labels import assign
 from dr_dask.sources.picture_source import open_pictures
 from dr_dask.sources.request import FOR_TABLES, Request
+from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 
 
-def open_array(request: Request, items: ArrayRows, given: Any) -> Source:
+def open_held(request: Request, data: Any, labels: Any) -> Source:
+    """A Zarr array on a disk is read in place by the workers."""
+    from dr_dask.sources.arrays.given import given_rows
+
+    if isinstance(data, zarr.Array) and isinstance(data.store, zarr.storage.LocalStore):
+        location = Location.of(data.store.root / data.path)
+        return open_array_files(request, location, [location], labels)
+    return _open(request, given_rows(data, request.stored), labels)
+
+
+def open_array_files(request: Request, location: Location, files: Iterable[Location], labels: Any) -> Source:
+    """`files` are the shards that `location` stands for, or it alone."""
+    items = data_group(location) if location.exists() and location.entry().is_folder else None
+    items = items or ArrayRows(
+        [shard for file in files for shard in members.shards_in(file, request.job)], location
+    )
+    if request.job.absent_chunks == "reject":
+        _find_absent(items, request)
+    return _open(request, items, labels)
+
+
+def _find_absent(items: ArrayRows, request: Request) -> None:
+    items.absent = np.concatenate([shard.array.absent_rows() for shard in items.shards])
+    count = int(np.count_nonzero(items.absent))
+    if count > request.job.rejects_allowed(items.rows) or count == items.rows:
+        examples = names.examples(compress(items.ids(), items.absent))
+        otherwise = "" if count == items.rows else ", or leave those rows out by raising --max-rejects"
+        raise DrDaskError(
+            f"{count:,} of {items.rows:,} rows of {items.location} have no stored chunk, such as {examples}. "
+            f"If it is partly copied or written, finish it{otherwise}.\n"
+            "If it is whole, and omits chunks that hold only its fill value, give --absent-chunks fill."
+        )
+
+
+def _open(request: Request, items: ArrayRows, given: Any) -> Source:
     from dr_dask.sources.arrays.labelling import labels_of
 
     request.refuse(FOR_TABLES, "tables", "an array")
-    labels = labels_of(items, given, request.job, request.database)
-    if request.stored:
-        as_pictures = items.holds_images and "pixels" in request.stored
-        items.require_layout(None if as_pictures else request.stored.get("row_shape"))
-    else:
-        as_pictures = request.job.size is not None or request.job.features != "pixels"
-    if as_pictures:
-        items.require_images()
+    labels = labels_of(items, given, request.job, request.database, request.need_labels)
+    if _are_pictures(request, items):
         return open_pictures(request, items.location, items, labels)
+    if request.stored and request.stored["kind"] == "array" and not request.stored.get("unpacked"):
+        items = _as_packed(items)
     keep = assign.rows_to_keep(labels, items.ids(), request.job, request.need_labels, "rows")
-    dtype, rows = stored_dtype(items.array.dtype, request.normalize), int(np.count_nonzero(keep))
+    normalize = request.normalize or items.recipe.get("normalize", False)
+    fill = conforming.fill_values(request.stored)
+    dtype = stored_dtype(items.dtype if fill is None else np.float64, normalize)
+    rows = int(np.count_nonzero(keep))
     shape = Shape(rows, items.features, dtype, len(labels.classes), 0, items.source_bytes, TASK_BYTES)
-    recipe: dict[str, Any] = {
+    recipe = {
         "kind": "array",
-        "image_shape": items.image_shape,
-        "dtype": items.array.dtype.name,
+        "image_shape": axes.image_shape(items.item_shape),
+        "dtype": items.dtype.name,
+        "row_shape": conforming.row_shape(items),
+        "unpacked": True,
     }
-    recipe["row_shape"] = items.row_shape
-    return ArraySource(
-        **request.common(items.location, shape), items=items, recipe=recipe, labels=labels, keep=keep
-    )
+    recipe = items.recipe if "kind" in items.recipe else recipe | items.recipe
+    common = request.common(items.location, shape) | {"normalize": normalize}
+    return ArraySource(**common, items=items, recipe=recipe, labels=labels, keep=keep, fill=fill)
+
+
+def _are_pictures(request: Request, items: ArrayRows) -> bool:
+    if request.stored:
+        return conforming.are_pictures(items, request.stored)
+    asked = request.job.size is not None or request.job.features != "pixels"
+    if asked and not items.ragged and not axes.is_picture(items.item_shape):
+        raise InputError(
+            f"--size and --features need images, and these rows have the shape {items.item_shape}. "
+            "Save them as (rows, height, width), with or without channels, or leave the option out."
+        )
+    return asked or items.ragged
+
+
+def _as_packed(items: ArrayRows) -> ArrayRows:
+    """For a model whose recipe took the stored numbers, whatever their attributes said."""
+    for shard in items.shards:
+        if isinstance(shard.array, ChunkedArray) and shard.array.packing:
+            shard.array = replace(shard.array, dtype=shard.array.packing.stored, packing=None)
+            shard.stamp += " packed"
+            items.dtype = shard.array.dtype
+    return items

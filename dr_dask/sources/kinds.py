@@ -14,7 +14,7 @@ from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 
 if TYPE_CHECKING:
-    from dr_dask.sources.arrays.rows import ArrayRows
+    from dr_dask.sources.arrays import ArrayRows
     from dr_dask.sources.files.catalog import Catalog
     from dr_dask.sources.pictures import PictureRecipe
 
@@ -58,6 +58,8 @@ class ArraySource(Source):
     recipe: dict[str, Any]
     labels: Labels
     keep: np.ndarray
+    fill: np.ndarray | None
+    """What stands in for a missing value in each column, where a stored table's were filled."""
 
 
 @dataclass(kw_only=True)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dr_dask.sources.arrays.rows import ArrayRows
+from dr_dask.sources.arrays import ArrayRows
 from dr_dask.sources.kinds import PictureSource, stored_dtype
 from dr_dask.sources.labels import assign
 from dr_dask.sources.request import Request
@@ -24,11 +24,7 @@ def open_pictures(
     from dr_dask.sources.pictures import PictureRecipe
 
     keep = assign.rows_to_keep(labels, items.ids(), request.job, request.need_labels, "images")
-    recipe = (
-        PictureRecipe.from_stored(request.stored, request.job)
-        if request.stored
-        else PictureRecipe.from_job(request.job)
-    )
+    recipe = PictureRecipe.for_source(request.job, request.stored, items)
     features, rows = recipe.record["features"], int(np.count_nonzero(keep))
     dtype = stored_dtype(features.base, request.normalize)
     held = recipe.model.worker_bytes if recipe.model else PICTURE_BYTES

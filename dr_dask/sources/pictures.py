@@ -1,9 +1,12 @@
 """How a picture becomes a row: as pixels, or through a pretrained model."""
 
+import statistics
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,15 +14,20 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.sources import images, pretrained
-from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable
+from dr_dask.sources.arrays.given import takes_pictures
+from dr_dask.sources.arrays.shards import ArrayRows
+from dr_dask.sources.files.reader import Unread
+from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable, axes
 from dr_dask.sources.pretrained import ModelRecipe
 from dr_dask.store.receipts import name_for
 
 THUMBNAIL_SIDE = 64
+PROBES = 3
+"""Files whose bands are counted."""
 _DECODERS = ("dr-dask", "pillow", "simplejpeg", "imagecodecs", "tifffile")
 
 
-class Made(NamedTuple):
+class PictureRow(NamedTuple):
     row: bytes
     """One record of `PictureRecipe.record`; for a deep image that awaits the range, its float32 pixels."""
     decoded: Decoded
@@ -35,10 +43,13 @@ class PictureRecipe:
     """Black and white for deep images, once it is known."""
 
     @classmethod
-    def from_job(cls, job: Job) -> Self:
-        pixels = PixelRecipe.from_job(job)
+    def for_source(cls, job: Job, stored: dict[str, Any] | None, items: Any) -> Self:
+        """`items` is a catalog of files, or stands in for one."""
+        if stored:
+            return cls.from_stored(stored, job)
+        pixels = PixelRecipe(job.size or PixelRecipe.size, job.color, job.resize, job.max_pixels, job.range)
         if job.features == "pixels":
-            return cls(pixels, None, job.range)
+            return cls(replace(pixels, bands=_bands(items, pixels)) if job.color else pixels, None, job.range)
         shrink = max(1, max(pixels.size) / THUMBNAIL_SIDE)
         width, height = (max(1, round(side / shrink)) for side in pixels.size)
         return cls(
@@ -49,7 +60,7 @@ class PictureRecipe:
     def from_stored(cls, stored: dict[str, Any], job: Job) -> Self:
         if "pixels" in stored:
             pixels = PixelRecipe.from_json(stored["pixels"])
-        elif stored["image_shape"] and stored["image_shape"][2] in (1, 3) and stored.get("dtype") == "uint8":
+        elif takes_pictures(stored):
             height, width, channels = stored["image_shape"]
             pixels = PixelRecipe((width, height), channels == 3, job.resize)
         else:
@@ -75,7 +86,12 @@ class PictureRecipe:
     def key(self) -> str:
         """Rows made under equal keys may be mixed."""
         versions = [metadata.version(name) for name in _DECODERS]
-        return name_for(self.pixels.to_json(), self.model and self.model.digest, self.span, versions)
+        return name_for(
+            self.pixels.to_json(),
+            self.model and [self.model.digest, self.model.mean_of_patches],
+            self.span,
+            versions,
+        )
 
     @cached_property
     def record(self) -> np.dtype:
@@ -84,17 +100,17 @@ class PictureRecipe:
         vector = ("features", "<f4", (self.model.features,))
         return np.dtype([vector, ("thumbnail", "u1", self.pixels.shape), ("row_hash", "<u8")])
 
-    def make(self, contents: Iterable[bytes | np.ndarray]) -> Iterator[Made | Unreadable]:
+    def make(self, contents: Iterable[bytes | np.ndarray]) -> Iterator[PictureRow | Unreadable]:
         """One result for each file's content or image array, in order."""
         if not self.model:
             return map(self._pixels, contents)
         return map(self._embedded, pretrained.embed(contents, self.model, self.pixels, self.span))
 
-    def level(self, contents: Iterable[bytes]) -> Iterator[Made | Unreadable]:
+    def level(self, contents: Iterable[bytes]) -> Iterator[PictureRow | Unreadable]:
         """Like `make`, for the float32 pixels that were awaiting the range."""
         return (self._levelled(Decoded(np.frombuffer(content, "<f4"))) for content in contents)
 
-    def _pixels(self, content: bytes | np.ndarray) -> Made | Unreadable:
+    def _pixels(self, content: bytes | np.ndarray) -> PictureRow | Unreadable:
         try:
             if isinstance(content, np.ndarray):
                 decoded = images.from_array(content, self.pixels)
@@ -103,22 +119,36 @@ class PictureRecipe:
         except Unreadable as reject:
             return Unreadable(reject.reason)  # without the traceback, which holds the picture
         if decoded.low is None:
-            return Made(decoded.pixels.tobytes(), decoded)
+            return PictureRow(decoded.pixels.tobytes(), decoded)
         if self.span is None:
-            return Made(decoded.pixels.astype("<f4").tobytes(), decoded, awaits_range=True)
+            return PictureRow(decoded.pixels.astype("<f4").tobytes(), decoded, awaits_range=True)
         return self._levelled(decoded)
 
-    def _levelled(self, decoded: Decoded) -> Made | Unreadable:
+    def _levelled(self, decoded: Decoded) -> PictureRow | Unreadable:
         assert self.span
         try:
-            return Made(images.to_bytes(decoded.pixels, *self.span).tobytes(), decoded)
+            return PictureRow(images.to_bytes(decoded.pixels, *self.span).tobytes(), decoded)
         except Unreadable as reject:
             return Unreadable(reject.reason)
 
-    def _embedded(self, result: pretrained.Embedded | Unreadable) -> Made | Unreadable:
+    def _embedded(self, result: pretrained.Embedded | Unreadable) -> PictureRow | Unreadable:
         if isinstance(result, Unreadable):
             return result
         if result.vector is None:
-            return Made(b"", result.decoded, awaits_range=True)
+            return PictureRow(b"", result.decoded, awaits_range=True)
         row = np.array([(result.vector, result.decoded.pixels, result.input_hash)], self.record)
-        return Made(row.tobytes(), result.decoded)
+        return PictureRow(row.tobytes(), result.decoded)
+
+
+def _bands(items: Any, pixels: PixelRecipe) -> int:
+    """The channels that --color keeps: as many as most of the first images have. Only TIFF holds bands."""
+    if isinstance(items, ArrayRows):
+        return 3 if items.ragged else images.array_bands(axes.channels(items.item_shape), items.dtype)
+    first = enumerate(islice(items.ids(), 100))
+    rows = [row for row, id in first if id.lower().endswith((".tif", ".tiff")) or not images.is_image(id)]
+    counts = []
+    with items.reader() as reader:
+        for _, file in items.files(np.array(rows[:PROBES], int)):
+            with suppress(Unread, Unreadable):
+                counts += [images.count_bands(reader.read(file))] if file.size < 8 * pixels.max_pixels else []
+    return statistics.mode(counts or [3])

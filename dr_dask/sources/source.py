@@ -9,9 +9,8 @@ from typing import Any
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.sources import names
-from dr_dask.sources.array_source import open_array
+from dr_dask.sources.array_source import open_array_files, open_held
 from dr_dask.sources.arrays import formats
-from dr_dask.sources.arrays.rows import ArrayRows
 from dr_dask.sources.kinds import Source
 from dr_dask.sources.picture_source import open_pictures
 from dr_dask.sources.request import FOR_TABLES, Request
@@ -63,7 +62,7 @@ def _database() -> Iterator[sqlite3.Connection]:
 
 def _open(request: Request, data: Any, labels: Any) -> Source:
     if data is not None:
-        return open_array(request, ArrayRows.held(data), labels)
+        return open_held(request, data, labels)
     if not request.job.source:
         raise InputError("No source is given. Name a folder of images, an archive, a table or an array.")
     location = Location.of(request.job.source)
@@ -71,7 +70,7 @@ def _open(request: Request, data: Any, labels: Any) -> Source:
         raise InputError(f"{location} does not exist. Check the path of the source.")
     try:
         if location.exists() and formats.is_array(location):
-            return open_array(request, ArrayRows.stored(location), labels)
+            return open_array_files(request, location, [location], labels)
     except PermissionError as error:
         raise InputError(f"Cannot open {location}: {error.strerror}. Mend its permissions.") from None
     if labels is not None:

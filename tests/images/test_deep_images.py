@@ -120,8 +120,6 @@ def test_a_stack_gives_its_first_page():
 
 
 def test_what_is_no_picture_is_rejected():
-    bands = tiff(np.zeros((8, 8, 6), np.uint16), photometric="minisblack", planarconfig="contig")
-    assert "6 bands" in reason(bands)
     assert "complex" in reason(tiff(np.zeros((8, 8), np.complex64)))
 
 

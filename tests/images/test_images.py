@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from dr_dask.errors import InputError
-from dr_dask.sources.images import PixelRecipe, Unreadable, decode, decoding, from_array, geometry, is_image
+from dr_dask.sources.images import PixelRecipe, Unreadable, decode, dispatch, from_array, geometry, is_image
 from tests.images.samples import gap, pixels, plainly, reason, saved, scene, tiff
 
 pytestmark = pytest.mark.filterwarnings("ignore:::PIL.*")  # pytest undoes the package's own filter.
@@ -236,7 +236,7 @@ def test_a_damaged_header_gives_a_row_or_a_reason(name):
 )
 def test_a_missing_extra_is_named(module, content, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    decoding._prepare.cache_clear()
+    dispatch._prepare.cache_clear()
     with pytest.raises(InputError, match=rf'pip install "\.\[{extra}\]"'):
         pixels(content)
 

@@ -11,8 +11,10 @@ from PIL import Image
 
 from dr_dask.errors import InputError
 from dr_dask.sources.images import PixelRecipe
-from dr_dask.sources.pretrained import embed, resolve
+from dr_dask.sources.pretrained import ModelRecipe, embed, resolve
+from dr_dask.sources.queries import Reader
 from tests.images.samples import ramp, saved, scene, tiff
+from tests.ingest.making import Stored
 from tests.support import group, record, table
 
 REAL = "facebook/dinov2-small"
@@ -30,11 +32,11 @@ def tiny(transformers, tmp_path, monkeypatch):
     """Saves a small model with random weights, and returns its folder."""
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
 
-    def save(seed=0, kind="ViTModel"):
+    def save(seed=0, kind="ViTModel", **settings):
         transformers.set_seed(seed)
         network = getattr(transformers, kind)
         sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
-        network(network.config_class(image_size=32, patch_size=8, **sizes)).save_pretrained(
+        network(network.config_class(image_size=32, patch_size=8, **sizes, **settings)).save_pretrained(
             tmp_path / "model"
         )
         transformers.ViTImageProcessorPil(size=32).save_pretrained(tmp_path / "model")
@@ -152,6 +154,29 @@ def test_a_classifier_without_a_pooler_gives_its_first_token(transformers, tiny)
     [result] = embed([np.asarray(scene())], resolve(str(model)), PixelRecipe())
     first_token = directly(transformers, model, [scene()]).last_hidden_state[0, 0]
     np.testing.assert_allclose(result.vector, first_token, atol=1e-5)
+
+
+@slow
+@pytest.mark.parametrize("kind", ["IJepaModel", "Aimv2VisionModel"])
+def test_a_model_without_a_class_token_gives_the_mean_of_its_patches(transformers, tiny, kind):
+    model = tiny(kind=kind, use_head=False)
+    patches = directly(transformers, model, [scene()]).last_hidden_state[0]
+    recipe = resolve(str(model))
+    released = ModelRecipe.from_json({k: v for k, v in recipe.to_json().items() if k != "mean_of_patches"})
+    for made_by, expected in ((recipe, patches.mean(0)), (released, patches[0])):
+        [result] = embed([np.asarray(scene())], made_by, PixelRecipe())
+        np.testing.assert_allclose(result.vector, expected, atol=1e-5)
+
+
+@slow
+def test_queries_and_a_data_group_give_a_model_s_rows_again(dr, tiny, pictures, tmp_path):
+    dr("ingest", pictures, "--out", tmp_path / "out", "--features", tiny(), "--normalize")
+    data = group(tmp_path / "out", "data")
+    paths = [pictures / id for id in data["id"][:]]
+    for queries in (paths, list(map(Image.open, paths))):
+        assert Reader(data.attrs["recipe"])(queries).tobytes() == data["features"][:].tobytes()
+    dr("ingest", tmp_path / "out" / record(tmp_path / "out")["data"], "--out", tmp_path / "again")
+    Stored(tmp_path / "again").assert_equal(Stored(tmp_path / "out"))
 
 
 @slow

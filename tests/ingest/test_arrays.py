@@ -149,7 +149,6 @@ def test_a_model_of_an_array_takes_image_files_but_not_other_rows(ingest, tmp_pa
 def test_arrays_that_cannot_serve(ingest, refused, photos, tmp_path):
     assert "29 labels for 30 rows" in refused(*npy(tmp_path, labels=LABELS[1:]))
     assert "one-hot" in refused(*npy(tmp_path, labels=np.eye(3)[LABELS]))
-    assert "have no label" in refused(npy(tmp_path)[0])
     assert "shape (30,)" in refused(*npy(tmp_path, LABELS))
     assert "not real numbers" in refused(*npy(tmp_path, IMAGES * 1j))
     assert "need images" in refused(*npy(tmp_path, IMAGES[:, 0]), "--size", 8)

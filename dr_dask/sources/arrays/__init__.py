@@ -1,1 +1,6 @@
 """Arrays in files or in the caller's memory."""
+
+from dr_dask.sources.arrays.formats import is_array, stamp_of
+from dr_dask.sources.arrays.shards import ArrayRows
+
+__all__ = ["ArrayRows", "is_array", "stamp_of"]

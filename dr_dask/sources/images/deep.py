@@ -1,6 +1,6 @@
 """Pictures of more than 8 bits a sample. They keep their own numbers until the job's range is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -54,6 +54,8 @@ def deep_pixels(samples: Samples, recipe: PixelRecipe) -> Decoded:
     values = samples.upright()
     height, width, channels = values.shape
     darkest, backdrop, brightest = _levels(samples)
+    if recipe.shape[2] not in (1, 3):
+        raise recipe.other_bands(3 if channels >= 3 else 1)
 
     def strips(channel: int | None, top: int, bottom: int) -> Image.Image:
         brightness, opacity = samples.split(values[top:bottom])
@@ -67,6 +69,23 @@ def deep_pixels(samples: Samples, recipe: PixelRecipe) -> Decoded:
     planes = [fit(partial(strips, c), (width, height), (0, 0, width, height), recipe) for c in wanted]
     pixels = np.concatenate(planes * (recipe.shape[2] // len(planes)), axis=2)
     return Decoded(np.clip(pixels, darkest, brightest), darkest, brightest)
+
+
+def band_pixels(values: np.ndarray, turn: Turn, recipe: PixelRecipe) -> Decoded:
+    """(height, width, bands) -> all the bands with `color`, and otherwise their mean."""
+    count, grey = values.shape[2], replace(recipe, color=False)
+    if recipe.color and count == recipe.shape[2]:
+        # Band by band, since a strip of hundreds of them would not fit in memory.
+        bands = [values[..., band : band + 1] for band in range(count)]
+    elif recipe.color and recipe.resize != "shrink":  # A model takes any number, as grey.
+        raise recipe.other_bands(count)
+    else:
+        bands = [values.mean(axis=2, dtype=np.float64, keepdims=True)]
+    planes = [deep_pixels(Samples(band, turn), grey) for band in bands]
+    pixels = np.concatenate([plane.pixels for plane in planes] * (recipe.shape[2] // len(planes)), axis=2)
+    if values.dtype == np.uint8:
+        return Decoded(np.rint(np.nan_to_num(pixels)).astype(np.uint8))
+    return Decoded(pixels, min(plane.low or 0 for plane in planes), max(plane.high or 0 for plane in planes))
 
 
 def _levels(samples: Samples) -> tuple[float, float, float]:

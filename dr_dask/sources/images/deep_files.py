@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from dr_dask.sources.images.deep import Samples, mirror_point
+from dr_dask.sources.images.bands import RGB, channel_series, page_bands, series_values
+from dr_dask.sources.images.deep import Samples, band_pixels, deep_pixels, mirror_point
 from dr_dask.sources.images.geometry import TURNS, UPRIGHT
 from dr_dask.sources.images.plain import orientation
-from dr_dask.sources.images.recipe import PixelRecipe, Unreadable
+from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
 
 # Both log remarks on files that they read well, and raise on those that they cannot.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
 
-WHITE_IS_ZERO, BLACK_IS_ZERO, RGB = range(3)
-"""TIFF's kinds of picture that can be measurements. Inks, palettes and Lab have a scale of their own."""
+WHITE_IS_ZERO, BLACK_IS_ZERO = range(2)
+"""With RGB, TIFF's kinds of picture that can be measurements. Inks, palettes and Lab are not."""
 EXIF_TEXTS = {"Raw profile type exif", "xmp"}
 
 
@@ -57,8 +58,8 @@ def _pnm(image: Image.Image, content: bytes) -> Samples | None:
     return Samples(values.reshape(image.height, image.width, -1))
 
 
-def deep_tiff(content: bytes, recipe: PixelRecipe) -> tuple[Samples, int] | None:
-    """The first page and the number of pages; None if Pillow reads the file in full."""
+def tiff_pixels(content: bytes, recipe: PixelRecipe) -> Decoded | None:
+    """The first page, or all the channels of the first plane; None if Pillow reads the file in full."""
     import tifffile
 
     with tifffile.TiffFile(io.BytesIO(content)) as file:
@@ -66,26 +67,43 @@ def deep_tiff(content: bytes, recipe: PixelRecipe) -> tuple[Samples, int] | None
         recipe.admit(page.imagewidth, page.imagelength)
         if page.is_tiled:  # A tile is decoded whole, however small the picture.
             recipe.admit(page.tilewidth, page.tilelength * page.tiledepth)
-        kind = page.tags.valueof("PhotometricInterpretation", BLACK_IS_ZERO)
-        if kind > RGB or page.dtype is None or page.dtype in (np.uint8, bool):
+        if page.dtype is None:
             return None
-        values = _page_values(page, 3 if kind == RGB else 1, len(content))
+        if page.dtype.kind == "c":
+            raise Unreadable("holds complex numbers")
+        if recipe.bands and _lacks_pages(file, content):  # They may have been channels.
+            raise Unreadable("the TIFF file is truncated")
         turn = TURNS.get(page.tags.valueof("Orientation", 1), UPRIGHT)
+        if recipe.bands and (series := channel_series(file)):
+            values, planes = series_values(series, recipe)
+            return band_pixels(values, turn, recipe)._replace(pages=planes)
+        kind, bands = page.tags.valueof("PhotometricInterpretation", BLACK_IS_ZERO), page_bands(page)
+        padded = kind == RGB and bands == 4 and (recipe.shape[2] == 3 or not recipe.bands)
+        if recipe.bands and bands and not padded:
+            recipe.admit(page.imagewidth, page.imagelength, bands)
+            return band_pixels(_page_values(page, len(content)), turn, recipe)._replace(pages=len(file.pages))
+        if kind > RGB or page.dtype in (np.uint8, bool):
+            return None
+        if bands and not padded:
+            raise Unreadable(f"has {bands} bands, and the stored rows were made of grey or RGB")
+        values = _page_values(page, len(content))[..., : 3 if padded else None]
         samples = Samples(values, turn, premultiplied=page.extrasamples[:1] == (1,))
         if kind == WHITE_IS_ZERO:
             most = {"u": 2**page.bitspersample - 1, "i": -1, "f": 1}[page.dtype.kind]
             samples = Samples(values, turn, -1, mirror_point(recipe, 0, most))
-        return samples, len(file.pages)
+        return deep_pixels(samples, recipe)._replace(pages=len(file.pages))
 
 
-def _page_values(page: Any, colors: int, file_bytes: int) -> np.ndarray:
-    """(height, width, channels), with alpha only where the file declares it."""
-    if page.dtype.kind == "c":
-        raise Unreadable("holds complex numbers")
-    channels = colors + (page.extrasamples[:1] in ((1,), (2,)))
-    if page.samplesperpixel > (4 if colors == 3 else channels):
-        raise Unreadable(f"has {page.samplesperpixel} bands; expected grey or RGB, with or without alpha")
+def _lacks_pages(file: Any, content: bytes) -> bool:
+    """Whether the last page that is there points to another, past the end."""
+    at = file.pages.next_page_offset
+    pointer = content[at : at + file.tiff.offsetsize]
+    return int.from_bytes(pointer, "little" if file.byteorder == "<" else "big") + 2 > len(content)
+
+
+def _page_values(page: Any, file_bytes: int) -> np.ndarray:
+    """(height, width, samples)."""
     if max(np.add(page.dataoffsets, page.databytecounts)) > file_bytes:
         raise Unreadable("the TIFF file is truncated")
     planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
-    return (planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2))[..., :channels]
+    return planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, 2)

@@ -13,8 +13,8 @@ from pydicom import pixels
 
 from dr_dask.sources.images.deep import Samples, deep_pixels, mirror_point
 from dr_dask.sources.images.dicom_codecs import first_frame
+from dr_dask.sources.images.levels import FEWEST_LEVELS
 from dr_dask.sources.images.plain import plain_pixels
-from dr_dask.sources.images.ranges import FEWEST_LEVELS
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
 
 # Its complaints quote the values of elements, patients' names among them.

@@ -18,10 +18,22 @@ def orientation(image: Image.Image) -> Turn:
         return UPRIGHT
 
 
+def upright_array(image: Image.Image) -> np.ndarray:
+    """What a PIL image shows: grey or RGB, with alpha only where it has transparency."""
+    image.load()
+    image = _turned(image, orientation(image))
+    if image.mode in ("I", "F") or image.mode.startswith("I;"):
+        return np.asarray(image)
+    grey = image.mode in ("1", "L")
+    return np.asarray(image.convert("RGBA" if image.has_transparency_data else "L" if grey else "RGB"))
+
+
 def plain_pixels(
     image: Image.Image, recipe: PixelRecipe, turn: Turn = UPRIGHT, extent: tuple[float, float] | None = None
 ) -> np.ndarray:
     """(height, width, channels) uint8. `extent` is the size where the last row and column are fractions."""
+    if recipe.shape[2] not in (1, 3):
+        raise recipe.other_bands(Image.getmodebands(Image.getmodebase(image.mode)))
     mode = "RGB" if recipe.color else "L"
     swap, mirror, flip = turn
     (width, height), (across, down) = image.size, extent or image.size

@@ -1,12 +1,9 @@
 """What decoding is asked for, and what it gives back."""
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from dr_dask.options.job import Job
 
 LONGEST_SIDE = 250_000
 """Resampling needs tables as long as a side, so a thin strip could exhaust memory within the pixel limit."""
@@ -30,15 +27,13 @@ class PixelRecipe:
     max_pixels: int = 100_000_000
     range: tuple[float, float] | None = None
     """The user's --range, never the collection's own. It takes the place of DICOM windows."""
-
-    @classmethod
-    def from_job(cls, job: "Job") -> Self:
-        return cls(job.size or cls.size, job.color, job.resize, job.max_pixels, job.range)
+    bands: int | None = 3
+    """The channels that `color` keeps. None where a stored recipe knows only grey and RGB, on one page."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return cls(**fields)
+        return cls(**{"bands": None} | fields)
 
     def to_json(self) -> dict[str, Any]:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
@@ -46,14 +41,17 @@ class PixelRecipe:
     @property
     def shape(self) -> tuple[int, int, int]:
         """(height, width, channels)."""
-        return self.size[1], self.size[0], 3 if self.color else 1
+        return self.size[1], self.size[0], (self.bands or 3) if self.color else 1
 
     def too_large(self) -> Unreadable:
         return Unreadable(f"declares more than {self.max_pixels:,} pixels; raise --max-pixels to read it")
 
-    def admit(self, width: int, height: int) -> None:
+    def other_bands(self, count: int) -> Unreadable:
+        return Unreadable(f"has {count} bands, not {self.shape[2]}; without --color, grey is their mean")
+
+    def admit(self, width: int, height: int, samples: int = 1) -> None:
         """Checks the size that a header declares, before any pixel is decoded."""
-        if width * height > self.max_pixels:
+        if width * height * max(samples, 4) > 4 * self.max_pixels:
             raise self.too_large()
         if not 0 < min(width, height) <= max(width, height) <= LONGEST_SIDE:
             raise Unreadable(f"declares {width}x{height} pixels; a side must be from 1 to {LONGEST_SIDE:,}")

@@ -13,8 +13,8 @@ import xxhash
 
 from dr_dask.errors import InputError
 from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable, decode, from_array, to_bytes
-from dr_dask.sources.pretrained.files import locate, need_extra, stamp_of
-from dr_dask.sources.pretrained.recipe import ModelRecipe
+from dr_dask.sources.pretrained.pinning import ModelRecipe
+from dr_dask.sources.pretrained.weights import locate, need_extra, stamp_of
 
 if TYPE_CHECKING:
     from dr_dask.sources.pretrained.network import Network
@@ -102,4 +102,4 @@ def _loaded(model: ModelRecipe) -> tuple["Network", Path, object]:
     stamp = stamp_of(folder)
     from dr_dask.sources.pretrained.network import Network, best_device
 
-    return Network(model.name, folder, best_device()), folder, stamp
+    return Network(model.name, folder, best_device(), model.mean_of_patches), folder, stamp

@@ -1,5 +1,6 @@
 """A loaded model with its own preprocessing: pictures in, vectors out."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,14 @@ import transformers
 from PIL import Image
 
 from dr_dask.errors import InputError
-from dr_dask.sources.pretrained.files import pinned_only
+from dr_dask.sources.pretrained.weights import pinned_only
 
 BATCH = {"cpu": 4, "cuda": 32}
 """On one core larger batches are no faster."""
 LIVE_TENSORS = 8
 """A forward pass holds about this many times its largest layer's output."""
 NO_CODE: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+_CLASS_TOKEN = re.compile(r"(cls|class)_(\w+_)?(token|emb)")
 
 
 def best_device() -> str:
@@ -23,10 +25,11 @@ def best_device() -> str:
 
 
 class Network:
-    def __init__(self, name: str, folder: Path, device: str) -> None:
+    def __init__(self, name: str, folder: Path, device: str, mean_of_patches: bool = True) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.name, self.device, self.batch = name, device, BATCH[device]
+        self.threads = torch.get_num_threads()
         with pinned_only(folder) as view:
             try:
                 self.model = _model(view).eval()
@@ -36,6 +39,8 @@ class Network:
             except Exception as error:  # Each kind of model fails in its own way.
                 raise self._unfit(str(error).replace(str(view), name)) from None
         self.model.to(device)
+        has_class_token = any(_CLASS_TOKEN.search(key) for key, _ in self.model.named_parameters())
+        self.tokens = slice(None) if mean_of_patches and not has_class_token else slice(1)
 
     def prepare(self, picture: np.ndarray) -> np.ndarray:
         """(height, width, 3) uint8 -> the model's input, float32."""
@@ -47,9 +52,12 @@ class Network:
         Kernels are chosen by batch size and thread count, and round differently. Every batch is therefore
         filled up and runs on one thread; the worker's other threads run batches of their own.
         """
-        torch.set_num_threads(1)
         filled = np.stack(inputs + inputs[-1:] * (self.batch - len(inputs)))
-        return self._forward(filled)[: len(inputs)]
+        torch.set_num_threads(1)
+        try:
+            return self._forward(filled)[: len(inputs)]
+        finally:  # This may be the caller's own process.
+            torch.set_num_threads(self.threads)
 
     def sizes(self) -> tuple[int, int, int]:
         """From a trial: the number of features, the input's longer side, and the bytes that a batch needs."""
@@ -74,7 +82,7 @@ class Network:
         run = getattr(self.model, "get_image_features", self.model)  # Models of both text and images.
         with torch.inference_mode():
             output = run(pixel_values=torch.from_numpy(inputs).to(self.device))
-            return _pooled(output).flatten(1).cpu().numpy().copy()
+            return _pooled(output, self.tokens).flatten(1).cpu().numpy().copy()
 
     def _unfit(self, cause: str) -> InputError:
         if "trust_remote_code" in cause:
@@ -104,9 +112,9 @@ def _model(folder: Path) -> Any:
     return model
 
 
-def _pooled(output: Any) -> torch.Tensor:
-    """The model's own summary of a picture; else the mean of its last feature map, or its first token."""
+def _pooled(output: Any, tokens: slice) -> torch.Tensor:
+    """The model's own summary of a picture; else the mean of its last feature map, or of these tokens."""
     if (pooled := getattr(output, "pooler_output", None)) is not None:
         return pooled
     last = output[0]
-    return last.mean((2, 3)) if last.ndim == 4 else last[:, 0]
+    return last.mean((2, 3)) if last.ndim == 4 else last[:, tokens].mean(1)

@@ -1,77 +1,126 @@
-"""An array that is taken as it is: each task copies a range of its rows."""
+"""Arrays that are taken as they are: each task copies a range of their rows."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
-from typing import Any, NamedTuple
+from itertools import compress, groupby, repeat
+from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.errors import InputError
+from dr_dask.progress import log
 from dr_dask.sources import hashes
-from dr_dask.sources.arrays.formats import Array, Read
-from dr_dask.sources.arrays.rows import block_rows
+from dr_dask.sources.arrays.conforming import finite
+from dr_dask.sources.arrays.lazy import LazyArray
+from dr_dask.sources.arrays.shards import NO_CHUNK, ArrayReader, ArrayRows
 from dr_dask.sources.kinds import ArraySource
+from dr_dask.sources.labels.assign import require_classes
+from dr_dask.sources.scaling import stored_rows
+from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.blocks import Target
-from dr_dask.stages.ingest.group import Columns, Group, Ingested, result, write_rejects
+from dr_dask.stages.ingest.group import DataGroup, Ingested, RowColumns, result, write_rejects
 from dr_dask.store.receipts import name_for
 
+_COPIED = ("thumbnail", "row_hash")
+"""What a data group of a model's features has beside them."""
 
-class Piece(NamedTuple):
-    """The source's rows that make one block."""
 
-    block: int
+class Stretch(NamedTuple):
+    """The rows that one shard gives to one block."""
+
+    name: str
+    arrays: dict[str, LazyArray]
+    """By their names in the data group."""
     start: int
     stop: int
     kept: bytes | None
     """One bit for each row, unless all are kept."""
+    normalize: bool
 
 
 def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
-    items, keep, shape = source.items, source.keep, source.shape
+    items, shape = source.items, source.shape
+    keep, rejected = source.keep & ~items.absent, source.keep & items.absent
     labels = source.labels.take(keep)
-    group = Group(ctx, name_for("array", items.stamp, labels.key(), hashes.of_arrays(keep), source.normalize))
+    if source.need_labels:
+        require_classes(labels.classes, "rows")
+    ids = hashes.of_all(items.ids()) if items.has("id") else None
+    stamps, fill = [shard.stamp for shard in items.shards], source.fill is not None and source.fill.tolist()
+    key = name_for(stamps, ids, labels.key(), hashes.of_arrays(keep), source.recipe, source.normalize, fill)
+    group, rows = DataGroup(ctx, key), len(labels.label)
     found = group.finished()
-    counts = {"reused" if found else "decoded": shape.rows, "unlabeled": items.rows - shape.rows}
+    counts = {"reused" if found else "decoded": rows, "unlabeled": items.rows - shape.rows}
     if not found:
-        target = Target(group.location, shape.rows, shape.features, shape.dtype, source.normalize)
-        columns = Columns(compress(items.ids(), keep), labels)
-        found = group.build(target, partial(_tasks, source, target), columns, source.recipe, {})
-    counts["unmatched_labels"] = labels.unmatched
-    return result(found[0], found[1] | counts, write_rejects(ctx, "none", []))
+        thumbnail = items.shards[0].columns["thumbnail"].shape[1:] if items.has("thumbnail") else None
+        target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
+        columns = RowColumns(compress(items.ids(), keep), labels, items.shared_folder())
+        found = group.build(target, _steps(source, keep, target), columns, source.recipe, {})
+    counts |= {"unmatched_labels": labels.unmatched, "rejected": shape.rows - rows}
+    if rejected.any():
+        log.warning(
+            "ingest: %s rows have no stored chunk, and are rejected. If the array is whole, and those chunks "
+            "hold only its fill value, give --absent-chunks fill",
+            f"{shape.rows - rows:,}",
+        )
+    rejects = zip(compress(items.ids(), rejected), repeat(NO_CHUNK)) if rejected.any() else []
+    return result(found[0], found[1] | counts, write_rejects(ctx, key if rejected.any() else "none", rejects))
 
 
-def _tasks(source: ArraySource, target: Target, blocks: list[int]) -> Iterator[Callable[[], Any]]:
-    rows = np.flatnonzero(source.keep)
-    pieces = []
-    for block in blocks:
-        wanted = rows[target.span(block)]
-        start, stop = int(wanted[0]), int(wanted[-1]) + 1
-        kept = None if stop - start == len(wanted) else np.packbits(source.keep[start:stop]).tobytes()
-        pieces.append(Piece(block, start, stop, kept))
-    shares = [pieces] if source.items.is_sequential() else [[piece] for piece in pieces]
-    return (partial(_copy, source.items.array, target, share) for share in shares)
+def _steps(source: ArraySource, keep: np.ndarray, target: Target) -> Iterator[Step]:
+    """Blocks that begin in one compressed stream share a task, so that it is decompressed once."""
+    rows, items = np.flatnonzero(keep), source.items
+    normalize = source.normalize and not items.recipe.get("normalize")
+    copier = _Copier(replace(target, normalize=False), source.fill)
+
+    def share(block: int) -> tuple[int, int]:
+        shard = int(np.searchsorted(items.starts, rows[target.span(block).start], side="right")) - 1
+        return shard, 0 if items.shards[shard].array.is_sequential else block
+
+    for _, some in groupby(range(target.blocks), share):
+        blocks = {n: list(_stretches(items, keep, rows[target.span(n)], normalize)) for n in some}
+        yield Step(target.mark(max(blocks)), partial(copier.copy, blocks))
 
 
-def _copy(array: Array, target: Target, pieces: list[Piece]) -> None:
-    with array.reading() as read:
-        for piece in pieces:
-            parts = list(_kept_rows(read, block_rows(array), piece))
-            target.write(piece.block, {"features": parts[0] if len(parts) == 1 else np.concatenate(parts)})
+def _stretches(items: ArrayRows, keep: np.ndarray, rows: np.ndarray, normalize: bool) -> Iterator[Stretch]:
+    owners = np.searchsorted(items.starts, rows, side="right") - 1
+    for owner in np.unique(owners):
+        shard, first, own = items.shards[owner], int(items.starts[owner]), rows[owners == owner]
+        start, stop = int(own[0]), int(own[-1]) + 1
+        kept = None if stop - start == len(own) else np.packbits(keep[start:stop]).tobytes()
+        arrays = {"features": shard.array} | {
+            name: shard.columns[name] for name in _COPIED if items.has(name)
+        }
+        yield Stretch(shard.name, arrays, start - first, stop - first, kept, normalize)
 
 
-def _kept_rows(read: Read, step: int, piece: Piece) -> Iterator[np.ndarray]:
-    rows = np.arange(piece.start, piece.stop)
-    if piece.kept:
-        rows = rows[np.unpackbits(np.frombuffer(piece.kept, np.uint8), count=len(rows)).view(bool)]
-    for some in np.split(rows, np.flatnonzero(np.diff((rows - piece.start) // step)) + 1):
-        values = read(int(some[0]), int(some[-1]) + 1)
-        values = (values[some - some[0]] if piece.kept else values).reshape(len(some), -1)
-        if values.dtype.kind == "f" and not np.isfinite(values).all():
-            row, feature = np.argwhere(~np.isfinite(values))[0]
-            raise InputError(
-                f"The array holds {values[row, feature]} in row {some[row]}, feature {feature}, from 0. "
-                "Fill or remove such values, or save the rows as a table and give --missing."
-            )
-        yield values
+@dataclass(frozen=True)
+class _Copier:
+    target: Target
+    fill: np.ndarray | None
+
+    def copy(self, blocks: dict[int, list[Stretch]]) -> None:
+        with ArrayReader() as reader:
+            for block, stretches in blocks.items():
+                parts = defaultdict(list)
+                for stretch in stretches:
+                    for name in stretch.arrays:
+                        parts[name] += self._values(reader, stretch, name)
+                self.target.write(block, {name: _joined(parts.pop(name)) for name in list(parts)})
+
+    def _values(self, reader: ArrayReader, stretch: Stretch, name: str) -> Iterator[np.ndarray]:
+        array, rows = stretch.arrays[name], np.arange(stretch.start, stretch.stop)
+        if stretch.kept:
+            rows = rows[np.unpackbits(np.frombuffer(stretch.kept, np.uint8), count=len(rows)).view(bool)]
+        for some in np.split(rows, np.flatnonzero(np.diff((rows - stretch.start) // array.block_rows)) + 1):
+            values = reader.rows(array, int(some[0]), int(some[-1]) + 1)
+            values = values[some - some[0]] if stretch.kept else values
+            if name == "features":
+                values = finite(values.reshape(len(some), -1), self.fill, some, stretch.name)
+                values = stored_rows(values, self.target.dtype, True) if stretch.normalize else values
+            yield values
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dr_dask.sources import hashes
+from dr_dask.sources.scaling import stored_rows
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 
@@ -59,23 +60,8 @@ class Target:
 
     def write(self, block: int, values: Mapping[str, np.ndarray]) -> None:
         """`values` has `features`, and for a model's rows `thumbnail` and `row_hash` too."""
-        features = self._finished(values["features"])
+        features = stored_rows(values["features"], self.dtype, self.normalize)
         stored = {"features": features, **({"thumbnail": values["thumbnail"]} if self.thumbnail else {})}
         stored["row_hash"] = values["row_hash"] if "row_hash" in values else hashes.of_rows(features)
         for name, content in stored.items():
             arrays.open_array(self.location / name, write=True)[self.span(block)] = content
-
-    def _finished(self, features: np.ndarray) -> np.ndarray:
-        if self.normalize:
-            features = unit_rows(features)
-        features = np.ascontiguousarray(features, self.dtype)
-        return features if self.dtype == "uint8" else features + 0  # -0.0 and 0.0 must hash alike
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """(n, d) -> (n, d) float64 rows of length 1. Rows of zeros stay as they are."""
-    scaled = np.array(rows, np.float64, order="C")
-    peak = np.maximum(scaled.max(axis=1), -scaled.min(axis=1))[:, None]
-    np.divide(scaled, peak, out=scaled, where=peak > 0)  # squares would overflow or vanish
-    length = np.sqrt(np.square(scaled).sum(axis=1, keepdims=True))
-    return np.divide(scaled, length, out=scaled, where=peak > 0)

@@ -11,7 +11,7 @@ from dr_dask.sources import images
 from dr_dask.sources.files.reader import File, Unread
 from dr_dask.sources.images import PixelRecipe, Unreadable
 from dr_dask.sources.patients import Pseudonyms
-from dr_dask.sources.pictures import Made
+from dr_dask.sources.pictures import PictureRow
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.packs import PackWriter
 from dr_dask.store.location import Location
@@ -33,7 +33,7 @@ def save_order(location: Location, order: Order) -> None:
 @dataclass(frozen=True)
 class Decoder:
     reader: Callable[[], Any]
-    make: Callable[[Any], Iterator[Made | Unreadable]]
+    make: Callable[[Any], Iterator[PictureRow | Unreadable]]
     pixels: PixelRecipe
     folder: Location
     pseudonyms: Pseudonyms
@@ -81,7 +81,7 @@ class Decoder:
         return reader.read(file)
 
 
-def _add(pack: PackWriter, fingerprint: int, made: Made | Unreadable, pseudonyms: Pseudonyms) -> None:
+def _add(pack: PackWriter, fingerprint: int, made: PictureRow | Unreadable, pseudonyms: Pseudonyms) -> None:
     if isinstance(made, Unreadable):
         pack.reject(fingerprint, made.reason)
         return

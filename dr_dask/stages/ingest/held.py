@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from dr_dask.sources import hashes
-from dr_dask.sources.arrays.formats import HeldArray, ZarrArray
-from dr_dask.sources.arrays.rows import ArrayRows, block_rows
+from dr_dask.sources.arrays import ArrayRows
+from dr_dask.sources.arrays.data_group import StoredArray
+from dr_dask.sources.arrays.lazy import HeldArray
 from dr_dask.stages.context import Context
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
@@ -20,21 +21,21 @@ from dr_dask.store.receipts import name_for
 @contextmanager
 def within_reach(ctx: Context, items: Any) -> Iterator[None]:
     """Such an array is known by its values: a Dask array's name can stay the same when they change."""
-    if not isinstance(items, ArrayRows) or not isinstance(held := items.array, HeldArray):
+    if not isinstance(items, ArrayRows) or not isinstance(held := items.shards[0].array, HeldArray):
         yield
         return
-    copy, step = ctx.scratch("held", uuid.uuid4().hex), block_rows(held)
+    copy, step = ctx.scratch("held", uuid.uuid4().hex), held.block_rows
     dtype, axes = held.dtype.newbyteorder("="), tuple(f"axis{n}" for n in range(len(held.shape)))
     try:
         arrays.create_array(copy, held.shape, (step, *held.shape[1:]), dtype, axes, compress=False)
         digests = (
             _copy_lazy(ctx, held, copy, step) if hasattr(held.values, "dask") else _copy(held, copy, step)
         )
-        items.array = ZarrArray(copy, held.shape, dtype, ours=True)
-        items.stamp = name_for(hashes.of_arrays(digests), held.shape, dtype.str)
+        items.shards[0].array = StoredArray.at(copy)
+        items.shards[0].stamp = name_for(hashes.of_arrays(digests), held.shape, dtype.str)
         yield
     finally:
-        items.array = held
+        items.shards[0].array = held
         copy.remove()
 
 

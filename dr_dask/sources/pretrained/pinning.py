@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from dr_dask.errors import InputError
 from dr_dask.planning.resources import Resources
-from dr_dask.sources.pretrained.files import locate, need_extra
+from dr_dask.sources.pretrained.weights import locate, need_extra
 from dr_dask.store.location import Location
 
 LIBRARY_BYTES = {"cpu": 420_000_000, "cuda": 820_000_000}
@@ -29,6 +29,8 @@ class ModelRecipe:
     """The longer side of the model's input, in pixels."""
     worker_bytes: int
     """PyTorch, the weights and one batch."""
+    mean_of_patches: bool = False
+    """For a transformer with no pooler and no class token. A recipe without this takes the first patch."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -56,7 +58,7 @@ def resolve(name_or_folder: str) -> ModelRecipe:
     folder, digest = locate(name, None, serves=lambda digest: _note(digest).exists())
     features, side, held = _sizes(name, folder, digest)
     held += LIBRARY_BYTES["cuda" if importlib.util.find_spec("nvidia") else "cpu"]
-    return ModelRecipe(name, None if is_folder else folder.name, digest, features, side, held)
+    return ModelRecipe(name, None if is_folder else folder.name, digest, features, side, held, True)
 
 
 def _note(digest: str) -> Location:

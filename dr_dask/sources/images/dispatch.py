@@ -10,12 +10,13 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from dr_dask.errors import InputError
-from dr_dask.sources.images.deep import Samples, deep_pixels
-from dr_dask.sources.images.deep_files import deep_samples, deep_tiff
-from dr_dask.sources.images.formats import format_of
+from dr_dask.sources.images.deep import Samples, band_pixels, deep_pixels
+from dr_dask.sources.images.deep_files import deep_samples, tiff_pixels
+from dr_dask.sources.images.geometry import UPRIGHT
 from dr_dask.sources.images.jpeg import jpeg_pixels
 from dr_dask.sources.images.plain import orientation, plain_pixels
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
+from dr_dask.sources.images.signatures import format_of
 
 END_IN_A_MARK = ("JPEG", "PNG", "JPEG2000")
 """Zeros at the end of these are padding, or fill an unfinished download and would be decoded as picture."""
@@ -44,16 +45,23 @@ def decode(content: bytes, recipe: PixelRecipe) -> Decoded:
 
 
 def from_array(image: np.ndarray, recipe: PixelRecipe) -> Decoded:
-    """(height, width) or (height, width, 1 to 4 channels). Types other than uint8 and bool are deep."""
+    """(height, width) or (height, width, channels). Types other than uint8 and bool are deep."""
     values = np.atleast_3d(image * np.uint8(255) if image.dtype == bool else image)
+    if array_bands(values.shape[2], values.dtype) != 3 and (recipe.bands or values.shape[2] > 4):
+        return band_pixels(values, UPRIGHT, recipe)
     if values.dtype != np.uint8:
         return deep_pixels(Samples(values), recipe)
     return Decoded(plain_pixels(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values), recipe))
 
 
+def array_bands(channels: int, dtype: np.dtype) -> int:
+    """The channels that --color keeps of an array's images. Only 8-bit ones are taken to have alpha."""
+    return 3 if channels == 1 or (channels <= 4 and dtype in (np.uint8, bool)) else channels
+
+
 def _decode(content: bytes, kind: str, recipe: PixelRecipe) -> Decoded:
-    # Pillow's own limit stays on, since some readers allocate while they open a file.
-    if recipe.max_pixels > (Image.MAX_IMAGE_PIXELS or np.inf):
+    # Pillow refuses at twice its own limit. That stays on: some readers allocate while they open a file.
+    if recipe.max_pixels > 2 * (Image.MAX_IMAGE_PIXELS or np.inf):
         Image.MAX_IMAGE_PIXELS = recipe.max_pixels
     if kind in END_IN_A_MARK:
         content = content.rstrip(b"\0")
@@ -63,8 +71,8 @@ def _decode(content: bytes, kind: str, recipe: PixelRecipe) -> Decoded:
         from dr_dask.sources.images.dicom import decode_dicom
 
         return decode_dicom(content, recipe)
-    if kind == "TIFF" and (found := deep_tiff(content, recipe)):
-        return deep_pixels(found[0], recipe)._replace(pages=found[1])
+    if kind == "TIFF" and (found := tiff_pixels(content, recipe)):
+        return found
     return _through_pillow(content, kind, recipe)
 
 
