@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Self
 
 from dr_dask.cluster import local, remote, signals, started, threads
-from dr_dask.cluster.preflight import Preflight
+from dr_dask.cluster.preflight import Preflight, check_scheduler
 from dr_dask.cluster.spec import spec_for
 from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError
@@ -70,7 +70,7 @@ class Pool(ExitStack):
         self.enter_context(signals.unwinding())
         return self
 
-    def anticipate(self, source: str | None = None) -> None:
+    def anticipate(self, source: str | None) -> None:
         """Say that this is a folder's first run, whose source is about to be opened."""
         self._is_first_run = True
         if not self._may_use_threads or (source and threads.looks_large(source)):
@@ -105,7 +105,7 @@ class Pool(ExitStack):
         self._connection.subscribe_topic("all", _warn_of_loss)
         self.callback(self._stop_listening)
         if self.preflight:
-            self.preflight.check_cluster(self._connection)
+            self.preflight.check_workers(self._connection)
         return self._connection
 
     @cached_property
@@ -168,6 +168,8 @@ class Pool(ExitStack):
             self._check_start()
             return []
 
+        if not self._is_local:
+            check_scheduler(self._connection)
         if workers := arrived():
             return workers
         if not self._is_local:

@@ -32,6 +32,24 @@ def versions() -> dict[str, str]:
     return found
 
 
+def check_scheduler(client: "Client") -> None:
+    try:
+        found = client.run_on_scheduler(versions)
+    except Exception as error:
+        raise DrDaskError(f"The scheduler cannot load dr-dask ({error}). {_SAME_SOFTWARE}") from None
+    _compare("The scheduler", versions() | found, versions())
+
+
+def _compare(who: str, found: dict[str, str], here: dict[str, str]) -> None:
+    differences = [
+        f"{name} {found.get(name, 'missing')} (here: {version})"
+        for name, version in here.items()
+        if found.get(name, version if name in DECODERS else None) != version
+    ]
+    if differences:
+        raise DrDaskError(f"{who} has {', '.join(differences)}. {_SAME_SOFTWARE}")
+
+
 @dataclass(frozen=True)
 class Preflight:
     """Small enough to go with every task, so that workers that arrive later are checked too."""
@@ -51,13 +69,8 @@ class Preflight:
             beacon.write_bytes(token.encode())
         return cls(token, versions(), read and _readable_file(read), beacon)
 
-    def check_cluster(self, client: "Client") -> None:
-        """The scheduler and the workers that are there now."""
-        try:
-            found = client.run_on_scheduler(versions)
-        except Exception as error:
-            raise DrDaskError(f"The scheduler cannot load dr-dask ({error}). {_SAME_SOFTWARE}") from None
-        self._compare("The scheduler", {**self.versions, **found})
+    def check_workers(self, client: "Client") -> None:
+        """Those that are there now."""
         for address, outcome in client.run(self._check_off_loop, on_error="return").items():
             if isinstance(outcome, DrDaskError):
                 raise outcome
@@ -80,7 +93,7 @@ class Preflight:
         if self.token in _passed:
             return
         address = address or get_worker().address
-        self._compare(f"Worker {address}", versions())
+        _compare(f"Worker {address}", versions(), self.versions)
         attempt = ""
         try:
             if self.source:
@@ -93,15 +106,6 @@ class Preflight:
             cause = str(getattr(error, "strerror", None) or error).rstrip(".")
             raise DrDaskError(f"Worker {address} cannot {attempt}: {cause}. {_SAME_STORAGE}") from None
         _passed.add(self.token)
-
-    def _compare(self, who: str, found: dict[str, str]) -> None:
-        differences = [
-            f"{name} {found.get(name, 'missing')} (here: {version})"
-            for name, version in self.versions.items()
-            if found.get(name, version if name in DECODERS else None) != version
-        ]
-        if differences:
-            raise DrDaskError(f"{who} has {', '.join(differences)}. {_SAME_SOFTWARE}")
 
 
 def _read_a_byte(file: Location) -> None:
