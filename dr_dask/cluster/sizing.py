@@ -27,7 +27,9 @@ def keep_sized(cluster: Any, spec: Spec) -> "Replacing | None":
 class Replacing(Adaptive):
     """Dask goes on counting a job that was cancelled or ran out of time, and so would never replace it."""
 
-    def __init__(self, cluster: Any, **limits: Any) -> None:
+    cluster: SpecCluster
+
+    def __init__(self, cluster: SpecCluster, **limits: Any) -> None:
         self.last_seen: dict[Any, float] = {}
         self.refusal: Exception | None = None
         """Why the queue did not take the last jobs."""
@@ -44,7 +46,7 @@ class Replacing(Adaptive):
             await self.cluster.scale_down(ended)
         return await super().target()
 
-    async def scale_up(self, n: int) -> None:
+    async def scale_up(self, n: Any) -> None:
         try:
             await super().scale_up(n)
             await self.cluster

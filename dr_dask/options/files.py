@@ -47,7 +47,7 @@ def load(path: str | os.PathLike[str], remedy: str, typed: bool = False) -> dict
             f"{path} is not valid YAML: {' '.join(str(error).split())}. "
             "Indent with spaces, and put patterns in single quotes."
         ) from None
-    if not options:
+    if not node or not options:
         return {}
     if not isinstance(options, dict):
         raise InputError(f"{path} holds no options. Write one on each line, as `key: value`.")
