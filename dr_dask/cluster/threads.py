@@ -17,20 +17,19 @@ if TYPE_CHECKING:
     from dr_dask.store.schema import Shape
 
 MOST_ROWS, MOST_FILES, MOST_BYTES, MOST_VALUES = 100_000, 5000, 64_000_000, 16_000_000
-MOST_FIT_PRODUCTS = 12e9
-"""Threads take turns at LAPACK, which holds the interpreter's lock."""
+MOST_FIT_PRODUCTS = 1.5e9
+"""For one model's decomposition. SciPy's LAPACK holds the interpreter's lock, so threads take turns at it."""
 MOST_TASK_BYTES, ONE_TASK_ROWS = 600_000_000, 32
 """More memory than that means a pretrained model, which threads cannot load side by side."""
 
 
 def suit(shape: "Shape") -> bool:
-    values = shape.rows * shape.features
     return (
         shape.rows <= MOST_ROWS
         and shape.files <= MOST_FILES
         and shape.source_bytes <= MOST_BYTES
-        and values <= MOST_VALUES
-        and values * min(shape.rows, shape.features) <= MOST_FIT_PRODUCTS
+        and shape.rows * shape.features <= MOST_VALUES
+        and shape.features * min(shape.rows, shape.features) ** 2 <= MOST_FIT_PRODUCTS
         and (shape.worker_bytes <= MOST_TASK_BYTES or shape.rows <= ONE_TASK_ROWS)
     )
 

@@ -52,7 +52,7 @@ def test_no_process_starts_and_the_bytes_are_a_clusters(machine, photos, undistu
         (Shape(3000, 1024, "uint8", 10), {"workers": 2}, False),
         (Shape(3000, 1024, "uint8", 10), {"memory_limit": "1GB"}, False),
         (Shape(70_000, 1024, "uint8", 10), {}, False),
-        (Shape(4000, 3072, "uint8", 10), {}, False),
+        (Shape(2000, 2048, "uint8", 10), {}, False),
         (Shape(1, 384, "float32", 0, files=1, worker_bytes=10**9), {}, True),
         (Shape(1000, 384, "float32", 0, files=1000, worker_bytes=10**9), {}, False),
     ],
