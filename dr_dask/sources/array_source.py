@@ -9,11 +9,13 @@ import numpy as np
 import zarr
 
 from dr_dask.errors import DrDaskError, InputError
+from dr_dask.options.job import Job
 from dr_dask.sources import names
-from dr_dask.sources.arrays import conforming, members
+from dr_dask.sources.arrays import conforming
 from dr_dask.sources.arrays.chunked import ChunkedArray
 from dr_dask.sources.arrays.data_group import data_group
-from dr_dask.sources.arrays.shards import ArrayRows
+from dr_dask.sources.arrays.ordering import shards_of
+from dr_dask.sources.arrays.shards import ArrayRows, Shard
 from dr_dask.sources.images import axes
 from dr_dask.sources.kinds import TASK_BYTES, ArraySource, Source, stored_dtype
 from dr_dask.sources.labels import assign
@@ -36,12 +38,20 @@ def open_held(request: Request, data: Any, labels: Any) -> Source:
 def open_array_files(request: Request, location: Location, files: Iterable[Location], labels: Any) -> Source:
     """`files` are the shards that `location` stands for, or it alone."""
     items = data_group(location) if location.exists() and location.entry().is_folder else None
-    items = items or ArrayRows(
-        [shard for file in files for shard in members.shards_in(file, request.job)], location
-    )
+    items = items or ArrayRows(_shards(request.job, location, files, labels is not None), location)
     if request.job.absent_chunks == "reject":
         _find_absent(items, request)
     return _open(request, items, labels)
+
+
+def _shards(job: Job, location: Location, files: Iterable[Location], labelled: bool) -> list[Shard]:
+    files = list(files)
+    if job.labels and len(files) > 1:
+        from dr_dask.sources.labels.files import label_files
+
+        labels = set(label_files(job))
+        files = [file for file in files if file not in labels] or files
+    return shards_of(location, files, job, not (labelled or job.labels or job.label_pattern))
 
 
 def _find_absent(items: ArrayRows, request: Request) -> None:
@@ -71,7 +81,8 @@ def _open(request: Request, items: ArrayRows, given: Any) -> Source:
     fill = conforming.fill_values(request.stored)
     dtype = stored_dtype(items.dtype if fill is None else np.float64, normalize)
     rows = int(np.count_nonzero(keep))
-    shape = Shape(rows, items.features, dtype, len(labels.classes), 0, items.source_bytes, TASK_BYTES)
+    held = max(TASK_BYTES, 2 * max(shard.array.chunk_bytes for shard in items.shards) + TASK_BYTES // 2)
+    shape = Shape(rows, items.features, dtype, len(labels.classes), 0, items.source_bytes, held)
     recipe = {
         "kind": "array",
         "image_shape": axes.image_shape(items.item_shape),

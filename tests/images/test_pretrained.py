@@ -180,6 +180,34 @@ def test_queries_and_a_data_group_give_a_model_s_rows_again(dr, tiny, pictures, 
 
 
 @slow
+@pytest.mark.parametrize("family", ["CLIP", "Siglip"])
+def test_a_classifier_of_a_text_and_image_model_gives_its_image_features(transformers, tiny, family):
+    kind, model = getattr(transformers, f"{family}ForImageClassification"), tiny()
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    network = kind(
+        kind.config_class(text_config=sizes, vision_config=sizes | {"image_size": 32, "patch_size": 8})
+    )
+    network.save_pretrained(model)
+    [result] = embed([np.asarray(scene())], resolve(str(model)), PixelRecipe())
+    inputs = transformers.ViTImageProcessorPil(size=32)(images=scene(), return_tensors="pt")
+    np.testing.assert_allclose(
+        result.vector, network.vision_model(**inputs).pooler_output[0].detach(), atol=1e-5
+    )
+
+
+@slow
+def test_a_timm_model_gives_timm_s_features(tiny, tmp_path):
+    import timm
+
+    network = timm.create_model("test_resnet").eval().requires_grad_(False)
+    timm.models.save_for_hf(network, tmp_path / "timm", safe_serialization=True)
+    [result] = embed([np.asarray(scene())], resolve(str(tmp_path / "timm")), PixelRecipe())
+    prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+    expected = network.forward_head(network.forward_features(prepare(scene())[None]), pre_logits=True)
+    np.testing.assert_allclose(result.vector, expected[0], atol=1e-5)
+
+
+@slow
 def test_pickled_weights_are_refused_even_where_settings_name_them(tiny):
     import torch
     from safetensors.torch import load_file

@@ -5,10 +5,12 @@ import shutil
 import struct
 
 import dask.array as da
+import h5py
 import numpy as np
 import pytest
 import zarr
 from PIL import Image
+from safetensors.numpy import save_file
 from sklearn.preprocessing import normalize
 
 import dr_dask
@@ -38,6 +40,18 @@ def idx(folder):
     return [folder / "x-ubyte.gz", "--labels", folder / "y-ubyte.gz"]
 
 
+def hdf5(folder, **options):
+    with h5py.File(folder / "x.h5", "w") as x, h5py.File(folder / "y.h5", "w") as y:
+        x.create_dataset("set/x", data=IMAGES, **options)
+        y["y"] = LABELS.reshape(-1, 1, 1, 1)
+    return [folder / "x.h5", "--labels", folder / "y.h5"]
+
+
+def tensors(folder):
+    save_file({"pixel_values": IMAGES, "targets": LABELS}, folder / "x.safetensors", {"format": "np"})
+    return [folder / "x.safetensors"]
+
+
 def zarr_group(folder, zarr_format=3):
     group = zarr.open_group(folder / "x.zarr", mode="w", zarr_format=zarr_format)
     group.create_array("features", data=IMAGES, chunks=(7, 3, 5))
@@ -50,6 +64,10 @@ FORMS = {
     "fortran": lambda folder: npy(folder, np.asfortranarray(IMAGES), LABELS[:, None].astype(float)),
     "npz": npz,
     "compressed": lambda folder: npz(folder, np.savez_compressed, labels=LABELS.astype("S")),
+    "one-hot": lambda folder: npy(folder, labels=np.eye(3)[LABELS]),
+    "hdf5": hdf5,
+    "chunked hdf5": lambda folder: hdf5(folder, chunks=(7, 3, 5), compression="gzip"),
+    "safetensors": tensors,
     "idx": idx,
     "zarr": zarr_group,
     "zarr2": lambda folder: zarr_group(folder, 2),
@@ -148,14 +166,13 @@ def test_a_model_of_an_array_takes_image_files_but_not_other_rows(ingest, tmp_pa
 
 def test_arrays_that_cannot_serve(ingest, refused, photos, tmp_path):
     assert "29 labels for 30 rows" in refused(*npy(tmp_path, labels=LABELS[1:]))
-    assert "one-hot" in refused(*npy(tmp_path, labels=np.eye(3)[LABELS]))
+    assert "several labels" in refused(*npy(tmp_path, labels=1 - np.eye(3)[LABELS]))
+    assert "argmax" in refused(*npy(tmp_path, labels=np.eye(3)[LABELS] / 2))
     assert "shape (30,)" in refused(*npy(tmp_path, LABELS))
     assert "not real numbers" in refused(*npy(tmp_path, IMAGES * 1j))
     assert "need images" in refused(*npy(tmp_path, IMAGES[:, 0]), "--size", 8)
     assert "pickled" in refused(*npz(tmp_path, labels=LABELS.astype(object)))
     assert "only an array is labelled by position" in refused(photos, *npy(tmp_path)[1:])
-    np.savez(tmp_path / "other.npz", x=IMAGES)
-    assert "no array called images or features" in refused(tmp_path / "other.npz")
     holed = IMAGES.astype(float)
     holed[17, 1, 2] = np.nan
     assert "nan in row 17, feature 7" in ingest(*npy(tmp_path, holed), status=2)

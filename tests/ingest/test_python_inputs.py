@@ -49,12 +49,16 @@ def test_a_frame_s_index_gives_the_ids_and_its_columns_are_remembered(tmp_path):
 @pytest.mark.slow
 def test_tensors_of_any_floating_type(tmp_path):
     torch = pytest.importorskip("torch")
+    from safetensors.torch import save_file
+
     for dtype in (torch.bfloat16, torch.float16, torch.float64):
         rows = torch.tensor(ROWS, dtype=dtype, requires_grad=True)
         dr_dask.ingest(rows, tmp_path / "out", labels=torch.tensor(NUMBERS))
         stored = Stored(tmp_path / "out")
         assert stored.features.tolist() == rows.tolist() and stored.recipe["label_dtype"] == "int64"
-        assert Reader(stored.recipe)(list(rows)).tolist() == rows.tolist()
+        save_file({"embeddings": rows.detach()}, tmp_path / "x.safetensors")
+        for queries in (list(rows), tmp_path / "x.safetensors"):
+            assert Reader(stored.recipe)(queries).tolist() == rows.tolist()
 
 
 @pytest.fixture

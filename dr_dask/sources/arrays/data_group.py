@@ -21,6 +21,8 @@ class StoredArray(LazyArray):
     location: Location
     names: Location | None = None
     """The texts that its numbers stand for."""
+    first: int = 0
+    """The row at which it begins."""
 
     @classmethod
     def at(cls, location: Location, names: Location | None = None) -> "StoredArray":
@@ -29,10 +31,13 @@ class StoredArray(LazyArray):
 
     def reading(self) -> AbstractContextManager[Read]:
         array = arrays.open_array(self.location)
-        if not self.names:
-            return nullcontext(lambda start, stop: np.asarray(array[start:stop]))
-        texts = np.append(arrays.read(self.names), "")
-        return nullcontext(lambda start, stop: texts[np.asarray(array[start:stop])])
+        texts = np.append(arrays.read(self.names), "") if self.names else None
+
+        def read(start: int, stop: int) -> np.ndarray:
+            values = np.asarray(array[self.first + start : self.first + stop])
+            return values if texts is None else texts[values]
+
+        return nullcontext(read)
 
 
 def data_group(location: Location) -> ArrayRows | None:
@@ -49,4 +54,5 @@ def data_group(location: Location) -> ArrayRows | None:
         if role != "split" or attributes["recipe"].get("splits")
     }
     shard = Shard(StoredArray.at(location / "features"), str(location), stamp_of(location), columns)
+    shard.normalized = attributes["recipe"]["normalize"]
     return ArrayRows([shard], location, attributes["recipe"])

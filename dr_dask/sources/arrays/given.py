@@ -96,7 +96,8 @@ class _Ragged:
     def __post_init__(self) -> None:
         self.width = max(picture.nbytes for picture in self.pictures) + 128  # the header of a .npy file
 
-    def __getitem__(self, span: slice) -> np.ndarray:
+    def __getitem__(self, selection: slice | tuple[slice, ...]) -> np.ndarray:
+        span = selection[0] if isinstance(selection, tuple) else selection
         rows = np.zeros((len(self.pictures[span]), self.width), np.uint8)
         for row, picture in zip(rows, self.pictures[span], strict=True):
             np.save(file := io.BytesIO(), picture, allow_pickle=False)
@@ -135,7 +136,7 @@ def _stored_titles(stored: dict[str, Any]) -> list[str] | None:
 
 def _places(titles: list[str], needed: list[str]) -> list[int]:
     """Where each needed column is. Those that share a name are told apart by their order."""
-    from dr_dask.sources.tables.names import key
+    from dr_dask.sources.tables.headings import key
 
     own: dict[str, list[int]] = {}
     for place, title in enumerate(titles):

@@ -2,7 +2,7 @@
 
 import sqlite3
 from array import array as packed
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources import hashes
+from dr_dask.sources import hashes, names
 from dr_dask.sources.arrays import formats, members
 from dr_dask.sources.arrays.given import as_array, held
 from dr_dask.sources.arrays.lazy import LazyArray
@@ -19,6 +19,7 @@ from dr_dask.sources.arrays.shards import ArrayRows
 from dr_dask.sources.labels import assign
 from dr_dask.sources.labels.assign import Labels
 from dr_dask.sources.records import LabelRecord
+from dr_dask.store.location import Location
 
 
 def labels_of(items: ArrayRows, given: Any, job: Job, database: sqlite3.Connection, needed: bool) -> Labels:
@@ -28,11 +29,8 @@ def labels_of(items: ArrayRows, given: Any, job: Job, database: sqlite3.Connecti
         labels = _of_arrays([held(np.asarray(as_array(given)))], "labels=")
     elif job.labels:
         labels, records = _of_files(items, job, needed)
-    elif items.has("label"):
-        labels = _of_arrays([shard.columns["label"] for shard in items.shards], str(items.location))
-        labels = replace(labels, dtype=items.recipe.get("label_dtype", labels.dtype))
     else:
-        labels = Labels.absent(items.rows)
+        labels = _of_shards(items)
     if len(labels.label) != items.rows:
         raise InputError(
             f"There are {len(labels.label):,} labels for {items.rows:,} rows. "
@@ -61,9 +59,21 @@ def _by_id(
     )
 
 
+def _of_shards(items: ArrayRows) -> Labels:
+    parts = [
+        _of_arrays([shard.columns["label"]], shard.name)
+        if "label" in shard.columns
+        else Labels.absent(shard.array.shape[0])
+        for shard in items.shards
+    ]
+    dtype = _common([np.dtype(part.dtype) for part in parts if part.classes])
+    return replace(Labels.joined(parts), dtype=items.recipe.get("label_dtype", dtype))
+
+
 def _splits(items: ArrayRows) -> Labels | None:
     if items.has("split"):
-        return _of_arrays([shard.columns["split"] for shard in items.shards], "splits")
+        own = _of_arrays([shard.columns["split"] for shard in items.shards], "splits")
+        return own.renamed({name: names.split_name(name) for name in own.classes})
     few = Labels.of((shard.split, "") for shard in items.shards)
     label = np.repeat(few.label, np.diff(items.starts)) if few.classes else None
     return None if label is None else Labels(label, few.classes, np.zeros(items.rows, np.uint64))
@@ -76,6 +86,7 @@ def _of_files(items: ArrayRows, job: Job, needed: bool) -> tuple[Labels, Iterabl
     files = label_files(job)
     if all(map(formats.is_array, files)):
         arrays = [array for file in files for array in members.labels_in(file, job)]
+        _require_pairs(items, files, arrays)
         return _of_arrays(arrays, ", ".join(job.labels)), None
     records = read_label_files(job, items.ids if items.has("id") else None, needed)
     first = next(records, None)
@@ -85,19 +96,50 @@ def _of_files(items: ArrayRows, job: Job, needed: bool) -> tuple[Labels, Iterabl
     return _of_lists(records, items.rows), None
 
 
+def _require_pairs(items: ArrayRows, files: list[Location], arrays: list[LazyArray]) -> None:
+    """Where each shard has a file of labels, the two lists must be in one order."""
+    if not 1 < len(files) == len(arrays) == len(items.shards):
+        return
+    for shard, file, array in zip(items.shards, files, arrays, strict=True):
+        splits = {shard.split, names.split_in(file.name)} - {""}
+        if array.shape[:1] != shard.array.shape[:1] or len(splits) > 1:
+            order = names.examples(shard.name for shard in items.shards)
+            raise InputError(
+                f"The labels in {file} would go with {shard.name}, which has other rows. "
+                f"Give --labels once for each shard, in their order: {order}."
+            )
+
+
 def _of_arrays(arrays: list[LazyArray], origin: str) -> Labels:
     parts, types = [], set()
     for array in arrays:
-        if not array.shape or array.row_bytes != array.dtype.itemsize:
-            raise InputError(
-                f"The labels in {origin} have the shape {array.shape}, not one value for each row. "
-                "If they are one-hot, save labels.argmax(axis=1)."
-            )
+        if not array.shape:
+            raise InputError(f"{origin} holds a single value. Give one label for each row.")
         for block in array.blocks():
-            parts.append(Labels.of_array(block.ravel()))
-            types |= _types(block.ravel())
+            values = block.ravel() if block.size == len(block) else _hot_columns(block, origin)
+            parts.append(Labels.of_array(values))
+            types |= _types(values)
+    return replace(Labels.joined(parts), dtype=_common(types))
+
+
+def _hot_columns(block: np.ndarray, origin: str) -> np.ndarray:
+    """(n, classes) of 0 and 1 -> each row's column, or None."""
+    if block.ndim > 2 or block.dtype.kind not in "biuf" or not np.isin(block, (0, 1)).all():
+        raise InputError(
+            f"Each row's label in {origin} has the shape {block.shape[1:]}. Give one value for each row, "
+            "or a 0/1 column for each class. Of scores, save labels.argmax(axis=1)."
+        )
+    if (block.sum(axis=1) > 1).any():
+        raise InputError(
+            f"Rows in {origin} have several labels, and a row can have only one class. "
+            "Save one of the columns, such as labels[:, 0], and give it as --labels."
+        )
+    return np.where(block.any(axis=1), block.argmax(axis=1), None)  # type: ignore[call-overload]
+
+
+def _common(types: Collection[np.dtype]) -> str:
     are_numbers = types and all(dtype.kind in "biuf" for dtype in types)
-    return replace(Labels.joined(parts), dtype=np.result_type(*types).name if are_numbers else "str")
+    return np.result_type(*types).name if are_numbers else "str"
 
 
 def _types(values: np.ndarray) -> set[np.dtype]:

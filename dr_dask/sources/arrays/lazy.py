@@ -36,6 +36,16 @@ class LazyArray:
         return False
 
     @property
+    def task_rows(self) -> int:
+        """How many rows one task should read, if few are to be decoded twice."""
+        return self.shape[0] if self.is_sequential else 1
+
+    @property
+    def chunk_bytes(self) -> int:
+        """Of what has to be decoded at once."""
+        return 0
+
+    @property
     def row_bytes(self) -> int:
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 

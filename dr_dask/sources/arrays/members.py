@@ -1,25 +1,175 @@
 """Which of a file's arrays are the rows, and which describe them."""
 
+import math
+import posixpath
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
+from dr_dask.sources import names
 from dr_dask.sources.arrays import formats
 from dr_dask.sources.arrays.lazy import LazyArray
+from dr_dask.sources.arrays.raw import RawArray
 from dr_dask.sources.arrays.shards import Shard
+from dr_dask.sources.labels.assign import is_given
 from dr_dask.store.location import Location
 
+SAMPLE = 10_000
+"""Values that show whether an array repeats itself."""
+_GLUED = re.compile(rf"(?<=[a-z])(?=[A-Z])|(?<=^[xyXY])(?=(?:{names.SPLIT_WORD})$)")  # trainX, xtrain
+_LABEL = re.compile(r"(.+ )?(labels?|targets?|y|class(es)?|category|categories)( ids?| idx)?")
+_ID = re.compile(r"(.+ )?(ids?|(file ?)?(names?|paths?)|files?|keys?|urls?)")
+_NO_LABEL = re.compile(r"(.+ )?(splits?|folds?|groups?|patients?|subjects?|index|indices|width|height)")
 
-def shards_in(file: Location, job: Job) -> list[Shard]:
-    stamp, found = formats.stamp_of(file), formats.arrays_in(file)
-    array = found.get("") or found.get("images") or found.get("features")
-    if not array:
-        raise InputError(f"{file} holds no array called images or features. Save the rows under such a name.")
-    columns = {role: found[name] for role, name in (("label", "labels"), ("id", "names")) if name in found}
-    return [Shard(array, str(file), stamp, columns)]
+
+@dataclass(eq=False)
+class NamedArray:
+    name: str
+    array: LazyArray
+
+    def __post_init__(self) -> None:
+        """`train_images` has the split `train` and the role `images`."""
+        words = re.findall(r"[^\W_]+", _GLUED.sub(" ", self.name).lower())
+        splits = [word for word in words if re.fullmatch(names.SPLIT_WORD, word)]
+        self.split = names.split_name(splits[0]) if splits else ""
+        self.role = " ".join(word for word in words if word not in splits[:1])
+        self.is_label = bool(_LABEL.fullmatch(self.role))
+        self.is_column = bool(self.array.shape) and math.prod(self.array.shape[1:]) == 1
+
+    def is_called(self, name: str) -> bool:
+        return name.strip("/") == self.name or (
+            self.role == NamedArray(name, self.array).role and not names.split_in(name)
+        )
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Nothing where the values are fractions or pickles, which are neither ids nor unnamed labels."""
+        pickled = isinstance(self.array, RawArray) and self.array.dtype.hasobject
+        usable = self.is_column and not pickled and self.array.dtype.kind in "biuSUTO"
+        return list(islice(self.array.texts(), SAMPLE)) if usable else []
+
+    def __str__(self) -> str:
+        return f"'{self.name}' " + (
+            f"({names.examples(self.sample)})" if self.sample else str(self.array.shape)
+        )
+
+
+def shards_in(file: Location, job: Job, own_labels: bool = True) -> list[Shard]:
+    """One for each split, the training rows first. Without `own_labels`, the file's are not looked for."""
+    stamp, found = formats.stamp_of(file), _named_arrays(file)
+    shards = []
+    for rows in _rows(file, found, job.key):
+        others = [other for other in found if other.split == rows.split and other is not rows]
+        nearby = [other for other in others if posixpath.dirname(other.name) == posixpath.dirname(rows.name)]
+        columns = _columns(file, rows, nearby or others, job, own_labels) if rows.name else {}
+        name = f"{rows.name} in {file}" if rows.name else str(file)
+        shards.append(Shard(rows.array, name, f"{stamp} {rows.name}", columns, rows.split))
+    return shards
 
 
 def labels_in(file: Location, job: Job) -> list[LazyArray]:
-    found = formats.arrays_in(file)
-    array = found.get("") or found.get("labels")
-    if not array:
-        raise InputError(f"{file} holds no array called labels. Save the labels under that name.")
-    return [array]
+    """The arrays of a file of labels, the training rows' first."""
+    found = _named_arrays(file)
+    if len(found) > 1:
+        named = [one for one in found if one.is_label]
+        found = (
+            _called(file, found, job.label_column, "--label-column") if job.label_column else named or found
+        )
+    return [one.array for one in _one_role(file, found, "labels", "--label-column")]
+
+
+def rank(split: str) -> tuple[int, str]:
+    """Sorts the training split first, and the test split after the validation split."""
+    return {"train": 0, "val": 1, "dev": 1}.get(split, 2), split
+
+
+def _named_arrays(file: Location) -> list[NamedArray]:
+    return [NamedArray(name, array) for name, array in sorted(formats.arrays_in(file).items())]
+
+
+def _rows(file: Location, found: list[NamedArray], key: str | None) -> list[NamedArray]:
+    if key:
+        return _one_role(file, _called(file, found, key, "--key"), "rows", "--key")
+    usable = [one for one in found if len(one.array.shape) > 1 and not one.is_label]
+    known = [one for one in usable if one.role in ("images", "features", "embeddings")]
+    numeric = [one for one in usable if one.array.dtype.kind in "biuf"]
+    wide = [one for one in numeric if not one.is_column]
+    return _one_role(file, known or wide or numeric or usable or found, "rows", "--key")
+
+
+def _called(file: Location, found: list[NamedArray], name: str, flag: str) -> list[NamedArray]:
+    called = [one for one in found if one.name == name] or [one for one in found if one.is_called(name)]
+    if not called:
+        held = ", ".join(map(str, found[:12])) if found and found[0].name else "nothing else that has a name"
+        raise InputError(
+            f"{flag} '{name}' names no array in {file}, which holds {held}. Correct it or leave it out."
+        )
+    return called
+
+
+def _one_role(file: Location, found: list[NamedArray], what: str, flag: str) -> list[NamedArray]:
+    """One array, or the splits of one."""
+    if not found:
+        raise InputError(f"{file} holds no array. Save the {what} in it.")
+    splits = Counter(one.split for one in found)
+    if len(found) > 1 and (len({one.role for one in found}) > 1 or "" in splits or max(splits.values()) > 1):
+        shared = [
+            role
+            for role, count in Counter(one.role for one in found if one.split).items()
+            if role and count > 1
+        ]
+        every = f", or all its splits with {flag} {shared[0].replace(' ', '_')}" if shared else ""
+        raise InputError(
+            f"Several arrays in {file} could be the {what}: {', '.join(map(str, found[:12]))}. "
+            f"Name one with {flag}{every}."
+        )
+    return sorted(found, key=lambda one: rank(one.split))
+
+
+def _columns(
+    file: Location, rows: NamedArray, others: list[NamedArray], job: Job, own_labels: bool
+) -> dict[str, LazyArray]:
+    """Beside --labels, the options that name columns are about that file."""
+    fitting = [other for other in others if other.array.shape[:1] == rows.array.shape[:1]]
+    chosen = {
+        "id": _ids(others, fitting),
+        "split": [
+            other
+            for other in fitting
+            if other.role == "split" and other.array.dtype.kind in "SUTO" and other.sample
+        ],
+    }
+    for role, name in (("id", job.id_column), ("group", job.group_column), ("label", job.label_column)):
+        absent = not any(other.is_called(name or "") for other in others)
+        if name and not (absent and (job.labels or (role == "label" and rows.split not in ("", "train")))):
+            chosen[role] = _called(file, others, name, f"--{role}-column") if is_given(name) else []
+    if own_labels and not job.label_column:
+        taken = [one for some in chosen.values() for one in some]
+        chosen["label"] = _labels(others, [other for other in fitting if other not in taken])
+    return {
+        role: _one_role(file, some, f"{role}s", f"--{role}-column")[0].array
+        for role, some in chosen.items()
+        if some
+    }
+
+
+def _ids(others: list[NamedArray], fitting: list[NamedArray]) -> list[NamedArray]:
+    """`names`; or the one array that is called like ids and does not repeat itself."""
+    if called := [other for other in others if other.role == "names"]:
+        return called
+    alike = [other for other in fitting if _ID.fullmatch(other.role) and not other.is_label and other.sample]
+    distinct = [other for other in alike if len(set(other.sample)) == len(other.sample)]
+    return distinct if len(distinct) == 1 else []
+
+
+def _labels(others: list[NamedArray], fitting: list[NamedArray]) -> list[NamedArray]:
+    """`labels`; or those called like labels; or whatever has few enough values to be classes."""
+    called = [other for other in others if other.role == "labels"] or [one for one in fitting if one.is_label]
+    unnamed = (
+        other for other in fitting if not _ID.fullmatch(other.role) and not _NO_LABEL.fullmatch(other.role)
+    )
+    return called or [other for other in unnamed if 0 < 2 * len(set(other.sample)) <= len(other.sample)]

@@ -5,7 +5,7 @@ import math
 import struct
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import IO
@@ -36,8 +36,11 @@ class RawArray(LazyArray):
     @contextmanager
     def reading(self) -> Iterator[Read]:
         self.refuse_pickle()
-        with _stream(self.location, self.compressed, self.member) as file:
+        with self.stream() as file:
             yield partial(self._rows, file)
+
+    def stream(self) -> AbstractContextManager[IO[bytes]]:
+        return _stream(self.location, self.compressed, self.member)
 
     def refuse_pickle(self) -> None:
         if self.dtype.hasobject:

@@ -36,6 +36,8 @@ class Shard:
     columns: dict[str, LazyArray] = field(default_factory=dict)
     """What else there is for each row, by its name in the data group."""
     split: str = ""
+    normalized: bool = False
+    """Its rows have been through --normalize, where that is asked for. A second time would round them."""
 
     def __post_init__(self) -> None:
         shape = self.array.shape
@@ -48,7 +50,8 @@ class Shard:
         if len(shape) < 2 or not math.prod(shape):
             raise InputError(
                 f"{self.name} has the shape {shape}. Give at least one row of features, as (rows, features), "
-                "or images, as (rows, height, width) with or without channels."
+                "or images, as (rows, height, width) with or without channels. "
+                "If it holds labels, give it as --labels."
             )
         for role, column in self.columns.items():
             if column.shape[:1] != shape[:1] or (role in ("id", "group") and math.prod(column.shape[1:]) > 1):
@@ -73,6 +76,11 @@ class ArrayRows:
     def __post_init__(self) -> None:
         self.starts = np.cumsum([0, *(shard.array.shape[0] for shard in self.shards)])
         self.rows, self.item_shape = int(self.starts[-1]), self.shards[0].array.shape[1:]
+        if odd := next((shard for shard in self.shards if shard.array.shape[1:] != self.item_shape), None):
+            raise InputError(
+                f"The rows of {odd.name} have the shape {odd.array.shape[1:]}, and those of "
+                f"{self.shards[0].name} {self.item_shape}. Choose like arrays with a glob or --key."
+            )
         self.features = math.prod(self.item_shape)
         self.dtype = np.result_type(*{shard.array.dtype for shard in self.shards})
         self.source_bytes = self.rows * self.features * self.dtype.itemsize

@@ -100,7 +100,12 @@ def _processor(folder: Path) -> Any:
 
 
 def _model(folder: Path) -> Any:
-    model, loading = transformers.AutoModel.from_pretrained(
+    # A classifier that was made of a model of both text and images keeps only the part for images.
+    config = transformers.AutoConfig.from_pretrained(folder, **NO_CODE)
+    is_classifier = any(name.endswith("ForImageClassification") for name in config.architectures or ())
+    is_part = is_classifier and hasattr(config, "vision_config")
+    loader = transformers.AutoModelForImageClassification if is_part else transformers.AutoModel
+    model, loading = loader.from_pretrained(
         folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **NO_CODE
     )
     # transformers fills in missing weights at random. A classifier's checkpoint often lacks the pooler's.
@@ -109,7 +114,7 @@ def _model(folder: Path) -> Any:
         raise ValueError(f"its weights lack {absent[0]}")
     if missing:
         model.pooler = None
-    return model
+    return model.vision_model if is_part else model
 
 
 def _pooled(output: Any, tokens: slice) -> torch.Tensor:

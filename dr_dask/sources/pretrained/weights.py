@@ -18,10 +18,14 @@ FILES = ("config.json", *PROCESSING, "model.safetensors.index.json", *WEIGHTS)
 
 def need_extra() -> None:
     if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise InputError(
-            "--features MODEL needs the `models` extra, here and on every worker.\n"
-            'In the dr-dask folder, run: pip install ".[models]"'
-        )
+        raise _lacks_extra()
+
+
+def _lacks_extra() -> InputError:
+    return InputError(
+        "--features MODEL needs the `models` extra, here and on every worker.\n"
+        'In the dr-dask folder, run: pip install ".[models]"'
+    )
 
 
 def locate(name: str, revision: str | None, serves: Callable[[str], bool]) -> tuple[Path, str]:
@@ -68,9 +72,7 @@ def _checked(name: str, folder: Path) -> tuple[Path, str]:
         )
     if "pretrained_cfg" in settings:
         if not importlib.util.find_spec("timm"):
-            raise InputError(
-                f"{name} needs the timm library, here and on every worker.\nRun: pip install timm"
-            )
+            raise _lacks_extra()
     elif not _matching(folder, PROCESSING):
         raise InputError(
             f"{name} has no preprocessor_config.json, which says how images are prepared for it.\n"

@@ -22,7 +22,7 @@ def ingest(ctx: Context, source: Source) -> Ingested:
 
         return ingest_table(ctx, source)
     assert isinstance(source, ArraySource | PictureSource)
-    with within_reach(ctx, source.items):
+    with within_reach(ctx, source):
         if isinstance(source, ArraySource):
             from dr_dask.stages.ingest.arrays import ingest_array
 

@@ -21,6 +21,8 @@ from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.blocks import Target
 from dr_dask.stages.ingest.group import DataGroup, Ingested, RowColumns, result, write_rejects
+from dr_dask.stages.ingest.held import by_rows
+from dr_dask.stages.ingest.reuse import note_shards, take_unchanged
 from dr_dask.store.receipts import name_for
 
 _COPIED = ("thumbnail", "row_hash")
@@ -51,13 +53,18 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     key = name_for(stamps, ids, labels.key(), hashes.of_arrays(keep), source.recipe, source.normalize, fill)
     group, rows = DataGroup(ctx, key), len(labels.label)
     found = group.finished()
-    counts = {"reused" if found else "decoded": rows, "unlabeled": items.rows - shape.rows}
+    reused = rows
     if not found:
         thumbnail = items.shards[0].columns["thumbnail"].shape[1:] if items.has("thumbnail") else None
         target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
         columns = RowColumns(compress(items.ids(), keep), labels, items.shared_folder())
-        found = group.build(target, _steps(source, keep, target), columns, source.recipe, {})
-    counts |= {"unmatched_labels": labels.unmatched, "rejected": shape.rows - rows}
+        unchanged = take_unchanged(ctx, source)
+        reused = int(np.count_nonzero(keep & unchanged))
+        with by_rows(ctx, items.shards):
+            found = group.build(target, _steps(source, keep, target), columns, source.recipe, {})
+    note_shards(ctx, source, keep, group.location)
+    counts = {"decoded": rows - reused, "reused": reused, "rejected": shape.rows - rows}
+    counts |= {"unlabeled": items.rows - shape.rows, "unmatched_labels": labels.unmatched}
     if rejected.any():
         log.warning(
             "ingest: %s rows have no stored chunk, and are rejected. If the array is whole, and those chunks "
@@ -69,17 +76,17 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
 
 
 def _steps(source: ArraySource, keep: np.ndarray, target: Target) -> Iterator[Step]:
-    """Blocks that begin in one compressed stream share a task, so that it is decompressed once."""
+    """Blocks that begin in one compressed stream or large chunk share a task, so that it is decoded once."""
     rows, items = np.flatnonzero(keep), source.items
-    normalize = source.normalize and not items.recipe.get("normalize")
     copier = _Copier(replace(target, normalize=False), source.fill)
 
     def share(block: int) -> tuple[int, int]:
-        shard = int(np.searchsorted(items.starts, rows[target.span(block).start], side="right")) - 1
-        return shard, 0 if items.shards[shard].array.is_sequential else block
+        first = rows[target.span(block).start]
+        shard = int(np.searchsorted(items.starts, first, side="right")) - 1
+        return shard, (first - items.starts[shard]) // items.shards[shard].array.task_rows
 
     for _, some in groupby(range(target.blocks), share):
-        blocks = {n: list(_stretches(items, keep, rows[target.span(n)], normalize)) for n in some}
+        blocks = {n: list(_stretches(items, keep, rows[target.span(n)], source.normalize)) for n in some}
         yield Step(target.mark(max(blocks)), partial(copier.copy, blocks))
 
 
@@ -92,7 +99,9 @@ def _stretches(items: ArrayRows, keep: np.ndarray, rows: np.ndarray, normalize: 
         arrays = {"features": shard.array} | {
             name: shard.columns[name] for name in _COPIED if items.has(name)
         }
-        yield Stretch(shard.name, arrays, start - first, stop - first, kept, normalize)
+        yield Stretch(
+            shard.name, arrays, start - first, stop - first, kept, normalize and not shard.normalized
+        )
 
 
 @dataclass(frozen=True)
