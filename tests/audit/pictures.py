@@ -48,6 +48,10 @@ def turned(image, rng):
     return image.rotate(rng.choice([-1, 1]) * rng.uniform(3, 5), Image.Resampling.BILINEAR)
 
 
+def turned_roughly(image, rng):
+    return image.rotate(rng.choice([-1, 1]) * rng.uniform(2, 5), Image.Resampling.NEAREST)
+
+
 def cropped(image, rng):
     left, top, right, bottom = rng.choice([0, 0.05, 0.05], 4) * np.tile(image.size, 2)
     return image.crop((round(left), round(top), round(image.width - right), round(image.height - bottom)))
@@ -60,4 +64,4 @@ def shifted(image, rng):
     )
 
 
-CHANGES = [resaved, rescaled, mirrored, lit, turned, cropped, shifted]
+CHANGES = [resaved, rescaled, mirrored, lit, turned, turned_roughly, cropped, shifted]

@@ -62,12 +62,12 @@ def draw(images, labels, rng):
     return chosen.score.accuracy, *expected, 100 * right[settings.index(chosen), 60:].mean()
 
 
+@pytest.mark.slow
 def test_sixty_images_are_expected_to_score_as_new_ones_do():
     images, labels = fashion()
     tops, rng = np.isin(labels, [2, 4, 6]), np.random.default_rng(0)
     images, labels = images[tops].reshape(-1, 784).astype(np.float32), labels[tops]
     plain, expected, low, high, new = np.array([draw(images, labels, rng) for _ in range(40)]).T
-    print(plain.mean(), expected.mean(), new.mean(), np.mean((low <= new) & (new <= high)))
     assert np.mean(plain - new) > 4
     assert -5 <= np.mean(expected - new) <= 2
     assert np.mean((low <= new) & (new <= high)) >= 0.85

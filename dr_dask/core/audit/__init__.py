@@ -1,1 +1,1 @@
-"""What keeps scores honest and cleans a collection: copies, the correction for choosing, suspects, outliers."""
+"""Honest scores and a clean collection: copies, the correction for choosing, suspects and outliers."""

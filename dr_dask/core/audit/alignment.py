@@ -11,10 +11,14 @@ import numpy as np
 
 from dr_dask.core.audit.miniatures import SIDE, batches, blur, blurring, points, warp
 
-STRICT, LENIENT, TURNED = 0.018, 0.08, 0.12
-"""The most mismatch between copies: as a rule, and where something else speaks for the pair."""
-CLEAR_TURN = np.radians(2.5)
-"""A turn speaks for a pair: lookalikes stand upright, and turning without interpolation costs detail."""
+STRICT = 0.016
+"""The most mismatch between copies, unless something else speaks for the pair."""
+LONE, LONE_LIMIT = 0.25, 0.05
+"""A pair as little crowded as this may differ by more, as a heavily compressed copy does."""
+CORE, CORE_LIMIT = slice(11, 21), 0.2
+"""So may a pair with one middle. A small turn without interpolation leaves that, and roughens the rest."""
+SAME_CORE = ([0.4, 0.7], [0.15, 0.01])
+"""By crowding, the most that may differ in one middle."""
 MOST_STRETCH, MOST_SHIFT, MOST_GAIN = 0.25, 0.15 * SIDE, 1.8
 """Two copies of one picture may have been changed in opposite ways, so these allow for twice the change."""
 LEAST_DETAIL = 0.05
@@ -37,31 +41,35 @@ class Overlays(NamedTuple):
     """(overlay, 2, 3), from places in a pair's first picture to places in its second."""
 
 
-def mismatch(miniatures: np.ndarray, pairs: np.ndarray, lenient: np.ndarray) -> np.ndarray:
-    """miniatures (n, SIDE, SIDE), pairs (p, 2) of places in it, lenient (p,) bool -> (p,) float32.
+def mismatch(miniatures: np.ndarray, pairs: np.ndarray, crowding: np.ndarray) -> np.ndarray:
+    """miniatures (n, SIDE, SIDE), pairs (p, 2) of places in it, crowding (p,) -> (p,) float32.
 
     The share of fine detail that differs, where the two are copies; infinity where they are not.
+    `crowding` is the distance of the pair's signatures, as a share of that to farther neighbours.
     It is fastest where pairs with the same first picture stand together.
     """
     found = np.full(len(pairs), np.inf, np.float32)
     for part in batches(len(pairs), 512):
         rows, places = np.unique(pairs[part], return_inverse=True)
-        overlays = _align(blur(miniatures[rows], COARSE_BLUR), places, lenient[part])
+        limits = _limits(miniatures[:, CORE, CORE][pairs[part]], crowding[part])
+        overlays = _align(blur(miniatures[rows], COARSE_BLUR), places, limits)
         for some in batches(len(overlays.pair), 32):
             pair, maps = part.start + overlays.pair[some], overlays.maps[some]
             left = _detail_left(miniatures[pairs[pair, 0]], miniatures[pairs[pair, 1]], maps)
-            np.minimum.at(found, pair, np.where(left <= _limit(maps, lenient[pair]), left, np.inf))
+            same = left <= limits[overlays.pair[some]]
+            np.minimum.at(found, pair[same], left[same])
     return found
 
 
-def _limit(maps: np.ndarray, lenient: np.ndarray) -> np.ndarray:
-    (xx, xy), (yx, yy) = maps[:, 0, :2].T * np.sign(maps[:, 0, 0]), maps[:, 1, :2].T
-    turn, distortion = np.abs(yx - xy) / 2, np.sqrt((xx - 1) ** 2 + (yy - 1) ** 2 + (xy + yx) ** 2)
-    turned = np.interp(turn - distortion / 2, [0, CLEAR_TURN], [STRICT, TURNED])
-    return np.maximum(turned, np.where(lenient, LENIENT, STRICT))
+def _limits(cores: np.ndarray, crowding: np.ndarray) -> np.ndarray:
+    """cores (p, 2, y, x) -> (p,) the most mismatch for each pair."""
+    cores = cores.astype(np.float32)
+    gram = _gram((cores[..., 1:, 1:] - cores[..., :-1, :-1]).reshape(len(cores), 2, -1))
+    least = np.sqrt((1 - np.interp(crowding, *SAME_CORE)) * gram[:, 0, 0] * gram[:, 1, 1])
+    return np.select([gram[:, 0, 1] > least, crowding <= LONE], [CORE_LIMIT, LONE_LIMIT], STRICT)
 
 
-def _align(pictures: np.ndarray, pairs: np.ndarray, lenient: np.ndarray) -> Overlays:
+def _align(pictures: np.ndarray, pairs: np.ndarray, limits: np.ndarray) -> Overlays:
     """The overlays, plain or mirrored, under which a pair's outlines agree."""
     firsts, template = np.unique(pairs[:, 0], return_inverse=True)
     changes = _changes(pictures, firsts)
@@ -74,7 +82,7 @@ def _align(pictures: np.ndarray, pairs: np.ndarray, lenient: np.ndarray) -> Over
         left, moves = _regress(seen, changes[template[pair]], inverse[template[pair]])
         maps = maps - maps[:, :, :2] @ moves
         moved = np.square(moves * [SIDE / 4, SIDE / 4, 1]).sum(axis=(1, 2)) * (step < STEPS)
-        hopeful = left <= np.minimum(COARSE_SHARE * _limit(maps, lenient[pair]) + UNSETTLED * moved, 0.5)
+        hopeful = left <= np.minimum(COARSE_SHARE * limits[pair] + UNSETTLED * moved, 0.5)
         done, going = hopeful & (moved < SETTLED) & _slight(maps), hopeful & (moved >= SETTLED)
         settled.append((pair[done], maps[done]))
         pair, maps = pair[going], maps[going]

@@ -32,7 +32,7 @@ def reasons(
 ) -> np.ndarray:
     """A `Reason` for every row, as uint8.
 
-    `identical` and `copy_set` (rows,) give the lowest row of each row's identical rows and of its near-copies.
+    `identical` and `copy_set` (rows,) give the lowest row of each row's identical rows, and of its set.
     `suspects` and `outliers` are row numbers. A duplicate repeats another row, label and all. Of such rows
     the first stays, and a training row before a test row, so that no test row is left with its twin.
     """

@@ -9,19 +9,23 @@ from dr_dask.core.neighbors.index import Neighbors
 
 DEPTHS = (2, 6, 18, 54)
 """How many of a picture's neighbours have been aligned after each round."""
-STANDS_OUT = 0.35
-"""A neighbour nearer than this share of the farthest one's distance is judged leniently."""
+CROWDED = 0.75
+"""A neighbour beyond this share of the farthest one's distance is seldom a copy."""
+SPOT_CHECKS, RARE = 4000, 0.04
+"""Up to so many crowded pairs are aligned, and the rest too where more than this share of them are copies."""
 SMALL, SMALL_SHARE = 3, 0.05
 """A set of so many pictures, or with this share of its class, is always left whole."""
 LARGE, LARGE_SHARE = 6, 0.5
 """A set beyond both is always cut."""
+SEQUENCES = 0.2
+"""With more of its rows in chains a collection is one of sequences, and its small sets are short chains."""
 TIGHT = 0.002
 """The most mismatch that still joins two pictures in a set that is cut."""
 
 Search = Callable[[np.ndarray, int], Neighbors]
 """(rows, k) -> the k nearest signatures of those rows, among all rows, their own included."""
 Judge = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""(pairs of rows, lenient) -> what `alignment.mismatch` gives them."""
+"""(pairs of rows, crowding) -> what `alignment.mismatch` gives them."""
 
 
 class Copies(NamedTuple):
@@ -39,22 +43,35 @@ def find(rows: np.ndarray, search: Search, judge: Judge) -> Copies:
     for depth in DEPTHS:
         if not len(rows):
             break
-        other, lenient = _candidates(rows, search(rows, 2 * depth + 3), slice(seen, depth))
+        other, crowding = _candidates(rows, search(rows, 2 * depth + 3), slice(seen, depth))
         pairs, real = np.stack(np.broadcast_arrays(rows[:, None], other), axis=-1), other >= 0
         mismatch = np.full(other.shape, np.inf, np.float32)
-        mismatch[real] = judge(pairs[real], lenient[real])
+        mismatch[real] = _judge_sparingly(pairs[real], crowding[real], judge)
         same = np.isfinite(mismatch)
         found.append(Copies(pairs[same], mismatch[same], no_pairs if seen else pairs[real & ~same]))
         rows, seen = rows[same.mean(axis=1) >= 0.5], depth
     return Copies(*map(np.concatenate, zip(*found, strict=True)))
 
 
+def _judge_sparingly(pairs: np.ndarray, crowding: np.ndarray, judge: Judge) -> np.ndarray:
+    """Most of a large clean collection's pairs are crowded ones, and strangers. A sample shows whether so."""
+    crowded = np.flatnonzero(crowding > CROWDED)
+    sample = crowded[:: 1 + len(crowded) // SPOT_CHECKS]
+    first = crowding <= CROWDED
+    first[sample] = True
+    mismatch = np.full(len(pairs), np.inf, np.float32)
+    mismatch[first] = judge(pairs[first], crowding[first])
+    if not first.all() and np.isfinite(mismatch[sample]).mean() > RARE:
+        mismatch[~first] = judge(pairs[~first], crowding[~first])
+    return mismatch
+
+
 def _candidates(rows: np.ndarray, near: Neighbors, ranks: slice) -> tuple[np.ndarray, np.ndarray]:
-    """The other rows at those ranks, and which of them stand out."""
+    """The other rows at those ranks, and their distances as shares of the farthest one's."""
     own_last = np.argsort(near.rows[0] == rows[:, None], axis=1, kind="stable")[:, :-1]
     squared, other = (np.take_along_axis(part[0], own_last, axis=1) for part in near)
     farthest = np.where(other >= 0, squared, 0).max(axis=1, keepdims=True)
-    return other[:, ranks], squared[:, ranks] < STANDS_OUT**2 * farthest
+    return other[:, ranks], np.sqrt(squared[:, ranks] / (farthest + 1e-9))
 
 
 def sets(copies: Copies, label: np.ndarray) -> np.ndarray:
@@ -69,7 +86,10 @@ def sets(copies: Copies, label: np.ndarray) -> np.ndarray:
     small = np.maximum(SMALL, SMALL_SHARE * class_size)[root]
     large = np.maximum(LARGE, LARGE_SHARE * class_size)[root]
     size = np.bincount(root)[root]
-    chained = (size > large) | ((size > small) & _trails_off(copies, root) & ~_has_original(copies, root))
+    trailing = _trails_off(copies, root)
+    chained = (size > large) | ((size > small) & trailing & ~_has_original(copies, root))
+    if chained.mean() > SEQUENCES:
+        chained |= trailing
     order = np.lexsort((*copies.pairs.T, copies.mismatch))
     tight = copies.pairs[order[chained[copies.pairs[order, 0]] & (copies.mismatch[order] <= TIGHT)]]
     return np.where(chained, _components(len(label), _within_size(tight, small)), root)

@@ -48,7 +48,7 @@ def fit(sample: np.ndarray) -> Looks:
 
 
 def describe(pictures: np.ndarray, looks: Looks) -> np.ndarray:
-    """(n >= 1, y, x, channel) -> (n, DIMS) float32. The last is how far a picture lies off the others' axes."""
+    """(n >= 1, y, x, channel) -> (n, DIMS) float32. The last is the distance from the axes."""
     return np.concatenate([_describe(batch, looks) for batch in _batches(pictures)])
 
 

@@ -50,9 +50,9 @@ def _resampling(length: int, side: int) -> np.ndarray:
 
 
 def _stretched(grey: np.ndarray) -> np.ndarray:
-    grey = grey - grey.min(axis=(1, 2), keepdims=True)
-    span = grey.max(axis=(1, 2), keepdims=True)
-    return 255 * (grey / np.where(span > 0, span, 1))
+    low, high = grey.min(axis=(1, 2), keepdims=True), grey.max(axis=(1, 2), keepdims=True)
+    blank = high - low <= 1e-5 * np.abs(high)  # but for rounding
+    return 255 * ((grey - low) / np.where(blank, np.inf, high - low))
 
 
 def _summing_to_one(weights: np.ndarray) -> np.ndarray:

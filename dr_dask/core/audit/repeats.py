@@ -1,7 +1,7 @@
 """Whether a table's identical rows are copies of one record, or records that agree by chance.
 
-Copies must share a fold. Where a few answers on a scale are all that a row holds, new rows will repeat old ones
-too, and holding them out together would understate the accuracy.
+Copies must share a fold. Where a few answers on a scale are all that a row holds, new rows will repeat old
+ones too, and holding them out together would understate the accuracy.
 """
 
 import numpy as np
@@ -22,12 +22,16 @@ def are_copies(row_hash: np.ndarray, sample: np.ndarray) -> bool:
 
 def _repeated_by_chance(sample: np.ndarray, rows: int) -> float:
     """The share of so many rows that would repeat an earlier one, were each column drawn on its own."""
-    codes = np.array([np.unique(column, return_inverse=True)[1] for column in sample.T])
+    codes = _coded(sample.T)
     twins = np.full(len(sample), rows - 1.0)
     for column in _without_derived(_without_indicators(codes)):
         twins *= (np.bincount(column)[column] - 1) / max(1, len(sample) - 1)
     twins = np.maximum(twins, 1e-12)
     return float(1 - np.mean(-np.expm1(-twins) / twins))
+
+
+def _coded(columns: np.ndarray) -> np.ndarray:
+    return np.array([np.unique(column, return_inverse=True)[1] for column in columns])
 
 
 def _without_indicators(codes: np.ndarray) -> np.ndarray:
@@ -41,7 +45,7 @@ def _without_indicators(codes: np.ndarray) -> np.ndarray:
         else:
             columns.append(column)
         in_run = two_valued
-    return np.array(columns)
+    return _coded(np.array(columns))
 
 
 def _without_derived(codes: np.ndarray) -> np.ndarray:
