@@ -1,15 +1,16 @@
 import os
-import platform
+import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dr_dask.core.neighbors.index import Index, merge
 from dr_dask.core.neighbors.projection import Projection
-from dr_dask.core.neighbors.search import MANY_QUERIES, Search
 from tests import oracle
 from tests.support import ROOT
 
@@ -36,27 +37,38 @@ KINDS = {
     ),
     "tiny": lambda random, n, d: 1e-60 * low_rank(random, n, d),
     "huge outliers": lambda random, n, d: low_rank(random, n, d) * 1e40 ** (random.random((n, 1)) < 0.02),
+    "tight clusters": lambda random, n, d: (
+        1e3 * random.normal(size=(3, d))[random.integers(3, size=n)] + random.normal(size=(n, d))
+    ),
+    "heavy tails": lambda random, n, d: random.standard_cauchy((n, d)) * random.lognormal(0, 3, d),
+    "embeddings": lambda random, n, d: random.normal(size=(n, d)).astype("f4"),
+    "blank borders": lambda random, n, d: (random.integers(256, size=(n, d)) * (np.arange(d) > 11)).astype(
+        "u1"
+    ),
     "constant": lambda random, n, d: np.full((n, d), 7.0),
 }
+
+
+def assert_exact(found, asked, offered, dims, barred=None, some=slice(None)):
+    for at, length in enumerate(dims):
+        expected = oracle.nearest(asked[some, :length], offered[:, :length], barred, found.rows.shape[-1])
+        np.testing.assert_array_equal(found.rows[at, some], expected)
+        there = expected[:, 0] >= 0
+        apart = asked[some][there, :length].astype(float) - offered[expected[there, 0], :length]
+        np.testing.assert_allclose(
+            found.distances[at, some][there, 0], np.hypot.reduce(abs(apart), 1), rtol=1e-12
+        )
 
 
 def check(kind, seed, queries, references, dims, pieces=1, neighbors=1, folds=3):
     random = np.random.default_rng(seed)
     asked, offered = np.split(KINDS[kind](random, queries + references, dims[-1]), [queries])
     own, other = random.integers(folds, size=queries), random.integers(folds, size=references)
-    search = Search(asked, dims, own, neighbors)
-    for piece in np.split(
-        random.permutation(references), np.sort(random.integers(references + 1, size=pieces - 1))
-    ):
-        search.add(offered[piece], piece, other[piece])
-    squared, rows = search.result()
-    some = np.arange(queries)[:: 1 + queries // 100]
-    for at, k in enumerate(dims):
-        expected = oracle.nearest(asked[some, :k], offered[:, :k], own[some, None] == other, neighbors)
-        np.testing.assert_array_equal(rows[at, some], expected)
-        found = expected[:, 0] >= 0
-        apart = asked[some][found, :k].astype(float) - offered[expected[found, 0], :k]
-        np.testing.assert_allclose(squared[at, some][found, 0], np.square(apart).sum(axis=1), rtol=1e-13)
+    found, cuts = None, np.sort(random.integers(references + 1, size=pieces - 1))
+    for piece in np.split(random.permutation(references), cuts):
+        found = Index(offered[piece], dims, other[piece], piece).search(asked, neighbors, own, found)
+    some = np.arange(queries)[:: 1 + queries // 30]
+    assert_exact(found, asked, offered, dims, own[some, None] == other, some)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -64,7 +76,7 @@ def check(kind, seed, queries, references, dims, pieces=1, neighbors=1, folds=3)
 @given(
     seed=st.integers(0, 2**32),
     queries=st.sampled_from([1, 2, 63, 65, 130]),
-    references=st.sampled_from([0, 1, 2, 64, 65, 500]),
+    references=st.sampled_from([500, 0, 1, 2, 64, 65]),
     dims=st.sets(st.integers(1, 70), min_size=1, max_size=5).map(sorted),
     pieces=st.integers(1, 6),
     neighbors=st.sampled_from([1, 1, 3, 70]),
@@ -75,31 +87,114 @@ def test_equals_brute_force(kind, **case):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("dims", [[5, 10, 25, 50, 100], [300]], ids=["sweep", "unreduced"])
-def test_equals_brute_force_with_enough_queries_to_rotate(kind, dims):
-    check(kind, 1, MANY_QUERIES + 10, 600, dims, pieces=2, neighbors=2)
+@pytest.mark.parametrize(
+    ("dims", "neighbors"),
+    [([1, 5, 10, 25, 100], 2), ([200], 1), ([7, 40], 1000)],
+    ids=["sweep", "turned", "many"],
+)
+def test_equals_brute_force_among_thousands(kind, dims, neighbors):
+    check(kind, 1, 100, 2500, dims, neighbors=neighbors)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_filter_changes_no_bit_of_any_answer(kind):
+    asked, offered = np.split(KINDS[kind](np.random.default_rng(2), 4000, 90), [400])
+    for dims in ([2, 9, 30, 90], [90]):
+        filtered, scanned = (Index(offered, dims, queries=hint).search(asked, 5) for hint in (None, 1))
+        np.testing.assert_array_equal(filtered, scanned)
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1e-170, 1e-77, 1e77, 1e200, 1e306])
+@pytest.mark.parametrize("kind", ["embeddings", "lattice"])
+def test_finds_the_same_neighbours_where_squares_underflow_or_overflow(kind, scale):
+    scale = 2.0 ** round(np.log2(scale))
+    asked, offered = np.split(KINDS[kind](np.random.default_rng(0), 640, 12).astype(float), [40])
+    halves = [Index(offered[rows] * scale, [3, 12], rows=rows) for rows in np.split(np.arange(600), 2)]
+    found = merge(*(half.search(asked * scale, 4) for half in halves))
+    for at, length in enumerate([3, 12]):
+        np.testing.assert_array_equal(
+            found.rows[at], oracle.nearest(asked[:, :length], offered[:, :length], None, 4)
+        )
+    nearest = np.sqrt(np.sort(oracle.squared_distances(asked, offered))[:, :4])
+    np.testing.assert_allclose(found.distances[-1], nearest * scale, rtol=1e-14)
+
+
+def test_orders_distances_of_every_size_in_one_search():
+    offered = 10.0 ** np.random.default_rng(0).permutation(np.arange(-320, 308, 4))[:, None]
+    found = Index(offered).search(np.zeros((1, 1)), len(offered))
+    np.testing.assert_array_equal(found.rows[0, 0], offered[:, 0].argsort())
+    np.testing.assert_allclose(found.distances[0, 0], np.sort(offered[:, 0]), rtol=1e-14)
+
+
+@pytest.mark.parametrize("held", ["u1", "i2", "f2", "f4", ">f8"])
+@pytest.mark.parametrize("given", ["?", "u1", "i1", "i8", "f4", "f8"])
+def test_takes_queries_of_any_type_and_order(held, given):
+    random = np.random.default_rng(0)
+    offered, asked = (
+        (100 * random.random((300, 21))).astype(held),
+        (100 * random.random((21, 9))).astype(given).T,
+    )
+    offered.flags.writeable = False
+    assert_exact(Index(offered).search(asked, 3), asked, offered, [21])
+
+
+def test_a_kept_index_answers_from_many_threads_and_after_pickling():
+    asked, offered = np.split(KINDS["pixels"](np.random.default_rng(0), 3200, 80), [200])
+    index = Index(offered)
+    with ThreadPoolExecutor(4) as pool:
+        singly = list(
+            pool.map(lambda at: index.search(asked[[at]], 3 + at // 150).rows[0, 0, :3], range(200))
+        )
+    np.testing.assert_array_equal(singly, oracle.nearest(asked, offered, None, 3))
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(index)).search(asked, 3).rows[0], singly)
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_copies_of_a_row_are_met_once(grouped):
+    """Meeting every pair would take many minutes."""
+    random = np.random.default_rng(0)
+    distinct, which = random.normal(size=(20, 6)), random.integers(20, size=150_000)
+    fold = which % 5 if grouped else random.integers(5, size=len(which))
+    found = Index(distinct[which], fold=fold).search(distinct[which], 2, fold)
+    assert_exact(found, distinct[which], distinct[which], [6], fold[:20, None] == fold, slice(20))
+
+
+def test_refuses_what_a_kernel_would_read_past():
+    rows = np.zeros((5, 4))
+    for wrong in (
+        lambda: Index(rows, [5]),
+        lambda: Index(rows, [3, 2]),
+        lambda: Index(rows, fold=np.arange(4)),
+        lambda: Index(rows).search(rows[:, :3]),
+        lambda: Index(rows).search(rows, 0),
+        lambda: Index(rows).search(rows, 2, best=Index(rows).search(rows)),
+        lambda: Projection(np.zeros(3), np.eye(3))(rows),
+    ):
+        with pytest.raises(ValueError):
+            wrong()
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
 def test_a_projected_row_has_the_same_bits_wherever_it_stands(dtype):
     random = np.random.default_rng(0)
-    rows, mean, components = (
+    rows, (mean, components) = (
         random.integers(256, size=(301, 333)).astype(dtype),
-        *random.normal(size=(2, 37, 333)),
+        random.normal(size=(2, 37, 333)),
     )
     project, order = Projection(mean[0], components), random.permutation(301)[:127]
     np.testing.assert_allclose(project(rows), (rows - mean[0]) @ components.T, atol=1e-9)
     np.testing.assert_array_equal(project(rows, order), project(rows)[order])
     np.testing.assert_array_equal(Projection(mean[0], components[:5])(rows[7:8]), project(rows)[7:8, :5])
+    scaled = pickle.loads(pickle.dumps(Projection(mean[0], components, mean[1, :37])))
+    np.testing.assert_array_equal(scaled(rows), project(rows) / mean[1, :37])
+    found = Index(rows, [4, 37], projection=scaled).search(scaled(rows[::9] + 1), 2)
+    assert_exact(found, scaled(rows[::9] + 1), scaled(rows), [4, 37])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("processor", ["haswell", "generic"])
-def test_is_right_without_wide_vectors(processor, tmp_path):
-    """`generic` has two-lane vectors and no fused multiply-add."""
-    if platform.machine() != "x86_64" and processor != "generic":
-        pytest.skip("an x86 processor")
-    target = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+def test_is_right_without_wide_vectors():
+    """`generic` has 128-bit vectors, no product of bytes and no fused multiply-add."""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    done = subprocess.run(command, env=os.environ | target, cwd=ROOT, capture_output=True, text=True)
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    done = subprocess.run(command, env=generic, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -1,90 +1,145 @@
-"""Points sorted into k-d leaves, each stored one coordinate after another."""
+"""References as 8-bit codes in k-d leaves, and the search that they filter."""
 
-from typing import NamedTuple
+import math
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dr_dask.core.neighbors.compiled import compiled
-from dr_dask.core.neighbors.filters import Filter
+from dr_dask.core.neighbors.frames import Frame, spaced
+from dr_dask.core.neighbors.native import Kernel
+from dr_dask.core.neighbors.quantizers import LONGEST_SEGMENT, fit_quantizer
+from dr_dask.core.neighbors.structs import (
+    BOXED,
+    FOLD,
+    LEAF,
+    NEXT_FOLD,
+    ROW,
+    RUN,
+    SEEDS,
+    TEAM,
+    Contest,
+    Leaves,
+    Scratch,
+    Team,
+)
 
-LEAF = 64
-BOXED = 15
-"""Leading coordinates that leaves are split and bounded on."""
-SPLIT_SAMPLE = 128
-
-
-class Leaves(NamedTuple):
-    members: np.ndarray  # (leaf, LEAF) positions among the points; -1 pads the last leaf
-    points: np.ndarray  # (leaf, coordinate, LEAF) float32; padding is infinitely far
-    fold: np.ndarray  # (leaf, LEAF) float32
-    low: np.ndarray  # (leaf, boxed coordinate)
-    high: np.ndarray
-    centre: np.ndarray
-
-
-def build(rows: np.ndarray, fold: np.ndarray, through: Filter) -> Leaves:
-    """rows (n, k), fold (n,) -> the leaves of their filter coordinates."""
-    points, centre, scale = through.prepare(rows)
-    boxed = min(BOXED, through.width)
-    leading = (points[:, :boxed] - centre[:boxed]) * scale
-    order = spatial_order(leading.clip(-through.CLIP, through.CLIP, out=leading).astype(np.float32))
-    members = np.pad(order, (0, -len(order) % LEAF), constant_values=-1).reshape(-1, LEAF)
-    boxes = np.empty((3, len(members), boxed), np.float32)
-    packed = aligned((len(members), through.width, LEAF))
-    leaves = Leaves(members, packed, fold[members].astype(np.float32), *boxes)
-    _pack(points, centre, scale, through.CLIP, leaves)
-    return leaves
+SAMPLE_VALUES = 2**18
 
 
-def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """Float32 zeros that start on a cache line, so that no vector load straddles two."""
-    size = int(np.prod(shape))
-    memory = np.zeros(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+class _Workspace(NamedTuple):
+    k: int
+    order: np.ndarray
+    rank: Kernel
+    search: Kernel
 
 
-def spatial_order(points: np.ndarray) -> np.ndarray:
-    """An order in which each run of LEAF points is a cell of a k-d tree."""
-    order = np.arange(len(points))
-    columns = np.ascontiguousarray(points.T)
-    pending = [order]
-    while pending:
-        cell = pending.pop()
-        if len(cell) > LEAF:
-            half = LEAF * (-(-len(cell) // LEAF) // 2)
-            cell[:] = cell[columns[_widest(points, cell)].take(cell).argpartition(half)]
-            pending += [cell[:half], cell[half:]]
-    return order
+class Filter:
+    """Of the `members` among references (n, feature), which have `links` (n, LINKS)."""
+
+    def __init__(
+        self, references: np.ndarray, members: np.ndarray, links: np.ndarray, dims: np.ndarray, frame: Frame
+    ) -> None:
+        self.frame, members = frame, _in_cells(frame, references, members)
+        self._idle: list[_Workspace] = []
+        places = spaced(np.arange(len(members)), min(256, max(16, SAMPLE_VALUES // len(frame.centre))))
+        near = np.minimum(places ^ (LEAF // 2), len(members) - 1)
+        sample = frame.points(references, members[places]), frame.points(references, members[near])
+        self.quantizer = quantizer = fit_quantizer(*sample, np.minimum(dims, frame.width))
+        if frame.width < dims[-1]:
+            self.quantizer = quantizer._replace(doubt=np.inf)
+        self.folds, fold = np.unique(links[members, FOLD], return_inverse=True)
+        fold[links[members, NEXT_FOLD] >= 0] = len(self.folds)
+        count, boxed = math.ceil(len(members) / LEAF), min(BOXED, frame.width)
+        self.leaves = Leaves(
+            size=len(members),
+            boxed=boxed,
+            members=members,
+            fold=np.resize(fold, count * LEAF).astype(np.uint32),
+            reflected=np.zeros(count, np.int64),
+            lowest=np.minimum.reduceat(links[members, ROW], np.arange(count) * LEAF),
+            codes=_aligned((count, quantizer.pairs[-1], LEAF, 2), np.int8),
+            bias=_aligned((count, quantizer.segments, LEAF), np.uint16),
+            boxes=np.empty((count, 3, boxed), np.float32),
+            error=np.zeros(quantizer.segments),
+        )
+        pack = Kernel("pack").given(quantizer, self.leaves, np.empty(LONGEST_SEGMENT + 1, np.int8))
+        for start in range(0, len(members), frame.block):
+            points = frame.points(references, members[start : start + frame.block])
+            pack(points, start, len(points))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_idle": []}
+
+    def search(self, contest: Contest, queries: np.ndarray) -> None:
+        """Offer each of the contest's queries every reference of another fold that could win."""
+        frame, space = self.frame, self._workspace(min(TEAM, len(queries)), contest.k)
+        order, search = _in_cells(frame, queries, np.arange(len(queries))), space.search.given(contest)
+        for first in range(0, len(order), frame.block):
+            chosen = order[first : first + frame.block]
+            centred, fold = frame.centred(queries, chosen), self._places(contest.fold[chosen])
+            points, (stretch, slack) = frame.turned(centred), frame.margins(centred)
+            for start in range(0, len(chosen), TEAM):
+                own = slice(start, start + TEAM)
+                team = Team(
+                    len(fold[own]), chosen[own], fold[own], points[own], frame.scale, stretch, slack[own]
+                )
+                space.rank(team)
+                space.order.sort()
+                search(team)
+        if len(queries) == 1:
+            self._idle.append(space)
+
+    def _workspace(self, members: int, k: int) -> _Workspace:
+        """Making one takes as long as a look-up, so those of single queries are used again."""
+        with suppress(IndexError):
+            if members == 1 and (space := self._idle.pop()).k == k:
+                return space
+        scratch = self._scratch(members, len(self.quantizer.end), k)
+        kernels = (Kernel(name).given(self.quantizer, self.leaves, scratch) for name in ("rank", "search"))
+        return _Workspace(k, scratch.order, *kernels)
+
+    def _places(self, fold: np.ndarray) -> np.ndarray:
+        places = np.minimum(self.folds.searchsorted(fold), len(self.folds) - 1)
+        return np.where(self.folds[places] == fold, places, len(self.folds) + 1).astype(np.uint32)
+
+    def _scratch(self, members: int, lengths: int, k: int) -> Scratch:
+        ranked, room = 1 + RUN * math.ceil(k / RUN), 3 * k + LEAF + 16
+        segments, leaves = self.quantizer.segments, len(self.leaves.lowest)
+        return Scratch(
+            codes=np.empty((members, self.quantizer.pairs[-1]), np.uint32),
+            bias=np.empty((segments, TEAM), np.uint16),
+            error=np.empty((members, segments)),
+            across=_aligned((BOXED, TEAM), np.float32),
+            guessing=np.empty(TEAM, np.uint8),
+            reach=np.empty((lengths, TEAM)),
+            box_limits=np.zeros((lengths, TEAM), np.float32),
+            limits=np.zeros((lengths, TEAM), np.uint16),
+            sums=_aligned((TEAM, LEAF), np.uint16),
+            smallest=np.empty(TEAM, np.uint16),
+            nearest=np.empty((SEEDS + 1, TEAM), np.float32),
+            seeds=np.empty((SEEDS, TEAM), np.int64),
+            ranked=ranked,
+            least=np.empty((members, lengths, ranked), np.uint16),
+            room=room,
+            shortlists=np.empty((members, lengths, room), np.int64),
+            waiting=np.empty((lengths, TEAM), np.int64),
+            expected=np.empty(leaves, np.int64),
+            order=np.empty(leaves, np.int64),
+        )
 
 
-@compiled
-def _widest(points: np.ndarray, cell: np.ndarray) -> int:
-    widest, most = 0, 0.0
-    sample = cell[:: 1 + len(cell) // SPLIT_SAMPLE]
-    for column in range(points.shape[1]):
-        total = squares = 0.0
-        for point in sample:
-            value = np.float64(points[point, column] - points[cell[0], column])
-            total, squares = total + value, squares + value * value
-        spread = squares - total * total / len(sample)
-        if spread > most:
-            widest, most = column, spread
-    return widest
+def _in_cells(frame: Frame, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """The chosen, in an order in which each run of LEAF is a cell of a k-d tree."""
+    if len(chosen) <= LEAF:
+        return chosen
+    points, order = frame.leading(rows, chosen), np.arange(len(chosen))
+    Kernel("arrange")(points, *points.shape, order)
+    return chosen[order]
 
 
-@compiled
-def _pack(points: np.ndarray, centre: np.ndarray, scale: float, clip: float, leaves: Leaves) -> None:
-    for leaf in range(len(leaves.members)):
-        count = min(LEAF, len(points) - leaf * LEAF)
-        packed = leaves.points[leaf]
-        packed[0, count:] = np.inf
-        for lane in range(count):
-            point = points[leaves.members[leaf, lane]]
-            for column in range(len(packed)):
-                packed[column, lane] = min(max((point[column] - centre[column]) * scale, -clip), clip)
-        for column in range(leaves.low.shape[1]):
-            low, high, total = np.inf, -np.inf, 0.0
-            for value in packed[column, :count]:
-                low, high, total = min(low, value), max(high, value), total + value
-            leaves.low[leaf, column], leaves.high[leaf, column] = low, high
-            leaves.centre[leaf, column] = total / count
+def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

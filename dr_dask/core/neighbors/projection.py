@@ -4,17 +4,16 @@ BLAS gives a row different last bits at different places in a block, which would
 and make results depend on the memory limit. This product sums every coordinate in one fixed order.
 """
 
-import llvmlite.binding
+import math
+from typing import Any
+
 import numpy as np
 
-from dr_dask.core.neighbors.compiled import compiled
-from dr_dask.core.neighbors.lanes import add_product, load, store
+from dr_dask.core.neighbors.native import Kernel
+from dr_dask.core.neighbors.processor import target
+from dr_dask.core.neighbors.sizes import held_type
+from dr_dask.core.neighbors.structs import BLOCK, PITCH, matrix
 
-# Six rows of two registers each keep both multipliers busy, and fit in 16 registers.
-PANEL = 16 if llvmlite.binding.get_host_cpu_features().get("avx512f") else 8
-STRIP = 6
-BLOCK = 20 * STRIP
-DEPTH = 256
 EXACT_IN_FLOAT32 = 2**24
 
 
@@ -22,19 +21,26 @@ class Projection:
     """(rows - mean) @ components.T in float64, each coordinate then divided by its `scale`."""
 
     def __init__(self, mean: np.ndarray, components: np.ndarray, scale: np.ndarray | None = None) -> None:
-        self.scale = scale
         self.width, features = components.shape
-        self.mean = np.ascontiguousarray(mean, np.float64)
-        self.panels = np.zeros((-(-self.width // PANEL), features, PANEL))
-        for panel, start in zip(self.panels, range(0, self.width, PANEL), strict=True):
-            panel[:, : self.width - start] = components[start : start + PANEL].T
+        self.mean, self.scale = np.array(np.broadcast_to(mean, features), np.float64), scale
+        across = target().panel
+        self.panels = np.zeros((math.ceil(self.width / across), features, across))
+        for panel, start in zip(self.panels, range(0, self.width, across), strict=True):
+            panel[:, : self.width - start] = components[start : start + across].T
         whole = not self.mean.any() and np.array_equal(components, np.rint(components))
         small = whole and 255 * np.abs(components).sum(axis=1).max() < EXACT_IN_FLOAT32
         self.integers = components.T.astype(np.float32) if small else None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The panels suit this processor, and the one that unpickles may be unlike it."""
+        components = self.panels.swapaxes(1, 2).reshape(-1, len(self.mean))[: self.width]
+        return Projection, (self.mean, components, self.scale)
+
     def __call__(self, rows: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
         """rows (n, feature) -> (n, component), or those of the chosen row numbers."""
-        chosen = np.arange(len(rows)) if chosen is None else chosen
+        if rows.shape[1:] != self.mean.shape:
+            raise ValueError(f"The projection takes rows of {len(self.mean)} features, not {rows.shape[1:]}.")
+        chosen = np.arange(len(rows))[slice(None) if chosen is None else chosen]
         reduced = np.empty((len(chosen), self.width))
         if self.integers is not None and rows.dtype == np.uint8:
             # Every partial sum is an integer that float32 holds, so BLAS is exact in any order.
@@ -43,52 +49,15 @@ class Projection:
                 block = rows[chosen[start : start + step]].astype(np.float32)
                 reduced[start : start + step] = block @ self.integers
         else:
-            centred, sums = np.zeros((BLOCK, DEPTH + 8)), np.empty((len(self.panels), BLOCK, PANEL))
-            _project(as_kernel_rows(rows), chosen, self.mean, self.panels, centred, sums, reduced)
+            space = np.zeros(BLOCK * (PITCH + len(self.panels) * self.panels.shape[2]))
+            given = matrix(as_kernel_rows(rows))
+            Kernel("project")(given, chosen, len(chosen), self.mean, self.panels, self.width, space, reduced)
         return reduced if self.scale is None else np.divide(reduced, self.scale, out=reduced)
 
 
 def as_kernel_rows(rows: np.ndarray) -> np.ndarray:
-    """The kernels are compiled for three types; any other becomes float64."""
-    native = rows.dtype in (np.uint8, np.float32)
-    return np.require(rows, rows.dtype if native else np.float64, ["C", "W", "A", "E"])
-
-
-@compiled
-def _project(
-    rows: np.ndarray,
-    chosen: np.ndarray,
-    mean: np.ndarray,
-    panels: np.ndarray,
-    centred: np.ndarray,
-    sums: np.ndarray,
-    reduced: np.ndarray,
-) -> None:
-    for first in range(0, len(chosen), BLOCK):
-        count = min(BLOCK, len(chosen) - first)
-        sums.fill(0.0)
-        for start in range(0, len(mean), DEPTH):
-            depth = min(DEPTH, len(mean) - start)
-            for row in range(count):
-                values, means = rows[chosen[first + row], start:], mean[start:]
-                for feature in range(depth):
-                    centred[row, feature] = values[feature] - means[feature]
-            for panel in range(len(panels)):
-                for row in range(0, count, STRIP):
-                    _add_strip(centred[row:], panels[panel, start:], depth, sums[panel, row:])
-        for row in range(count):
-            for column in range(reduced.shape[1]):
-                reduced[first + row, column] = sums[column // PANEL, row, column % PANEL]
-
-
-@compiled
-def _add_strip(rows: np.ndarray, panel: np.ndarray, depth: int, sums: np.ndarray) -> None:
-    a, b, c = load(sums, 0, PANEL), load(sums, PANEL, PANEL), load(sums, 2 * PANEL, PANEL)
-    d, e, f = load(sums, 3 * PANEL, PANEL), load(sums, 4 * PANEL, PANEL), load(sums, 5 * PANEL, PANEL)
-    for feature in range(depth):
-        weights = load(panel, feature * PANEL, PANEL)
-        a, b = add_product(a, weights, rows[0, feature]), add_product(b, weights, rows[1, feature])
-        c, d = add_product(c, weights, rows[2, feature]), add_product(d, weights, rows[3, feature])
-        e, f = add_product(e, weights, rows[4, feature]), add_product(f, weights, rows[5, feature])
-    for row, total in enumerate((a, b, c, d, e, f)):
-        store(sums, row * PANEL, total)
+    """The same values in a type that the kernels read, in C order; seldom a copy."""
+    rows = np.asarray(rows)
+    if rows.ndim != 2:
+        raise ValueError(f"Rows must be a two-dimensional array, not one of shape {rows.shape}.")
+    return np.require(rows, held_type(rows.dtype), "CA")

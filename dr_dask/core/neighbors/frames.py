@@ -1,0 +1,117 @@
+"""Float32 points whose distances, give or take a known margin, never exceed the true ones.
+
+Centring, clipping and an orthonormal projection can only keep or shorten a distance. A frame decides how fast
+a search is, never what it finds.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.core.neighbors.native import Kernel
+from dr_dask.core.neighbors.sizes import AXES
+from dr_dask.core.neighbors.structs import BOXED, matrix
+
+ROUNDING = 2.0**-23
+"""Twice float32's unit roundoff, which leaves room for second-order terms."""
+UNDERFLOW = 1e-16
+BLOCK_VALUES = 2**18
+SAMPLE, PROBES = 1024, 64
+PASSING = 8
+"""References in a sample that may seem nearer to a probe than its nearest, on the kept axes."""
+
+
+class Frame(NamedTuple):
+    centre: np.ndarray
+    """One value for each leading coordinate that is used."""
+    scale: float
+    axes: np.ndarray | None = None
+    """Orthonormal rows, the widest first."""
+
+    @property
+    def width(self) -> int:
+        return len(self.centre if self.axes is None else self.axes)
+
+    @property
+    def block(self) -> int:
+        """Rows to handle at once: whole leaves."""
+        return 64 * max(1, BLOCK_VALUES // 64 // len(self.centre))
+
+    def centred(self, rows: np.ndarray, chosen: np.ndarray, width: int | None = None) -> np.ndarray:
+        points = np.empty((len(chosen), width or len(self.centre)), np.float32)
+        Kernel("centre_rows")(
+            matrix(rows), chosen, len(chosen), self.centre, self.scale, points.shape[1], points
+        )
+        return points
+
+    def turned(self, centred: np.ndarray) -> np.ndarray:
+        return centred if self.axes is None else centred @ self.axes.T
+
+    def points(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        return self.turned(self.centred(rows, chosen))
+
+    def leading(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The first BOXED coordinates of the points."""
+        if self.axes is None:
+            return self.centred(rows, chosen, min(BOXED, self.width))
+        first, starts = self._replace(axes=self.axes[:BOXED]), range(0, len(chosen), self.block)
+        return np.concatenate([first.points(rows, chosen[start : start + self.block]) for start in starts])
+
+    def margins(self, centred: np.ndarray) -> tuple[float, np.ndarray]:
+        """(stretch, slack): a reference D from query i has its point within D * scale * stretch + slack[i].
+
+        Rounding moves a point x by at most error * |x|, and the reference has |r| <= |q| + D. Summing
+        squares in float32 adds a relative error for each term.
+        """
+        error = ROUNDING * (1 if self.axes is None else 1 + (len(self.centre) + 2) * self.width**0.5)
+        summing = 1 + ROUNDING * (BOXED + 8)
+        lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred, dtype=np.float64))
+        return (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
+
+
+def frame_around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
+    """Centred on typical values and scaled to a typical spread, whatever a few outliers hold."""
+    sample = rows[spaced(members, 64), :width].astype(np.float64)
+    centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
+    spreads = np.abs(sample / 2 - centre / 2).max(axis=1)
+    typical = np.sort(spreads[spreads > 0])[np.count_nonzero(spreads > 0) // 2] if (spreads > 0).any() else 1
+    return Frame(centre, 2.0 ** -int(np.clip(np.frexp(typical)[1], -1000, 900)))
+
+
+def rotated(plain: Frame, rows: np.ndarray, members: np.ndarray) -> Frame:
+    """Turned to the fewest principal axes that tell neighbours from the rest, if that prunes better.
+
+    Pruning wants the spread in the first coordinates, where PCA has it but pixels and RP do not.
+    """
+    sample = plain.centred(rows, spaced(members, 2 * SAMPLE))
+    fitting, others = sample[::2], sample[1::2]
+    first = _principal_axes(fitting[::4], BOXED)
+    gathered, given = np.square(others @ first.T).sum(), np.square(others[:, :BOXED]).sum()
+    if gathered <= max(0.2 * np.square(others).sum(), 2 * given):
+        return plain
+    nearest = _apart(others).min(axis=1, keepdims=True)
+    for count in (AXES // 2, AXES):
+        axes = _principal_axes(fitting, count)
+        if count >= plain.width or (_apart(others @ axes.T) < nearest).sum() <= PASSING * PROBES:
+            return plain._replace(axes=axes)
+    return plain
+
+
+def spaced(members: np.ndarray, most: int) -> np.ndarray:
+    return members[np.linspace(0, len(members) - 1, min(most, len(members))).astype(np.int64)]
+
+
+def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
+    """Roughly: one step of subspace iteration, with outliers drawn in so that they claim no axis."""
+    lengths = np.linalg.norm(sample, axis=1, keepdims=True)
+    sample = sample / np.maximum(lengths, max(np.median(lengths), 1e-6))
+    basis = np.linalg.qr((sample.T @ (sample @ sample[:count].T)).astype(np.float64))[0]
+    reduced = sample @ basis.astype(np.float32)
+    turn = np.linalg.eigh((reduced.T @ reduced).astype(np.float64))[1][:, ::-1]
+    return np.ascontiguousarray((basis @ turn).T, np.float32)
+
+
+def _apart(points: np.ndarray) -> np.ndarray:
+    """Squared distances from the first PROBES points to the others."""
+    norms = np.einsum("ij,ij->i", points, points)
+    return norms[:PROBES, None] + norms[PROBES:] - 2 * points[:PROBES] @ points[PROBES:].T

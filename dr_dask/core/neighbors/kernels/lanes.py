@@ -1,0 +1,285 @@
+"""Pointers and fixed-width vectors for Numba kernels.
+
+These are LLVM's portable vectors: it splits them into whatever registers the processor has (AVX-512, AVX2,
+SSE, NEON). Offsets count elements, and are not checked.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+
+from dr_dask.core.neighbors.processor import target
+
+intrinsic: Any = extending.intrinsic
+"""Its stubs keep the first parameter, which callers do not pass."""
+kernel: Any = extending.register_jitable(error_model="numpy")
+inlined: Any = extending.register_jitable(error_model="numpy", forceinline=True)
+BYTE, SHORT, WORD, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count, self.real = dtype, count, isinstance(dtype, types.Float)
+        self.suffix = f"v{count}{'f' if self.real else 'i'}{dtype.bitwidth}"
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@extending.register_model(Lanes)
+class _LanesModel(extending.models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _pick(builder: Any, one: Any, other: Any, places: Any) -> Any:
+    return builder.shuffle_vector(one, other, ir.VectorType(WORD, len(places))(list(places)))
+
+
+def _splat(builder: Any, value: Any, count: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, 1)(ir.Undefined), value, WORD(0))
+    return _pick(builder, one, one, [0] * count)
+
+
+def _call(builder: Any, name: str, returns: Any, arguments: list[Any], **flags: Any) -> Any:
+    signature = ir.FunctionType(returns, [argument.type for argument in arguments])
+    function = builder.module.globals.get(name) or ir.Function(builder.module, signature, name)
+    return builder.call(function, arguments, **flags)
+
+
+def _emitting(signature: Any, emit: Any) -> Any:
+    """What Numba wants of an intrinsic, whose code is emit(builder, the result's LLVM type, *arguments)."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return emit(builder, context.get_value_type(signature.return_type), *values)
+
+    return signature, generate
+
+
+@intrinsic
+def at(_: Any, pointer: Any, offset: Any) -> Any:
+    return _emitting(pointer(pointer, types.intp), lambda builder, _, base, by: builder.gep(base, [by]))
+
+
+@intrinsic
+def view(_: Any, pointer: Any, dtype: Any) -> Any:
+    signature = types.CPointer(dtype.instance_type)(pointer, dtype)
+    return _emitting(signature, lambda builder, result, base, _: builder.bitcast(base, result))
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any) -> Any:
+    def emit(builder: Any, _: Any, base: Any) -> None:
+        address = builder.bitcast(base, BYTE.as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, WORD(0), WORD(2), WORD(1)])
+
+    return _emitting(types.void(pointer), emit)
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, pointer: Any, offset: Any, count: Any) -> Any:
+    def emit(builder: Any, result: Any, base: Any, by: Any, _: Any) -> Any:
+        return builder.load(builder.bitcast(builder.gep(base, [by]), result.as_pointer()), align=1)
+
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    return _emitting(Lanes(pointer.dtype, count.literal_value)(pointer, types.intp, count), emit)
+
+
+@intrinsic(prefer_literal=True)
+def filled(_: Any, value: Any, count: Any) -> Any:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    signature = Lanes(value, count.literal_value)(value, count)
+    return _emitting(signature, lambda builder, result, value, _: _splat(builder, value, result.count))
+
+
+@intrinsic
+def store(_: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
+    def emit(builder: Any, _: Any, base: Any, by: Any, lanes: Any) -> None:
+        builder.store(lanes, builder.bitcast(builder.gep(base, [by]), lanes.type.as_pointer()), align=1)
+
+    return _emitting(types.void(pointer, types.intp, lanes), emit)
+
+
+@intrinsic
+def as_float64(_: Any, lanes: Any) -> Any:
+    def emit(builder: Any, result: Any, values: Any) -> Any:
+        return (builder.fpext if lanes.real else builder.uitofp)(values, result)
+
+    return _emitting(Lanes(types.float64, lanes.count)(lanes), emit)
+
+
+@intrinsic
+def add_product(_: Any, total: Any, lanes: Any, value: Any) -> Any:
+    """total + lanes * value."""
+
+    def emit(builder: Any, result: Any, sums: Any, lanes: Any, value: Any) -> Any:
+        operands = [lanes, _splat(builder, value, total.count), sums]
+        return _call(builder, f"llvm.fmuladd.{total.suffix}", result, operands)
+
+    return _emitting(total(total, lanes, total.dtype), emit)
+
+
+@intrinsic
+def add_squared_difference(_: Any, total: Any, one: Any, other: Any) -> Any:
+    """total + (one - other)², never fused, so that every processor rounds alike."""
+
+    def emit(builder: Any, _: Any, total: Any, one: Any, other: Any) -> Any:
+        difference = builder.fsub(one, other)
+        return builder.fadd(total, builder.fmul(difference, difference))
+
+    return _emitting(total(total, one, other), emit)
+
+
+@intrinsic
+def add_squared_gap(_: Any, total: Any, lanes: Any, low: Any, high: Any) -> Any:
+    """total + (the distance from lanes to the interval low..high)²."""
+
+    def emit(builder: Any, result: Any, sums: Any, lanes: Any, low: Any, high: Any) -> Any:
+        inside = lanes
+        for comparison, value in ((">", low), ("<", high)):
+            edge = _splat(builder, value, total.count)
+            inside = builder.select(builder.fcmp_ordered(comparison, inside, edge), inside, edge)
+        gap = builder.fsub(lanes, inside)
+        return _call(builder, f"llvm.fmuladd.{total.suffix}", result, [gap, gap, sums])
+
+    return _emitting(total(total, lanes, total.dtype, total.dtype), emit)
+
+
+@intrinsic
+def pairwise_sum(_: Any, lanes: Any) -> Any:
+    """((a + b) + (c + d)) + ..."""
+
+    def emit(builder: Any, _: Any, sums: Any) -> Any:
+        while (count := sums.type.count) > 1:
+            sums = builder.fadd(*(_pick(builder, sums, sums, range(odd, count, 2)) for odd in (0, 1)))
+        return builder.extract_element(sums, WORD(0))
+
+    return _emitting(lanes.dtype(lanes), emit)
+
+
+@intrinsic
+def add(_: Any, lanes: Any, value: Any) -> Any:
+    """Modulo 65536."""
+
+    def emit(builder: Any, result: Any, lanes: Any, value: Any) -> Any:
+        return builder.add(lanes, _splat(builder, value, result.count))
+
+    return _emitting(lanes(lanes, lanes.dtype), emit)
+
+
+@intrinsic
+def add_code_products(_: Any, total: Any, codes: Any, pair: Any) -> Any:
+    """total + each lane's two signed bytes times the pair's two unsigned ones, modulo 65536."""
+
+    def emit(builder: Any, result: Any, total: Any, codes: Any, pair: Any) -> Any:
+        products = _avx2_products if target().has("avx2") else _portable_products
+        return builder.add(total, products(builder, result, codes, pair))
+
+    return _emitting(total(total, codes, types.uint32), emit)
+
+
+def _avx2_products(builder: Any, _: Any, codes: Any, pair: Any) -> Any:
+    return _avx2(
+        builder, "pmadd.ub.sw", builder.bitcast(_splat(builder, pair, 8), ir.VectorType(BYTE, 32)), codes
+    )
+
+
+def _avx2(builder: Any, name: str, register: Any, lanes: Any) -> Any:
+    """An instruction on one register and each 256 bits of the lanes. LLVM widens it for AVX-512."""
+    size, shorts = register.type.count, ir.VectorType(SHORT, 16)
+    parts = [_pick(builder, lanes, lanes, range(at, at + size)) for at in range(0, lanes.type.count, size)]
+    parts = [_call(builder, f"llvm.x86.avx2.{name}", shorts, [register, part]) for part in parts]
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [_pick(builder, *parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+    return parts[0]
+
+
+def _portable_products(builder: Any, result: Any, codes: Any, pair: Any) -> Any:
+    both, pair, eight = builder.bitcast(codes, result), builder.trunc(pair, SHORT), result(8)
+    first, second = builder.ashr(builder.shl(both, eight), eight), builder.ashr(both, eight)
+    return builder.add(
+        builder.mul(first, _splat(builder, builder.and_(pair, SHORT(255)), result.count)),
+        builder.mul(second, _splat(builder, builder.lshr(pair, SHORT(8)), result.count)),
+    )
+
+
+@intrinsic
+def add_weighted(_: Any, total: Any, lanes: Any, weight: Any) -> Any:
+    """total + lanes * weight // 65536, and at most 65535."""
+
+    def emit(builder: Any, result: Any, sums: Any, lanes: Any, weight: Any) -> Any:
+        if target().has("avx2"):
+            high = _avx2(builder, "pmulhu.w", _splat(builder, weight, 16), lanes)
+        else:
+            wide = ir.VectorType(WORD, total.count)
+            factors = (builder.zext(factor, wide) for factor in (lanes, _splat(builder, weight, total.count)))
+            high = builder.trunc(builder.lshr(builder.mul(*factors), wide(16)), result)
+        return _call(builder, f"llvm.uadd.sat.{total.suffix}", result, [sums, high])
+
+    return _emitting(total(total, lanes, total.dtype), emit)
+
+
+@intrinsic
+def least(_: Any, lanes: Any) -> Any:
+    def emit(builder: Any, result: Any, values: Any) -> Any:
+        if not lanes.real:
+            return _call(builder, f"llvm.vector.reduce.umin.{lanes.suffix}", result, [values])
+        return _call(builder, f"llvm.vector.reduce.fmin.{lanes.suffix}", result, [values], fastmath=("nnan",))
+
+    return _emitting(lanes.dtype(lanes), emit)
+
+
+@intrinsic
+def at_most(_: Any, lanes: Any, limit: Any) -> Any:
+    """A bit for each lane that is no greater than the limit, which is a number or lanes."""
+    limit = limit if limit == lanes else lanes.dtype
+
+    def emit(builder: Any, _: Any, values: Any, limits: Any) -> Any:
+        limits = limits if limit == lanes else _splat(builder, limits, lanes.count)
+        compare = builder.fcmp_ordered if lanes.real else builder.icmp_unsigned
+        return builder.zext(builder.bitcast(compare("<=", values, limits), ir.IntType(lanes.count)), LONG)
+
+    return _emitting(types.int64(lanes, limit), emit)
+
+
+@intrinsic
+def equal(_: Any, lanes: Any, value: Any) -> Any:
+    """A bit for each of 64 lanes that holds this whole number."""
+
+    def emit(builder: Any, _: Any, values: Any, value: Any) -> Any:
+        return builder.bitcast(builder.icmp_unsigned("==", values, _splat(builder, value, lanes.count)), LONG)
+
+    return _emitting(types.int64(lanes, lanes.dtype), emit)
+
+
+@intrinsic
+def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
+    """In each lane, the whole number from low to high that is nearest to the value."""
+
+    def emit(builder: Any, result: Any, value: Any, lows: Any, highs: Any) -> Any:
+        raised = _call(builder, f"llvm.umax.{low.suffix}", result, [_splat(builder, value, low.count), lows])
+        return _call(builder, f"llvm.umin.{low.suffix}", result, [raised, highs])
+
+    return _emitting(low(low.dtype, low, high), emit)
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return _emitting(types.int64(types.int64), lambda builder, _, bits: builder.cttz(bits, ir.IntType(1)(0)))
+
+
+@intrinsic
+def bits_of(_: Any, value: Any) -> Any:
+    """Of a float32, as a signed number."""
+    return _emitting(
+        types.int32(types.float32), lambda builder, result, value: builder.bitcast(value, result)
+    )
+
+
+@intrinsic
+def square_root(_: Any, value: Any) -> Any:
+    signature = types.float64(types.float64)
+    return _emitting(signature, lambda builder, result, x: _call(builder, "llvm.sqrt.f64", result, [x]))

@@ -1,0 +1,152 @@
+"""Deciding late: references that pass the filter wait on a shortlist, and most are dropped from it unseen.
+
+Codes nearly always give the true distance to within a step or two. So the k-th least sum is a good guess at
+the k-th distance, and serves as the limit. Nothing rests on it: a member whose guess turns out to have been
+too small searches again, without guessing. A slot is one member at one prefix length.
+"""
+
+import numpy as np
+
+from dr_dask.core.neighbors.kernels import lanes
+from dr_dask.core.neighbors.kernels.exact import last_place, offer, row_of, scaled_distance
+from dr_dask.core.neighbors.kernels.lanes import at, inlined, kernel, load, square_root, store
+from dr_dask.core.neighbors.kernels.tree import POSITION
+from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, RUN, TEAM, U16, Contest, Sweep
+
+AHEAD = 3
+LINE = 64
+PREFETCHED = 2048
+
+
+@inlined
+def first_bits(count: int) -> int:
+    return -1 if count >= 64 else (1 << count) - 1
+
+
+@inlined
+def _least_sums(sweep: Sweep, member: int, length: int) -> U16:
+    """The k least so far, rising, after a zero."""
+    return at(sweep.scratch.least, (member * sweep.contest.lengths + length) * sweep.scratch.ranked + 1)
+
+
+@kernel
+def start(sweep: Sweep, member: int, length: int) -> None:
+    least = _least_sums(sweep, member, length)
+    for place in range(-1, sweep.scratch.ranked - 1):
+        least[place] = 0 if place < 0 else FULL
+    sweep.scratch.waiting[length * TEAM + member] = 0
+    sweep.scratch.reach[length * TEAM + member] = np.inf
+    _tighten(sweep, member, length, _known(sweep, member, length))
+
+
+@inlined
+def _known(sweep: Sweep, member: int, length: int) -> float:
+    worst = sweep.contest.squared[last_place(sweep.contest, sweep.team.queries[member], length)]
+    return scaled_distance(worst, sweep.team.scale)
+
+
+@inlined
+def _tighten(sweep: Sweep, member: int, length: int, reach: float) -> None:
+    """Set the squared distances, of points and of codes, that admit every reference within `reach`."""
+    quantizer, scratch, slot = sweep.quantizer, sweep.scratch, length * TEAM + member
+    segment = quantizer.end[length]
+    scratch.reach[slot] = reach = min(reach, scratch.reach[slot])
+    reach = reach * sweep.team.stretch + sweep.team.slack[member]
+    scratch.box_limits[slot] = reach * reach
+    reach += scratch.error[member * quantizer.segments + segment] + sweep.leaves.error[segment]
+    units = reach * reach / quantizer.unit + 0.5 * (segment + 1)  # Each segment's halving may round up.
+    scratch.limits[slot] = int(units if units < FULL else FULL)
+
+
+@inlined
+def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
+    """Shortlist the lanes within the limit, the nearest first, since it often rules out the others."""
+    quantizer, leaves, scratch, contest, team = sweep
+    last, slot = last_place(contest, team.queries[member], length), length * TEAM + member
+    if (
+        scratch.reach[slot] == 0
+        and contest.squared[last] == 0
+        and contest.winners[last] < leaves.lowest[leaf]
+    ):
+        return
+    sums, guessing = load(scratch.sums, member * LEAF, LEAF), scratch.guessing[member]
+    barred = lanes.equal(load(leaves.fold, leaf * LEAF, LEAF), team.fold[member])
+    within = lanes.at_most(sums, scratch.limits[slot]) & first_bits(leaves.size - leaf * LEAF) & ~barred
+    nearest = lanes.at_most(sums, scratch.smallest[member]) & within
+    chosen = nearest if nearest and contest.k == 1 else within
+    while chosen:
+        kth = _enlist(sweep, leaf, member, length, chosen)
+        if guessing and kth < FULL:
+            units = kth + quantizer.end[length] + 1  # Each segment may round down.
+            _tighten(sweep, member, length, square_root(units * quantizer.unit) + quantizer.doubt)
+        within ^= chosen
+        chosen = within = within & lanes.at_most(sums, scratch.limits[slot]) if within else 0
+    if scratch.waiting[slot] > scratch.room - LEAF or (not guessing and scratch.waiting[slot] >= contest.k):
+        settle(sweep, member, length, contest.k * 2 + 8 if guessing else 0)
+
+
+@inlined
+def _enlist(sweep: Sweep, leaf: int, member: int, length: int, chosen: int) -> int:
+    """Returns the k-th least sum if it fell, and otherwise FULL."""
+    _, leaves, scratch, contest, _ = sweep
+    entries = at(scratch.shortlists, (member * contest.lengths + length) * scratch.room)
+    least, count = _least_sums(sweep, member, length), scratch.waiting[length * TEAM + member]
+    before, doubtful = least[contest.k - 1], leaves.reflected[leaf] if scratch.guessing[member] else 0
+    while chosen:
+        lane = lanes.lowest_bit(chosen)
+        total = scratch.sums[member * LEAF + lane]
+        entries[count] = total << 32 | leaves.members[leaf * LEAF + lane]
+        chosen, count = chosen & (chosen - 1), count + 1
+        if total < before and not doubtful >> lane & 1:
+            _insert(least, contest.k, total)
+    scratch.waiting[length * TEAM + member] = count
+    return least[contest.k - 1] if least[contest.k - 1] < before else FULL
+
+
+@inlined
+def _insert(least: U16, k: int, total: int) -> None:
+    for run in range((k - 1) // RUN, -1, -1):
+        store(
+            least, run * RUN, lanes.clamp(total, load(least, run * RUN - 1, RUN), load(least, run * RUN, RUN))
+        )
+
+
+@kernel
+def settle(sweep: Sweep, member: int, length: int, spare: int) -> bool:
+    """Drop the entries beyond the limit, and decide the rest unless there are at most `spare`.
+
+    Returns whether the limit has admitted every reference that could still win.
+    """
+    scratch, contest, slot = sweep.scratch, sweep.contest, length * TEAM + member
+    entries = at(scratch.shortlists, (member * contest.lengths + length) * scratch.room)
+    count = _bring_forward(entries, scratch.waiting[slot], scratch.limits[slot])
+    scratch.waiting[slot] = count if count <= spare else 0
+    if count > spare:
+        likely = _bring_forward(entries, count, _least_sums(sweep, member, length)[contest.k - 1])
+        for place in range(-AHEAD, count):
+            if place + AHEAD < count:
+                _prefetch(contest, entries[place + AHEAD] & POSITION, contest.dims[length])
+            if place >= 0 and entries[place] >> 32 <= scratch.limits[slot]:
+                offer(contest, sweep.team.queries[member], length, entries[place] & POSITION)
+                if place + 1 >= min(likely, contest.k):
+                    _tighten(sweep, member, length, _known(sweep, member, length))
+        _tighten(sweep, member, length, _known(sweep, member, length))
+    return not _known(sweep, member, length) > scratch.reach[slot]
+
+
+@inlined
+def _bring_forward(entries: I64, count: int, limit: int) -> int:
+    kept = 0
+    for place in range(count):
+        entry = entries[place]
+        entries[place], entries[kept] = entries[kept], entry
+        kept += entry >> 32 <= limit
+    return kept
+
+
+@inlined
+def _prefetch(contest: Contest, reference: int, length: int) -> None:
+    row = row_of(contest.references, reference)
+    lanes.prefetch(at(contest.links, reference * LINKS))
+    for line in range(min(length * contest.references.itemsize, PREFETCHED) // LINE + 1):
+        lanes.prefetch(at(row, line * LINE))

@@ -1,0 +1,178 @@
+"""The pruned sweep: every prefix length in one pass over the leaves.
+
+A distance over a prefix of the coordinates is a lower bound for every longer prefix. So a query leaves a leaf
+as soon as no lane is within its best at the largest length, and skips a leaf whose box is too far at every
+length. Queries go in teams of near neighbours, so that a leaf is fetched once for a whole team.
+
+Half a segment's squared distance is summed modulo 65536, as |q|²/2 + |r|²/2 - q·r. What overflows comes out
+too small, which lets a pair through and never rules one out.
+"""
+
+import numpy as np
+
+from dr_dask.core.neighbors.kernels import lanes, shortlists
+from dr_dask.core.neighbors.kernels.coding import encode
+from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, store, view
+from dr_dask.core.neighbors.kernels.shortlists import first_bits
+from dr_dask.core.neighbors.kernels.tree import POSITION
+from dr_dask.core.neighbors.structs import CODE, LEAF, SEEDS, TEAM, Leaves, Quantizer, Scratch, Sweep, Team
+
+PAIRS = 2 * LEAF
+SQUAD = 16
+"""Members that meet a box at once."""
+
+
+@kernel
+def rank(quantizer: Quantizer, leaves: Leaves, scratch: Scratch, team: Team) -> None:
+    """Encode the team, and find each leaf's distance from it and each member's seeds."""
+    _encode_team(quantizer, leaves.boxed, scratch, team)
+    best, seeds, distances = scratch.nearest, scratch.seeds, at(scratch.nearest, SEEDS * TEAM)
+    for place in range(SEEDS * TEAM):
+        best[place], seeds[place] = np.inf, 0
+    for leaf in range((leaves.size + LEAF - 1) // LEAF):
+        centre, closer, nearness = at(leaves.boxes, (3 * leaf + 2) * leaves.boxed), 0, np.float32(np.inf)
+        for first in range(0, team.size, SQUAD):
+            total = filled(np.float32(0), SQUAD)
+            for column in range(leaves.boxed):
+                across = load(scratch.across, column * TEAM + first, SQUAD)
+                total = lanes.add_squared_difference(total, across, filled(centre[column], SQUAD))
+            closer |= lanes.at_most(total, load(best, (SEEDS - 1) * TEAM + first, SQUAD)) << first
+            nearness = min(nearness, lanes.least(total))
+            store(distances, first, total)
+        scratch.order[leaf] = lanes.bits_of(nearness) << 32 | leaf
+        closer &= first_bits(team.size)
+        while closer:
+            member = lanes.lowest_bit(closer)
+            closer &= closer - 1
+            place = (SEEDS - 1) * TEAM + member
+            while place >= TEAM and distances[member] < best[place - TEAM]:
+                best[place], seeds[place] = best[place - TEAM], seeds[place - TEAM]
+                place -= TEAM
+            best[place], seeds[place] = distances[member], leaf
+
+
+@inlined
+def _encode_team(quantizer: Quantizer, boxed: int, scratch: Scratch, team: Team) -> None:
+    segments, width = quantizer.segments, quantizer.edges[quantizer.segments]
+    codes = view(scratch.sums, np.int8)  # Free until the first visit.
+    for member in range(TEAM):
+        for column in range(boxed):
+            scratch.across[column * TEAM + member] = team.points[min(member, team.size - 1) * width + column]
+    for member in range(team.size):
+        error, pairs = 0.0, at(scratch.codes, member * quantizer.pairs[segments])
+        scratch.guessing[member] = quantizer.doubt < np.inf
+        for segment in range(segments):
+            _, squares, moved, reflected = encode(quantizer, at(team.points, member * width), segment, codes)
+            scratch.guessing[member] &= not reflected
+            error += moved
+            scratch.bias[segment * TEAM + member] = (squares + 1) >> 1
+            scratch.error[member * segments + segment] = lanes.square_root(error)
+            begin = quantizer.pairs[segment]
+            for pair in range(quantizer.pairs[segment + 1] - begin):
+                pairs[begin + pair] = (CODE - codes[2 * pair] | CODE - codes[2 * pair + 1] << 8) * 0x10001
+
+
+@kernel
+def search(sweep: Sweep) -> None:
+    """Offer each member every reference of another fold that could win."""
+    members = first_bits(sweep.team.size)
+    while members:
+        for member in range(sweep.team.size):
+            for length in range(sweep.contest.lengths):
+                shortlists.start(sweep, member, length)
+        _visit_all(sweep, members)
+        members = 0
+        for member in range(sweep.team.size):
+            sweep.scratch.guessing[member] = False
+            for length in range(sweep.contest.lengths):
+                members |= (not shortlists.settle(sweep, member, length, 0)) << member
+
+
+@inlined
+def _visit_all(sweep: Sweep, members: int) -> None:
+    """Every member's nearest seed, then every second nearest, and at last the other leaves in `order`."""
+    scratch, size, leaves = sweep.scratch, sweep.team.size, (sweep.leaves.size + LEAF - 1) // LEAF
+    for leaf in range(leaves):
+        scratch.expected[leaf] = members
+    for turn in range(SEEDS * TEAM + leaves):
+        if turn < SEEDS * TEAM:
+            leaf, visitors = scratch.seeds[turn], 0
+            for member in range(size if turn % TEAM < size else 0):
+                visitors |= (scratch.seeds[turn - turn % TEAM + member] == leaf) << member
+        else:
+            leaf, visitors = scratch.order[turn - SEEDS * TEAM] & POSITION, -1
+        visitors &= scratch.expected[leaf]
+        if visitors:
+            scratch.expected[leaf] ^= visitors
+            _visit(sweep, leaf, visitors & _interested(sweep, leaf))
+
+
+@inlined
+def _interested(sweep: Sweep, leaf: int) -> int:
+    """A bit for each member that the leaf's box is near enough to, at some prefix length."""
+    _, leaves, scratch, contest, team = sweep
+    box, interested, last = at(leaves.boxes, 3 * leaf * leaves.boxed), 0, contest.lengths - 1
+    for first in range(0, team.size, SQUAD):
+        total, length, limits = filled(np.float32(0), SQUAD), 0, at(scratch.box_limits, first)
+        for column in range(leaves.boxed):
+            across = load(scratch.across, column * TEAM + first, SQUAD)
+            total = lanes.add_squared_gap(total, across, box[column], box[leaves.boxed + column])
+            if length < last and contest.dims[length] == column + 1:
+                interested |= lanes.at_most(total, load(limits, length * TEAM, SQUAD)) << first
+                length += 1
+        interested |= lanes.at_most(total, load(limits, last * TEAM, SQUAD)) << first
+    return interested
+
+
+@inlined
+def _visit(sweep: Sweep, leaf: int, visitors: int) -> None:
+    quantizer, leaves, scratch, contest, _ = sweep
+    arriving = visitors
+    while arriving:
+        store(scratch.sums, lanes.lowest_bit(arriving) * LEAF, filled(np.uint16(0), LEAF))
+        arriving &= arriving - 1
+    for segment in range(quantizer.segments):
+        if not visitors:
+            return
+        _advance(quantizer, leaves, scratch, leaf, segment, visitors)
+        smallest, length = load(scratch.smallest, 0, TEAM), quantizer.length[segment]
+        hits = (
+            visitors & lanes.at_most(smallest, load(scratch.limits, length * TEAM, TEAM))
+            if length >= 0
+            else 0
+        )
+        visitors &= lanes.at_most(smallest, load(scratch.limits, (contest.lengths - 1) * TEAM, TEAM))
+        while hits:
+            shortlists.note(sweep, leaf, lanes.lowest_bit(hits), length)
+            hits &= hits - 1
+
+
+@kernel
+def _advance(
+    quantizer: Quantizer, leaves: Leaves, scratch: Scratch, leaf: int, segment: int, visitors: int
+) -> None:
+    """Add a segment to the visitors' sums, and fetch the next one's codes meanwhile.
+
+    Visitors go in twos, which halves the loads; an odd one is its own partner.
+    """
+    segments, begin, end = quantizer.segments, quantizer.pairs[segment], quantizer.pairs[segment + 1]
+    pitch, weight = quantizer.pairs[segments], quantizer.weight[segment]
+    codes, pairs = at(leaves.codes, (leaf * pitch + begin) * PAIRS), at(scratch.codes, begin)
+    bias, own_bias = at(leaves.bias, (leaf * segments + segment) * LEAF), at(scratch.bias, segment * TEAM)
+    ahead = at(codes, (end - begin) * PAIRS)
+    while visitors:
+        one, rest = lanes.lowest_bit(visitors), visitors & (visitors - 1)
+        two, visitors = lanes.lowest_bit(rest if rest else visitors), rest & (rest - 1)
+        a, b = lanes.add(load(bias, 0, LEAF), own_bias[one]), lanes.add(load(bias, 0, LEAF), own_bias[two])
+        for pair in range(end - begin):
+            shared = load(codes, pair * PAIRS, PAIRS)
+            a = lanes.add_code_products(a, shared, pairs[one * pitch + pair])
+            b = lanes.add_code_products(b, shared, pairs[two * pitch + pair])
+        a = lanes.add_weighted(load(scratch.sums, one * LEAF, LEAF), a, weight)
+        b = lanes.add_weighted(load(scratch.sums, two * LEAF, LEAF), b, weight)
+        store(scratch.sums, one * LEAF, a)
+        store(scratch.sums, two * LEAF, b)
+        scratch.smallest[one], scratch.smallest[two] = lanes.least(a), lanes.least(b)
+        lanes.prefetch(ahead)
+        lanes.prefetch(at(ahead, 64))
+        ahead = at(ahead, 128)

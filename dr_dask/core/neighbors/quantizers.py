@@ -1,0 +1,62 @@
+"""Choosing the segments and steps of the 8-bit codes. Any choice is exact, and a good one is fast."""
+
+import numpy as np
+
+from dr_dask.core.neighbors.structs import BOXED, CODE, FULL, Quantizer
+
+EARLY_EDGES = (8, 16, 32, 64)
+LONGEST_SEGMENT = 64
+FEWEST_STEPS = 4
+"""Near references differ by at least so many steps in a coordinate, even if far ones must be reflected."""
+DOUBT = 1.5
+"""In steps: nearly four deviations of the error that rounding two points gives their distance."""
+HEADROOM = 8
+"""Running sums hold this many times the squared distance of near references."""
+
+
+def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Quantizer:
+    """points (n, dims[-1]) are spread over the references, and each has its `near` in the same leaf."""
+    close = np.square(points - near, dtype=np.float64)
+    far = np.square(points - np.roll(points, len(points) // 3, axis=0), dtype=np.float64)
+    edges = _edges(dims, far[:, :BOXED].sum() > 0.25 * far.sum())
+    starts, sizes = edges[:-1], np.diff(edges)
+    widest = _seldom_passed(np.maximum.reduceat(np.abs(points, dtype=np.float64), starts, axis=1), 1.5)
+    farthest = _seldom_passed(np.add.reduceat(far, starts, axis=1), 4)
+    roomy = np.maximum(farthest / (2 * FULL), (widest / CODE) ** 2)
+    local = _quantile(np.add.reduceat(close, starts, axis=1), 0.5)
+    crowded = (local > 0) & (local < sizes * roomy * FEWEST_STEPS**2)
+    squares = np.where(crowded, local / sizes / (3 * FEWEST_STEPS) ** 2, roomy)
+    typical = _quantile(close.sum(axis=1), 0.5)
+    unit = float(max(2 * squares.max(), HEADROOM * typical / FULL, 1e-30))
+    weight = np.ceil(2 * squares / unit * 65536).clip(1, FULL)
+    step = np.sqrt(weight / 65536 * unit / 2)
+    return Quantizer(
+        segments=len(sizes),
+        edges=edges,
+        pairs=np.append(0, np.cumsum((sizes + 1) // 2)),
+        length=np.where(np.isin(edges[1:], dims), dims.searchsorted(edges[1:]), -1),
+        end=edges[1:].searchsorted(dims),
+        step=step,
+        weight=weight.astype(np.uint16),
+        unit=unit,
+        doubt=float(DOUBT * step.max()),
+    )
+
+
+def _edges(dims: np.ndarray, prunes_early: bool) -> np.ndarray:
+    early = [edge for edge in EARLY_EDGES if edge < dims[-1] and np.abs(dims - edge).min() > edge // 2]
+    edges = [0]
+    for edge in sorted({*dims.tolist(), *(early if prunes_early else [])}):
+        start = edges[-1]
+        parts = (edge - start + LONGEST_SEGMENT - 1) // LONGEST_SEGMENT
+        edges += [start + (edge - start) * part // parts for part in range(1, parts + 1)]
+    return np.array(edges, np.int64)
+
+
+def _seldom_passed(values: np.ndarray, reach: float) -> np.ndarray:
+    middle = _quantile(values, 0.5)
+    return middle + reach * (_quantile(values, 0.97) - middle)
+
+
+def _quantile(values: np.ndarray, share: float) -> np.ndarray:
+    return np.sort(values, axis=0)[int(share * len(values))]

@@ -1,0 +1,138 @@
+"""What the kernels are given. Each field is one 64-bit word: a number, or the address of an array.
+
+A kernel sees an array as a flat pointer in C order, and checks no bounds.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+I8 = Annotated[Any, np.int8]
+U8 = Annotated[Any, np.uint8]
+U16 = Annotated[Any, np.uint16]
+U32 = Annotated[Any, np.uint32]
+I64 = Annotated[Any, np.int64]
+F32 = Annotated[Any, np.float32]
+F64 = Annotated[Any, np.float64]
+
+LEAF = 64
+TEAM = 64
+BOXED = 16
+"""Leading coordinates that leaves are split and bounded on."""
+SEEDS = 4
+"""Nearest leaves that each query visits first, to start the rest of its search with a tight bound."""
+CODE = 90
+"""The largest code: two products of a code and CODE - code must fit in a signed 16-bit sum."""
+FULL = 2**16 - 1
+"""Running sums stop here."""
+RUN = 32
+"""Sums that are kept in order by one vector operation."""
+CLIP = 1e12
+STRIP, BLOCK, DEPTH = 6, 120, 256
+"""A projection sums STRIP rows in registers, and holds BLOCK rows of DEPTH features in the cache."""
+PITCH = DEPTH + 8
+"""Rows a power of two apart would compete for the same lines of the cache."""
+PLAIN = 2.0**256
+"""Distances from 1 / PLAIN to PLAIN are ordered by their squares. Far beyond, no float64 holds a square."""
+ROW, FOLD, NEXT, NEXT_FOLD, LINKS = range(5)
+"""Of a reference: its row number, its fold, its next copy by row number, and its next in another fold."""
+
+
+class Matrix(NamedTuple):
+    """Rows of bytes, float32 or float64."""
+
+    memory: U8
+    itemsize: int
+    stride: int
+
+
+class Quantizer(NamedTuple):
+    """Coordinates in segments, each with its own step. A sweep looks at its distances after each."""
+
+    segments: int
+    edges: I64  # (segment + 1,) in coordinates
+    pairs: I64  # (segment + 1,) the same in pairs of codes; a segment of odd length is padded
+    length: I64  # (segment,) which prefix length ends with it, or -1
+    end: I64  # (length,) the segment that ends it
+    step: F64  # (segment,)
+    weight: U16  # (segment,) turns half a squared distance in steps into 65536ths of a unit
+    unit: float  # of squared distance
+    doubt: float  # by how much codes seldom understate a distance; infinite where they often do
+
+
+class Leaves(NamedTuple):
+    """Distinct references in k-d cells of LEAF. The last leaf is padded with its last member."""
+
+    size: int
+    boxed: int
+    members: I64  # (size,) positions among the references
+    fold: U32  # (leaf, LEAF) the place among the folds; past them for copies in several folds
+    reflected: I64  # (leaf,) a bit for each lane whose codes understate its distances
+    lowest: I64  # (leaf,) row number
+    codes: I8  # (leaf, pair, LEAF, 2)
+    bias: U16  # (leaf, segment, LEAF) the part of a distance that depends on the reference alone
+    boxes: F32  # (leaf, low | high | centre, boxed)
+    error: F64  # (segment,) the farthest that rounding moved any reference, up to this segment's end
+
+
+class Contest(NamedTuple):
+    """Queries, the references on offer, and the best so far."""
+
+    queries: Matrix
+    fold: I64  # (query,)
+    references: Matrix
+    links: I64  # (reference, LINKS)
+    dims: I64  # (length,)
+    lengths: int
+    asked: int
+    k: int
+    squared: F64  # (length, query, k) rising along k
+    winners: I64  # (length, query, k)
+
+
+class Team(NamedTuple):
+    """Up to TEAM queries that are near each other."""
+
+    size: int
+    queries: I64  # (size,) positions in the contest
+    fold: U32  # (size,) as in the leaves
+    points: F32  # (size, coordinate)
+    scale: float
+    stretch: float
+    slack: F64  # (size,) a pair at distance D has points at most D * scale * stretch + slack apart
+
+
+class Scratch(NamedTuple):
+    """A team's working space."""
+
+    codes: U32  # (member, pair) CODE - code for two codes, twice over
+    bias: U16  # (segment, TEAM)
+    error: F64  # (member, segment)
+    across: F32  # (BOXED, TEAM) the leading coordinates, a lane for each member
+    guessing: U8  # (TEAM,)
+    reach: F64  # (length, TEAM) the scaled distance that is sought, known or guessed
+    box_limits: F32  # (length, TEAM)
+    limits: U16  # (length, TEAM) in units
+    sums: U16  # (TEAM, LEAF) running squared distances in units
+    smallest: U16  # (TEAM,) of each member's sums
+    nearest: F32  # (SEEDS + 1, TEAM)
+    seeds: I64  # (SEEDS, TEAM)
+    ranked: int
+    least: U16  # (member, length, ranked)
+    room: int
+    shortlists: I64  # (member, length, room) a reference in the low half, under its sum
+    waiting: I64  # (length, TEAM) entries on each shortlist
+    expected: I64  # (leaf,) a bit for each member that has yet to go there
+    order: I64  # (leaf,) a leaf in the low half, under its distance from the team
+
+
+class Sweep(NamedTuple):
+    quantizer: Quantizer
+    leaves: Leaves
+    scratch: Scratch
+    contest: Contest
+    team: Team
+
+
+def matrix(rows: np.ndarray) -> Matrix:
+    return Matrix(rows.view(np.uint8), rows.itemsize, rows.shape[1])
