@@ -8,7 +8,7 @@ import numba
 from llvmlite import binding as llvm
 from numba import types
 
-from dr_dask.core.neighbors.kernels import coding, copies, exact, product, sweep, tree
+from dr_dask.core.neighbors.kernels import coding, copies, exact, product, sweep, tree, warping
 from dr_dask.core.neighbors.processor import machine, target
 
 ENTRIES = (
@@ -20,6 +20,7 @@ ENTRIES = (
     sweep.rank,
     sweep.search,
     tree.arrange,
+    warping.interpolate,
 )
 
 
