@@ -8,12 +8,13 @@ import numpy as np
 
 @dataclass(frozen=True)
 class RowBatch:
-    """Consecutive rows of a table. An empty label or group means that the row has none."""
+    """Consecutive rows of a table. An empty label, group or split means that the row has none."""
 
     features: np.ndarray
     ids: list[str]
     labels: list[str]
     groups: list[str]
+    splits: list[str]
     dropped: list[tuple[str, str]] = field(default_factory=list)
     """The id of each row that --missing drop left out, and the reason."""
 
@@ -24,7 +25,4 @@ class LabelRecord(NamedTuple):
     id: str | None
     label: str
     group: str
-
-    @property
-    def split(self) -> str:  # type: ignore[override]
-        return ""
+    split: str = ""

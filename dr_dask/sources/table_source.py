@@ -16,7 +16,9 @@ def open_table(request: Request, location: Location) -> TableSource:
     stored = request.stored or {}
     known = TableLayout.from_json(stored["table"]) if "table" in stored else None
     layout = describe_table(location, request.job, request.need_labels, known)
-    entries = {file.url: file.entry() for file in (*parts(location), *label_files(request.job))}
+    entries = {
+        file.url: file.entry() for file in (*parts(location, request.job.exclude), *label_files(request.job))
+    }
     size, held = sum(entry.size for entry in entries.values()), max(TASK_BYTES, layout.worker_bytes)
     features = len(layout.feature_names)
     shape = Shape(layout.estimated_rows, features, "float64", layout.estimated_classes, 0, size, held)

@@ -58,3 +58,23 @@ def test_groups_and_options_for_images(ingest, refused, tmp_path):
     stored = ingest(tmp_path / "t.csv", "--group-column", "who", "--label-column", "class")
     assert stored.arrays["group"].tolist() == [row - row % 3 for row in range(12)]
     assert "--size is for images" in refused(tmp_path / "t.csv", "--size", 8)
+
+
+def test_splits_are_remembered_with_the_training_rows_first(ingest, tmp_path):
+    rows = frame(12).assign(split=["test", "Validation", "train"] * 4)
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    stored, expected = ingest(tmp_path / "t.csv"), pd.concat([rows[2::3], rows[1::3], rows[::3]])
+    assert (stored.ids, stored.labels) == (list(expected["name"]), list(expected["class"]))
+    assert (
+        stored.arrays["splits"][stored.arrays["split"]].tolist() == ["train"] * 4 + ["val"] * 4 + ["test"] * 4
+    )
+    np.testing.assert_array_equal(stored.features, expected[["u", "v"]])
+    assert "missing" not in stored.arrays
+
+
+def test_filled_values_are_marked(ingest, tmp_path):
+    rows = frame(20)
+    rows.loc[3:5, "v"] = np.nan
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    stored = ingest(tmp_path / "t.csv", "--missing", "mean")
+    np.testing.assert_array_equal(stored.arrays["missing"], rows[["u", "v"]].isna())

@@ -51,7 +51,7 @@ def read(path, stored=None, need_labels=True, **options):
     job, location = Job(**options), Location.of(path)
     layout = describe_table(location, job, need_labels, stored)
     parts = list(read_table(location, layout, job))
-    fields = ("ids", "labels", "groups", "dropped")
+    fields = ("ids", "labels", "groups", "splits", "dropped")
     lists = {name: [item for part in parts for item in getattr(part, name)] for name in fields}
     features = np.vstack([part.features for part in parts])
     return SimpleNamespace(layout=layout, names=layout.feature_names, features=features, **lists)

@@ -84,7 +84,7 @@ def test_columns_that_options_name(tmp_path):
         ("file,label\na.png,x\nb.png,tea,green\nc.png,x\n", "row 3 has 3 values"),
         (
             "id,cat,dog,eel\n" + "".join(f"i{n},{n % 2}.0,{1 - n % 2}.0,{n // 9}.0\n" for n in range(10)),
-            "not clear",
+            "not clear which column",
         ),
     ],
 )
@@ -100,8 +100,8 @@ def test_json_is_refused_by_name(tmp_path):
 
 def test_a_list_of_images_is_told_from_a_table_of_their_features(tmp_path):
     features = [("file", "x", "y", "label"), *((name, 0.5, 1.5, label) for name, label in PAIRS)]
-    assert is_path_list(Location.of(save(tmp_path / "list.csv", [HEADER, *PAIRS])))
-    assert not is_path_list(Location.of(save(tmp_path / "table.csv", features)))
+    assert is_path_list(Location.of(save(tmp_path / "list.csv", [HEADER, *PAIRS])), Job())
+    assert not is_path_list(Location.of(save(tmp_path / "table.csv", features)), Job())
 
 
 def test_mias(shared):

@@ -11,8 +11,9 @@ from dr_dask.errors import InputError
 from dr_dask.sources import names
 from dr_dask.sources.images import is_image
 from dr_dask.sources.records import LabelRecord
+from dr_dask.sources.tables.content import split_rank
 
-_COLUMNS = "SELECT rowid, key, suffix, id, label, grouping, owner, named FROM labels"
+_COLUMNS = "SELECT rowid, key, suffix, id, label, grouping, split, owner, named FROM labels"
 
 
 class Files(NamedTuple):
@@ -31,20 +32,19 @@ class LabelIndex:
     ) -> None:
         self._database, self._paths, self._files = database, paths, files
         self._named_marked = False
-        database.execute("CREATE TABLE labels (key, suffix, id, label, grouping, owner, named)")
+        database.execute("CREATE TABLE labels (key, suffix, id, label, grouping, split, owner, named)")
         rows = ((*self._key(record.id or ""), *record) for record in records)
-        database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, NULL, NULL)", rows)
+        database.executemany("INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)", rows)
         database.execute("CREATE INDEX by_key ON labels (key)")
 
-    def find(self, id: str) -> tuple[str, str]:
-        """(label, group), each empty where the files give none."""
+    def record(self, id: str) -> LabelRecord:
+        """Its label, group and split are empty where the files give none."""
         matches = self._matches(id)
         for match in matches:
             self._claim(match, id)
-        return _agreed(id, matches, "label"), _agreed(id, matches, "grouping")
-
-    def record(self, id: str) -> LabelRecord:
-        return LabelRecord(id, *self.find(id))
+        # A row that is listed for training too is no test row.
+        split = min(filter(None, (match["split"] for match in matches)), key=split_rank, default="")
+        return LabelRecord(id, _agreed(id, matches, "label"), _agreed(id, matches, "grouping"), split)
 
     def unmatched(self) -> tuple[int, str]:
         """How many ids matched no row, with examples."""
@@ -101,10 +101,11 @@ class LabelIndex:
         return self._query("key >= ? AND key < ?", key, key[:-1] + "0")
 
     def _shorter(self, key: str) -> list[sqlite3.Row]:
+        name = key.partition("/")[0]
         while key := key[: key.rfind("/", 0, -1) + 1]:
             if found := self._query("key = ?", key):
                 return found
-        return []
+        return self._query("key = ?", f"{int(name)}/") if name.isdecimal() else []  # 12 for 000012.jpg
 
     def _query(self, condition: str, *values: str) -> list[sqlite3.Row]:
         cursor = self._database.cursor()

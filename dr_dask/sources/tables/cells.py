@@ -26,7 +26,8 @@ def as_label(cell: str) -> str:
 
 def stem(cell: str) -> str:
     """What every way of naming an image has in common."""
-    return _IMAGE.sub("", composed(cell).strip().replace("\\", "/").rpartition("/")[2])
+    name = _IMAGE.sub("", composed(cell).strip().replace("\\", "/").rpartition("/")[2])
+    return (name.lstrip("0") or "0") if name.isdecimal() else name
 
 
 def matched(cells: Iterable[str], ids: Ids) -> set[str]:

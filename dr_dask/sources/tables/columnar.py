@@ -1,13 +1,16 @@
-"""Parquet, whose columns have types: numbers, text, categories, and lists of numbers."""
+"""Parquet and Arrow, whose columns have types: numbers, text, categories, and lists of numbers."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import json
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dr_dask.errors import InputError
+from dr_dask.sources.files.walking import glob_root
 from dr_dask.sources.tables import content, headings
 from dr_dask.sources.tables.cells import as_text
 from dr_dask.sources.tables.table import Batch, Column, Table, batch_rows, width_of
@@ -16,44 +19,104 @@ from dr_dask.store.location import Location
 BATCH_NUMBERS = 500_000
 BYTES_PER_COLUMN = 2_200_000
 """The most that the reader holds for one column: a page and a dictionary, at their usual limits."""
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
-def table(location: Location) -> Table:
-    parts = content.parts(location)
+class Part(NamedTuple):
+    location: Location
+    schema: Any
+    rows: int
+    """An estimate for an Arrow file."""
+    held_bytes: int
+    keys: dict[str, str]
+    """The cells that its path gives to all its rows."""
+
+
+def table(source: Location, files: list[Location]) -> Table:
+    root = glob_root(source).url
     try:
-        schema, rows, largest = _survey(parts)
-        columns = [_column(parts, field) for field in schema]
+        parts = list(map(_survey, files, _keys([file.url.removeprefix(root) for file in files])))
+        schema = parts[0].schema
+        keys = [name for name in parts[0].keys if name not in schema.names]
+        for part in parts:
+            if (part.schema.names, part.keys.keys()) != (schema.names, parts[0].keys.keys()):
+                raise InputError(
+                    f"{part.location} and {files[0].name} have different columns. "
+                    "Give a folder or a glob that holds one table."
+                )
+        columns = [*map(Column, keys), *(_column(files, field) for field in schema)]
     except pa.ArrowInvalid as error:
-        raise InputError(f"cannot read this as Parquet ({error}). Export it again.") from error
-    stored_index = (schema.pandas_metadata or {}).get("index_columns", [])
-    nested = frozenset(i for i, field in enumerate(schema) if _is_nested(field.type))
+        raise InputError(f"cannot read this as Parquet or Arrow ({error}). Export it again.") from error
+
+    def positions(names: Collection[Any]) -> frozenset[int]:
+        return frozenset(i for i, column in enumerate(columns) if column.name in names)
+
+    read = [field.name for field in schema if not _is_nested(field.type)]
     return Table(
         columns,
-        _batches(parts, columns, nested),
-        lambda _: rows,
-        index=frozenset(i for i, column in enumerate(columns) if column.name in stored_index),
-        nested=nested,
-        held_bytes=min(2 * largest, BYTES_PER_COLUMN * len(columns)),
+        _batches(parts, columns, read),
+        lambda _: sum(part.rows for part in parts),
+        labels=positions(_class_names(schema)),
+        index=positions((schema.pandas_metadata or {}).get("index_columns", [])),
+        partitions=positions(keys),
+        nested=positions(set(schema.names) - set(read)),
+        held_bytes=max(part.held_bytes for part in parts),
     )
 
 
-def _files(parts: list[Location]) -> Iterator[Any]:
-    for part in parts:
-        with content.open_content(part) as file:
-            yield pq.ParquetFile(file.stream, buffer_size=2**16, pre_buffer=False)
+def _keys(paths: list[str]) -> list[dict[str, str]]:
+    """From folders such as site=north, and from names such as train-00000-of-00002.parquet."""
+    splits = list(map(content.split_of, paths))
+    found, in_splits = [], all(splits)
+    for path, split in zip(paths, splits, strict=True):
+        pairs = (folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder)
+        keys = {unquote(name): unquote(value).replace(NO_PARTITION, "") for name, _, value in pairs}
+        found.append({"split": split} | keys if in_splits else keys)
+    return found
 
 
-def _survey(parts: list[Location]) -> tuple[Any, int, int]:
-    """The schema, the number of rows, and the bytes of the largest row group."""
-    schema, rows, largest = None, 0, 0
-    for file in _files(parts):
-        schema = file.schema_arrow if schema is None else schema
-        if file.schema_arrow.names != schema.names:
-            raise InputError("its Parquet files have different columns. Keep one table to a folder.")
-        rows += file.metadata.num_rows
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        largest = max([largest, *(group.total_byte_size for group in groups)])
-    return schema, rows, largest
+def _survey(location: Location, keys: dict[str, str]) -> Part:
+    with content.open_content(location) as file:
+        if file.suffix in content.PARQUET:
+            parquet = pq.ParquetFile(file.stream)
+            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            largest = max((group.total_byte_size for group in groups), default=0)
+            held = min(2 * largest, BYTES_PER_COLUMN * len(parquet.schema_arrow))
+            return Part(location, parquet.schema_arrow, parquet.metadata.num_rows, held, keys)
+        schema, batches = _open_arrow(file)
+        rows, size = next(((len(batch), batch.nbytes) for batch in batches), (0, 0))
+        return Part(location, schema, max(rows, rows * file.size // max(size, 1)), 2 * size, keys)
+
+
+def _open_arrow(file: content.Content) -> tuple[Any, Iterator[Any]]:
+    """Feather is Arrow's file format, and Hugging Face writes its stream format."""
+    is_stream = file.stream.read(6) != b"ARROW1"
+    file.stream.seek(0)
+    if is_stream:
+        stream = pa.ipc.open_stream(file.stream)
+        return stream.schema, iter(stream)
+    reader = pa.ipc.open_file(file.stream)
+    return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+
+
+def _read(location: Location, names: list[str], rows: int) -> Iterator[Any]:
+    with content.open_content(location) as file:
+        if file.suffix in content.PARQUET:
+            parquet = pq.ParquetFile(file.stream, buffer_size=2**16, pre_buffer=False)
+            yield from filter(len, parquet.iter_batches(rows, columns=names, use_threads=False))
+        else:
+            for batch in _open_arrow(file)[1]:
+                yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def _class_names(schema: Any) -> dict[str, list[str]]:
+    """Of each column that Hugging Face declares a ClassLabel."""
+    info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    return {
+        name: feature.get("names") or []
+        for name, feature in info.get("features", {}).items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    }
 
 
 def _is_list(kind: Any) -> bool:
@@ -69,35 +132,35 @@ def _is_nested(kind: Any) -> bool:
     return pa.types.is_nested(inner) or pa.types.is_binary(inner) or pa.types.is_large_binary(inner)
 
 
-def _column(parts: list[Location], field: Any) -> Column:
+def _column(files: list[Location], field: Any) -> Column:
     if pa.types.is_dictionary(field.type):
-        declared = (value for part in _cells(parts, field, 2**16) for value in part.dictionary.to_pylist())
+        declared = (value for part in _cells(files, field, 2**16) for value in part.dictionary.to_pylist())
         return Column(field.name, tuple(dict.fromkeys(map(as_text, declared))))
     if (
         _is_list(field.type)
         and _is_numeric(field.type.value_type)
         and headings.meaning(field.name) != "label"
     ):
-        lengths = (len(cell) for part in _cells(parts, field, 16) for cell in part.to_pylist() if cell)
+        lengths = (len(cell) for part in _cells(files, field, 16) for cell in part.to_pylist() if cell)
         return Column(field.name, length=next(lengths, 1))
     return Column(field.name)
 
 
-def _cells(parts: list[Location], field: Any, rows: int) -> Iterator[Any]:
-    for file in _files(parts):
-        for batch in file.iter_batches(rows, columns=[field.name], use_threads=False):
-            yield batch.column(0)
+def _cells(files: list[Location], field: Any, rows: int) -> Iterator[Any]:
+    return (batch[field.name] for file in files for batch in _read(file, [field.name], rows))
 
 
-def _batches(parts: list[Location], columns: list[Column], nested: frozenset[int]) -> Iterator[Batch]:
-    rows, first = batch_rows(max(20, width_of(columns)), BATCH_NUMBERS), 0
-    names = [column.name for i, column in enumerate(columns) if i not in nested]
+def _batches(parts: list[Part], columns: list[Column], read: list[str]) -> Iterator[Batch]:
+    rows, first, stored = batch_rows(max(20, width_of(columns)), BATCH_NUMBERS), 0, set(read)
     try:
-        for file in _files(parts):
-            for batch in filter(len, file.iter_batches(rows, columns=names, use_threads=False)):
+        for part in parts:
+            class_names = _class_names(part.schema)
+            for batch in _read(part.location, read, rows):
                 cells = [
-                    [""] * len(batch) if i in nested else cells_of(batch[column.name], column)
-                    for i, column in enumerate(columns)
+                    _cells_of(batch[column.name], column, class_names.get(column.name))
+                    if column.name in stored
+                    else [part.keys.get(column.name, "")] * len(batch)
+                    for column in columns
                 ]
                 yield Batch(cells, range(first + 1, first + len(batch) + 1))
                 first += len(batch)
@@ -105,8 +168,11 @@ def _batches(parts: list[Location], columns: list[Column], nested: frozenset[int
         raise InputError(f"the file is damaged after row {first} ({error}). Export it again.") from error
 
 
-def cells_of(values: Any, column: Column) -> Sequence[str] | np.ndarray:
+def _cells_of(values: Any, column: Column, class_names: list[str] | None) -> Sequence[str] | np.ndarray:
     """Arrow's own conversion to NumPy would import pandas, which a small worker has no room for."""
+    if class_names is not None:
+        named = dict(enumerate(class_names)) | {-1: ""}
+        return [as_text(named.get(code, code)) for code in values.to_pylist()]
     if column.length and all(cell.is_valid and len(cell) == column.length for cell in values):
         return np.reshape(_numbers(values.flatten()), (len(values), -1))
     if pa.types.is_floating(values.type) or (pa.types.is_integer(values.type) and not values.null_count):

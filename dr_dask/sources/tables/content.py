@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
@@ -16,13 +16,22 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from dr_dask.errors import InputError
+from dr_dask.sources import names
+from dr_dask.sources.files import walking
 from dr_dask.store.location import Location
 
 TEXT = {".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".arff", ".lst", ".list"}
+JSON_LINES = {".jsonl", ".ndjson"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-COLUMNAR = {".parquet", ".pq"}
-TABLES = TEXT | WORKBOOKS | COLUMNAR
+PARQUET = {".parquet", ".pq"}
+COLUMNAR = PARQUET | {".arrow", ".feather"}
+TABLES = TEXT | JSON_LINES | WORKBOOKS | COLUMNAR
 DAMAGE = (EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
+
+_BESIDE = re.compile(
+    r"(.*/)?([._][^=]*|(readme|licen[cs]e)[^/]*|[^/]*\.(json|md|yaml|py)|cache-\w+\.arrow)", re.I
+)
+"""What Spark and Hugging Face leave beside a table's shards."""
 
 
 class Content(NamedTuple):
@@ -39,9 +48,9 @@ class Content(NamedTuple):
         return rows * self.size // max(1, self.stored.tell())
 
 
-def is_table(location: Location) -> bool:
+def is_table(location: Location, exclude: Sequence[str] = ()) -> bool:
     if not is_file(location):
-        return bool(parts(location))
+        return bool(parts(location, exclude))
     if suffix_of(location.name) == ".zip":
         with location.open() as file:
             return zipfile.is_zipfile(file) and _only_table(zipfile.ZipFile(file)) is not None
@@ -52,23 +61,39 @@ def is_file(location: Location) -> bool:
     return location.exists() and not location.entry().is_folder
 
 
-def parts(location: Location) -> list[Location]:
-    """The files of a table: the file itself, or those of a folder that holds only Parquet files."""
+def parts(location: Location, exclude: Sequence[str] = ()) -> list[Location]:
+    """The file itself, or the Parquet or Arrow shards of a folder or glob that holds nothing else."""
     if is_file(location):
         return [location]
-    found = []
-    for entry in location.entries():
-        if not entry.name.startswith((".", "_")):
-            if entry.is_folder or suffix_of(entry.name) not in COLUMNAR:
+    found, excluded = {}, walking.exclusion(location, exclude)
+    for path, url, _ in walking.walk(location):
+        if not (names.is_clutter(path) or excluded(path) or _BESIDE.fullmatch(path)):
+            if suffix_of(path) not in COLUMNAR:
                 return []
-            found.append(entry.name)
-    # part.10 follows part.9.
-    found.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name))
-    return [location / name for name in found]
+            found[path] = Location(url)
+    return [found[path] for path in in_order(found)]
+
+
+def in_order(paths: Iterable[str]) -> list[str]:
+    """The training split first, and part.10 after part.9."""
+
+    def place(path: str) -> tuple[int, str, str]:
+        return split_rank(split_of(path)), re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path
+
+    return sorted(paths, key=place)
+
+
+def split_of(path: str) -> str:
+    """What a shard's path says. A folder such as label=train is a value, and says nothing."""
+    return names.split_in("/".join(part for part in path.split("/") if "=" not in part))
+
+
+def split_rank(split: str) -> int:
+    return {"train": 0, "val": 1}.get(names.split_name(split), 2)
 
 
 @contextmanager
-def naming(location: Location) -> Iterator[None]:
+def naming(location: Location | str) -> Iterator[None]:
     """A fault in a file, met while it is open, becomes a message that names the file."""
     try:
         yield
@@ -110,8 +135,8 @@ def open_content(location: Location) -> Iterator[Content]:
 
 
 def _only_table(archive: zipfile.ZipFile) -> str | None:
-    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
-    return names[0] if len(names) == 1 and PurePosixPath(names[0]).suffix.lower() in TABLES else None
+    held = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    return held[0] if len(held) == 1 and PurePosixPath(held[0]).suffix.lower() in TABLES else None
 
 
 def suffix_of(name: str) -> str:

@@ -8,7 +8,7 @@ from itertools import chain
 
 from dr_dask.errors import InputError
 from dr_dask.sources.tables import header
-from dr_dask.sources.tables.cells import IMAGE_SUFFIX
+from dr_dask.sources.tables.cells import IMAGE_SUFFIX, matched
 from dr_dask.sources.tables.table import Hints, Line, Table
 
 SAMPLE_LINES = 100
@@ -77,8 +77,14 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
 
 
 def _cell_pattern(sample: list[str], hints: Hints) -> re.Pattern[str]:
-    """In a list of images a name runs to its suffix, spaces and all, unless no image's name has a space."""
-    return _CELL if hints.ids and not any(" " in id for id in hints.ids()) else _NAME_OR_CELL
+    """In a list of images a name runs to its suffix, spaces and all, unless something else comes first."""
+    if hints.ids and not any(" " in id for id in hints.ids()):
+        return _CELL
+    leading = [line.split()[0] for line in sample[1:]]
+    numbered = all(map(str.isdecimal, leading)) and len(set(leading)) == len(leading) > 1
+    names = (_NAME_OR_CELL.findall(line.strip())[0][0] for line in sample)
+    in_names = hints.ids and matched((name for name in names if " " in name and "/" not in name), hints.ids)
+    return _CELL if numbered and not in_names else _NAME_OR_CELL
 
 
 def _split_at_spaces(lines: Iterable[str], cell: re.Pattern[str]) -> Iterator[Line]:

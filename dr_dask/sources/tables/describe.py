@@ -34,6 +34,8 @@ def describe_table(
             label_at=found.label,
             id_at=found.id,
             group_at=found.group,
+            one_hot=tuple(found.one_hot),
+            split_at=found.split,
             named=table.named,
             label_guessed=found.label_guessed,
             transposed=job.transpose,
@@ -41,7 +43,7 @@ def describe_table(
             missing=job.missing,
             na_values=job.na_values,
             estimated_rows=head.estimated_rows,
-            estimated_classes=0 if found.label is None else len(head.counts(found.label)),
+            estimated_classes=len(found.one_hot) if found.label is None else len(head.counts(found.label)),
             worker_bytes=BATCH_BYTES + table.held_bytes,
         )
         # Faults in the first rows are reported before any work starts.

@@ -9,6 +9,7 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.sources.tables import headings
 from dr_dask.sources.tables.cells import is_image_name
+from dr_dask.sources.tables.classes import FLAGS
 from dr_dask.sources.tables.numbers import NumberReader, is_number, is_word
 from dr_dask.sources.tables.table import Batch, Table, width_of
 
@@ -61,6 +62,15 @@ class Head:
     def has_images(self, position: int) -> bool:
         cells = self._first(position, 9)
         return 2 * sum(map(is_image_name, cells)) > len(cells)
+
+    def is_embedding(self, position: int) -> bool:
+        """A list of numbers that is not a box or a size."""
+        length = self.columns[position].length or 0
+        return length > (4 if self.meanings[position] == "detail" else 0)
+
+    def is_flags(self, position: int) -> bool:
+        cells = self.counts(position)
+        return bool(cells) and all(cell.lower() in FLAGS for cell in cells)
 
     def is_distinct(self, position: int) -> bool:
         return len(self.counts(position)) == self.rows

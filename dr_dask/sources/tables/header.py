@@ -9,14 +9,14 @@ import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.sources.tables import headings
-from dr_dask.sources.tables.cells import is_image_name, list_items, matched
+from dr_dask.sources.tables.cells import is_image_name, matched
 from dr_dask.sources.tables.numbers import MISSING, NumberReader, is_word
 from dr_dask.sources.tables.table import (
-    Column,
     Hints,
     Line,
     Table,
     batch_rows,
+    column_of,
     text_batches,
     width_of,
 )
@@ -28,7 +28,6 @@ ORDERED_HEADINGS = 10
 """A row of this many measurements is in order by chance less than once in a million."""
 
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
-_LIST = re.compile(r"\[[-+.,\s\deE]*\d[-+.,\s\deE]*\]")
 
 
 def table(lines: Iterator[Line], hints: Hints, separator: str = "") -> Table:
@@ -45,7 +44,8 @@ def table(lines: Iterator[Line], hints: Hints, separator: str = "") -> Table:
     width = max(len(names), top.width) if names else _spaced_width(body) if spaced else top.width
     blank = [i for i, name in enumerate(names) if not name and not any(_cell(line, i) for line in body)]
     titles = [*names, *map(headings.positional, range(len(names), width))]
-    columns = [Column(title, length=_list_length(title, body, i)) for i, title in enumerate(titles)]
+    firsts = (next(filter(None, (_cell(line, i) for line in body)), "") for i in range(width))
+    columns = list(map(column_of, titles, firsts))
     rows: Iterable[Line] = chain(body, lines)
     if hints.ragged:
         rows = (_fitted(line, width, spaced) for line in rows if not _is_comment(line))
@@ -264,11 +264,6 @@ def _spaced_width(body: list[Line]) -> int:
         _kind(cell) == "number" for line in body for cell in line.cells[1:]
     )
     return min(2, max(lengths)) if in_words else max(lengths)
-
-
-def _list_length(title: str, body: list[Line], position: int) -> int | None:
-    cell = next(filter(None, (_cell(line, position) for line in body)), "")
-    return len(list_items(cell)) if _LIST.fullmatch(cell) and headings.meaning(title) != "label" else None
 
 
 def _fitted(line: Line, width: int, spaced: bool) -> Line:

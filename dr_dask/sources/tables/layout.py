@@ -27,6 +27,9 @@ class TableLayout:
     estimated_classes: int
     worker_bytes: int
     """About the most that reading the table holds in memory."""
+    one_hot: tuple[int, ...] = ()
+    """A 0/1 column for each class, in place of `label_at`."""
+    split_at: int | None = None
 
     @property
     def feature_names(self) -> list[str]:

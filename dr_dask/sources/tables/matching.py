@@ -22,6 +22,8 @@ def match(head: Head, job: Job, stored: TableLayout) -> tuple[roles.Roles, list[
     if job.label_column is None and not job.labels and stored.label_at in places:
         label = places[stored.label_at]
         found.label = label if head.counts(label) or not head.complete else None
+    if job.label_column is None and not job.labels and places.keys() >= set(stored.one_hot):
+        found.one_hot = [places[at] for at in stored.one_hot]
     if job.id_column is None:
         found.id = places[stored.id_at] if stored.id_at in places else _new_id(head, found)
     columns = list(head.table.columns)

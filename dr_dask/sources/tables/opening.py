@@ -12,7 +12,7 @@ import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources.tables import arff, content, delimited, headings, workbook
+from dr_dask.sources.tables import arff, content, delimited, headings, json_lines, workbook
 from dr_dask.sources.tables.numbers import is_word
 from dr_dask.sources.tables.table import Column, Hints, Line, Table, text_batches
 from dr_dask.store.location import Location
@@ -23,7 +23,7 @@ _GENE = ("gene", "probe", "feature")
 def hints_of(job: Job) -> Hints:
     named = (job.label_column, job.id_column, job.group_column, *job.feature_column)
     keys = {headings.key(name) for name in named if name and not name.isdecimal()} - {headings.NO_COLUMN}
-    return Hints(job.header, job.delimiter, frozenset(keys), job.transpose)
+    return Hints(job.header, job.delimiter, frozenset(keys), job.transpose, job.exclude)
 
 
 @contextmanager
@@ -46,12 +46,15 @@ def _open(location: Location, hints: Hints, stack: ExitStack) -> Table:
     if file is None or file.suffix in content.COLUMNAR:
         from dr_dask.sources.tables import columnar  # Arrow is slow to import, and large
 
-        return columnar.table(location)
+        return columnar.table(location, content.parts(location, hints.exclude))
     if file.suffix in content.WORKBOOKS:
         return workbook.table(file, hints)
     text = stack.enter_context(io.TextIOWrapper(file.stream, encoding="utf-8-sig", newline=None))
     head = delimited.first_lines(text)
-    table = arff.table(chain(head, text)) if arff.is_arff(head) else delimited.table(head, text, hints)
+    if file.suffix in content.JSON_LINES:
+        table = json_lines.table(json_lines.mappings(chain(head, text)))
+    else:
+        table = arff.table(chain(head, text)) if arff.is_arff(head) else delimited.table(head, text, hints)
     table.estimate = file.estimate
     return table
 

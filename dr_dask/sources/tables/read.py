@@ -11,7 +11,7 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.sources.records import RowBatch
-from dr_dask.sources.tables.cells import as_label
+from dr_dask.sources.tables import classes
 from dr_dask.sources.tables.head import are_classes
 from dr_dask.sources.tables.layout import TableLayout
 from dr_dask.sources.tables.numbers import MISSING, NOT_A_NUMBER, NumberReader, is_ambiguous
@@ -21,8 +21,6 @@ from dr_dask.store.location import Location
 
 ROWS_NUMBERS = 500_000
 """The most numbers handed over at once. One nominal cell can become thousands."""
-MOST_LABELS = 100_000
-"""More than this many are not counted."""
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
@@ -57,10 +55,11 @@ class Converter:
 
     def rows(self, batch: Batch) -> Iterator[RowBatch]:
         values = self._values(batch)
-        labels, groups = (self._text(batch, at) for at in (self.layout.label_at, self.layout.group_at))
+        labels = classes.labels_in(batch, self.layout.label_at, self.layout.one_hot, self.layout.columns)
+        groups, splits = batch.values(self.layout.group_at), batch.values(self.layout.split_at)
         ids = self._ids(batch)
         self.last = (batch.where(len(batch) - 1), ids[-1], labels[-1])
-        if len(self.labels) < MOST_LABELS:
+        if len(self.labels) < classes.MOST_COUNTED:
             self.labels.update(filter(None, labels))
         keep = ~np.isnan(values).any(axis=1) if self.layout.missing == "drop" else np.ones(len(batch), bool)
         self.seen, self.kept = self.seen + len(batch), self.kept + int(keep.sum())
@@ -69,8 +68,10 @@ class Converter:
             part = slice(start, start + step)
             gone = (start + np.flatnonzero(~keep[part])).tolist()
             dropped = [(ids[row], self._why(batch, values, row)) for row in gone]
-            texts = [list(compress(cells[part], keep[part])) for cells in (ids, labels, groups)]
-            yield RowBatch(self._expand(values[part][keep[part]]), texts[0], texts[1], texts[2], dropped)
+            id, label, group, split = (
+                list(compress(cells[part], keep[part])) for cells in (ids, labels, groups, splits)
+            )
+            yield RowBatch(self._expand(values[part][keep[part]]), id, label, group, split, dropped)
 
     def finish(self) -> None:
         """The checks that need every row."""
@@ -79,6 +80,8 @@ class Converter:
             raise InputError("every row has a missing value. Use --missing mean, or --ignore-columns.")
         for word in filter(_TOTAL.fullmatch, [id] if self.labels[label] > 1 else [id, label]):
             raise InputError(f"{place}, {word!r}, sums up the table and is no sample. Remove that row.")
+        for cell in filter(classes.is_list, self.labels):
+            raise classes.several(cell)
         if self.layout.label_guessed and not are_classes(self.labels):
             raise InputError(
                 f"the last column looks like a measurement, and would make {len(self.labels):,} classes. "
@@ -118,9 +121,6 @@ class Converter:
             indicators = part if declared is None else part == np.arange(len(declared))
             parts.append(np.where(np.isnan(part), np.nan, indicators))
         return np.hstack(parts)
-
-    def _text(self, batch: Batch, at: int | None) -> list[str]:
-        return [""] * len(batch) if at is None else list(map(as_label, batch.text(at)))
 
     def _ids(self, batch: Batch) -> list[str]:
         if self.layout.id_at is None:

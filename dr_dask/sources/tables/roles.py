@@ -3,10 +3,16 @@
 One reasonable reading is taken. Where there are several, the run stops and lists them.
 """
 
+import re
+import shlex
 from dataclasses import dataclass, field
+from itertools import takewhile
+
+import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
+from dr_dask.sources.names import SPLIT_WORD
 from dr_dask.sources.tables import headings, identifiers
 from dr_dask.sources.tables.head import Head, are_classes, may_be_classes
 
@@ -19,24 +25,40 @@ class Roles:
     label: int | None = None
     id: int | None = None
     group: int | None = None
+    split: int | None = None
+    one_hot: list[int] = field(default_factory=list)
+    """A 0/1 column for each class, in place of `label`."""
     features: list[int] = field(default_factory=list)
     label_guessed: bool = False
     left_out: list[int] = field(default_factory=list)
     """Columns that are no features, though no option says so."""
 
     def others(self, head: Head) -> list[int]:
-        taken = {self.label, self.id, self.group, *self.features, *head.table.unused - head.table.labels}
+        taken = {self.label, self.id, self.group, self.split, *self.one_hot, *self.features}
+        taken |= head.table.unused - head.table.labels
         return [i for i in range(len(head.names)) if i not in taken]
 
     def facts(self, head: Head) -> list[str]:
         """For the log."""
-        places = {"label": self.label, "id": self.id, "group": self.group}
+        places = {"label": self.label, "id": self.id, "group": self.group, "split": self.split}
         found = [
             f"the {role} is {head.names[at] or headings.positional(at)!r}"
             for role, at in places.items()
             if at is not None
         ]
+        if self.one_hot:
+            return [
+                f"the classes are the columns {headings.listed([head.names[i] for i in self.one_hot])}",
+                *found,
+            ]
         return ["no label column", *found] if self.label is None else found
+
+    def name_label(self, head: Head, option: str | None) -> None:
+        """--label-column gives one column, or with commas one for each class."""
+        if option and "," in option and not headings.find(head.names, option):
+            self.one_hot = sorted(headings.many(head.names, option.split(","), "--label-column"))
+        else:
+            self.label = headings.one(head.names, option, "--label-column")
 
 
 def given(head: Head, job: Job) -> Roles:
@@ -45,12 +67,13 @@ def given(head: Head, job: Job) -> Roles:
         return Roles()
     in_label_file = job.labels and (job.group_column or "").isdecimal()
     roles = Roles(
-        None if job.labels else headings.one(head.names, job.label_column, "--label-column"),
+        None,
         headings.one(head.names, job.id_column, "--id-column", not job.labels),
         None
         if in_label_file
         else headings.one(head.names, job.group_column, "--group-column", not job.labels),
     )
+    roles.name_label(head, None if job.labels else job.label_column)
     if roles.label is not None and roles.label == roles.id:
         raise InputError("--label-column and --id-column name the same column.")
     return roles
@@ -60,12 +83,13 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
     roles = given(head, job)
     ignored = headings.many(head.names, () if job.transpose else job.ignore_columns, "--ignore-columns")
     chosen = headings.many(head.names, job.feature_column, "--feature-column")
+    roles.split = split_column(head, sorted({*roles.others(head)} - ignored - chosen))
     free = [i for i in roles.others(head) if i not in ignored]
     seek_label = job.label_column is None and not job.labels
     ids = identifiers.named(head, [i for i in free if i not in chosen], job, seek_label)
     if features := [i for i in free if i in chosen] if chosen else _embedding(head, free, ids):
         if seek_label:
-            roles.label = label_of_list(head, [i for i in free if i not in {*features, *head.table.index}])
+            label_of_list(head, sorted({*free} - {*features, *head.table.index}), roles)
         ids = ids or [
             i for i in head.scalars(free) if i not in chosen and i != roles.label and head.is_text(i)
         ]
@@ -96,10 +120,11 @@ def _require_features(head: Head, features: list[int]) -> None:
 
 def _embedding(head: Head, free: list[int], ids: list[int]) -> list[int]:
     """A column of lists is the features, and the other columns describe its rows."""
-    lists = [i for i in free if head.columns[i].length and head.meanings[i] != "detail"]
+    lists = list(filter(head.is_embedding, free))
     if not lists:
         return []
-    numeric = [i for i in head.scalars(free) if i not in {*ids, *head.table.labels} and not head.is_text(i)]
+    spoken_for = {*ids, *head.table.labels, *head.table.partitions, *_one_hot(head, head.scalars(free))}
+    numeric = [i for i in head.scalars(free) if i not in spoken_for and not head.is_text(i)]
     measured = [i for i in numeric if head.meanings[i] not in ("detail", "label")]
     if len(measured) == 1 and are_classes(head.counts(measured[0])):
         measured = []  # it may be the label
@@ -131,9 +156,18 @@ def _label_among_features(head: Head, free: list[int], ids: list[int], roles: Ro
         roles.label = named[-1]
         return
     text = [i for i in others[:-1] if head.columns[i].values is None and head.is_text(i)]
-    rivals = sorted({*named, *(i for i in text if are_classes(head.counts(i)) and not head.is_distinct(i))})
+    rivals = sorted(
+        {
+            *named,
+            *head.table.partitions.intersection(others[:-1]),
+            *(i for i in text if are_classes(head.counts(i)) and not head.is_distinct(i)),
+        }
+    )
     if not named and free[-1] in ids and not head.is_text(last) and not head.is_distinct(free[-1]):
         rivals.append(free[-1])
+    if not rivals and (flags := _one_hot(head, [*takewhile(head.is_flags, reversed(others))][::-1])):
+        together = shlex.quote(",".join(head.names[i] if head.table.named else str(i + 1) for i in flags))
+        raise head.unclear("the label", "--label-column", flags, f" ({together} if each is a class)")
     varies = (needed and not head.complete) or len(counts) > 1 or head.is_text(last)
     fits = head.columns[last].values is not None or (varies and are_classes(counts))
     candidates = [*rivals, last] if fits else [i for i in rivals if i not in ids]
@@ -152,7 +186,7 @@ def _label_among_features(head: Head, free: list[int], ids: list[int], roles: Ro
             )
 
 
-def label_of_list(head: Head, free: list[int], one_of_several: bool = False) -> int | None:
+def label_of_list(head: Head, free: list[int], roles: Roles, one_of_several: bool = False) -> None:
     """Among columns that describe the rows and are no features, the only one that could be the label.
 
     A column of one value could be, where more rows or more files follow.
@@ -161,16 +195,42 @@ def label_of_list(head: Head, free: list[int], one_of_several: bool = False) -> 
     if sure := [i for i in free if i in head.table.labels] or [
         i for i in free if head.meanings[i] == "label"
     ]:
-        return _only(head, sure)
+        roles.label = _only(head, sure)
+        return
     least = 1 if one_of_several or not head.complete else 2
     could = [i for i in free if len(head.counts(i)) >= least and _could_be_label(head, i)]
-    # Where an id sorts the rows into many small sets it names patients or lesions, not classes.
-    sets = [
-        i
-        for i in could
-        if head.meanings[i] == "unit" or head.meanings[i] == "id" and 10 * len(head.counts(i)) > head.rows
-    ]
-    return _only(head, [i for i in could if i not in sets] or sets) if could else None
+    could = [i for i in could if not _names_sets(head, i)] or could
+    flags = [i for i in free if head.is_flags(i)]
+    if _one_hot(head, flags) and set(could) <= set(flags):
+        roles.one_hot = flags
+    elif len(flags) > 1 and len(could) > 1:
+        more = " (or all the classes' columns with commas, if no row has several labels)"
+        raise head.unclear("the label", "--label-column", could, more)
+    elif could:
+        roles.label = _only(head, could)
+
+
+def _names_sets(head: Head, position: int) -> bool:
+    """An id that sorts the rows into many small sets names patients or lesions, not classes."""
+    meaning = head.meanings[position]
+    return meaning == "unit" or (meaning == "id" and 10 * len(head.counts(position)) > head.rows)
+
+
+def _one_hot(head: Head, columns: list[int]) -> list[int]:
+    """The 0/1 columns among these, if nearly every row has one 1 in them and none has more."""
+    flags = list(filter(head.is_flags, columns))
+    ones = np.nansum(head.numbers(flags), axis=1) if len(flags) > 1 else np.zeros(1)
+    return flags if ones.max() == 1 and ones.mean() >= 0.9 else []
+
+
+def split_column(head: Head, free: list[int]) -> int | None:
+    def names_splits(position: int) -> bool:
+        name, values = headings.key(head.names[position]), head.counts(position)
+        named = len(values) > 1 or name in ("set", "subset", "partition", "usage")
+        return name == "split" or (named and all(re.fullmatch(SPLIT_WORD, value, re.I) for value in values))
+
+    text = (i for i in head.scalars(free) if head.meanings[i] != "label" and head.is_text(i))
+    return next(filter(names_splits, text), None)
 
 
 def _could_be_label(head: Head, position: int) -> bool:
@@ -178,7 +238,9 @@ def _could_be_label(head: Head, position: int) -> bool:
     if meaning == "detail":
         return head.is_text(position) and may_be_classes(counts)
     download = "url" in head.names and headings.key(head.names[position]) in _OF_A_DOWNLOAD
-    names_rows = head.has_images(position) or (meaning and head.is_distinct(position))
+    names_rows = head.has_images(position) or (
+        (meaning or position == 0 and head.rows > 3) and head.is_distinct(position)
+    )
     return not download and not names_rows and may_be_classes(counts)
 
 

@@ -1,5 +1,6 @@
 """The one form that every format is read into."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -8,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.sources.tables.cells import Ids, as_text, list_items
+from dr_dask.sources.tables import headings
+from dr_dask.sources.tables.cells import Ids, as_label, as_text, list_items
 from dr_dask.sources.tables.numbers import NumberReader
 
 BATCH_CELLS = 100_000
+
+_NUMBERS = re.compile(r"\[[-+.,\s\deE]+\]")
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Hints:
     names: frozenset[str] = frozenset()
     """The keys of the columns that options name."""
     transposed: bool = False
+    exclude: tuple[str, ...] = ()
     ragged: bool = False
     """A list of labels or paths, whose lines may stop short."""
     ids: Ids | None = None
@@ -74,6 +79,10 @@ class Batch:
         cells = self.columns[at]
         return list(map(as_text, cells.tolist()) if isinstance(cells, np.ndarray) else map(str.strip, cells))
 
+    def values(self, at: int | None) -> list[str]:
+        """The cells of a column of labels, groups or splits, if there is one."""
+        return [""] * len(self) if at is None else list(map(as_label, self.text(at)))
+
     def numbers(self, positions: Sequence[int], reader: NumberReader) -> np.ndarray:
         """(rows, positions) as NumberReader.read gives them."""
         columns = [self.columns[at] for at in positions]
@@ -109,6 +118,8 @@ class Table:
     """Columns that the file declares to name its rows."""
     unused: frozenset[int] = frozenset()
     """Columns that the file itself leaves out."""
+    partitions: frozenset[int] = frozenset()
+    """Columns that the names of folders give."""
     nested: frozenset[int] = frozenset()
     """Columns of records or bytes, which are not read."""
     separator: str = ""
@@ -116,6 +127,12 @@ class Table:
     """What the open file holds in memory beside one batch."""
     notes: tuple[str, ...] = ()
     """What was decided while opening it, for the log."""
+
+
+def column_of(name: str, first: str) -> Column:
+    """From its first cell that holds something. A list of labels is no list of features."""
+    is_list = _NUMBERS.fullmatch(first) and headings.meaning(name) != "label"
+    return Column(name, length=len(list_items(first)) if is_list else None)
 
 
 def width_of(columns: Iterable[Column]) -> int:

@@ -1,8 +1,8 @@
-"""A table to the data group: one task streams it into packs, and many gather them."""
+"""A table to the data group: one task streams it into pieces, and many gather them."""
 
 import json
-import uuid
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -10,76 +10,113 @@ from typing import Any
 import numpy as np
 
 from dr_dask.errors import DamagedError, InputError
+from dr_dask.options.reading import ReadingOptions
 from dr_dask.options.tables import TableOptions
 from dr_dask.progress import log
-from dr_dask.sources import hashes
+from dr_dask.sources import hashes, names
 from dr_dask.sources.kinds import TableSource
 from dr_dask.sources.labels import assign
 from dr_dask.sources.labels.files import read_label_files
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.records import RowBatch
 from dr_dask.sources.tables import TableLayout
+from dr_dask.sources.tables.content import split_rank
+from dr_dask.stages.checkpoints import Step, run_steps
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.blocks import Target
-from dr_dask.stages.ingest.group import Columns, Group, Ingested, rejects_file, result, write_rejects
+from dr_dask.stages.ingest.group import DataGroup, Ingested, RowColumns, rejects_file, result, write_rejects
+from dr_dask.store import arrays
 from dr_dask.store.location import Location
-from dr_dask.store.receipts import load_json, name_for, save_json
+from dr_dask.store.receipts import load_arrays, load_json, save_arrays
 from dr_dask.store.schema import Dataset
 
-PACK_BYTES = 8 * 2**20
-PACK_ROWS = 2**15
-_LABEL_OPTIONS = {"label_pattern", "label_column", "id_column", "unlabeled", "group_pattern", "group_column"}
-_READING_OPTIONS = _LABEL_OPTIONS | set(TableOptions.model_fields)
+PIECE_NUMBERS = 2**20
+PIECE_ROWS = 2**15
+_OPTIONS = {*ReadingOptions.model_fields, *TableOptions.model_fields} - {"max_pixels", "max_rejects"}
+
+Pick = tuple[Location, np.ndarray]
+"""A piece, and a bit for each of its rows."""
 
 
 def ingest_table(ctx: Context, source: TableSource) -> Ingested:
-    options = ctx.job.model_dump(include=_READING_OPTIONS)
-    key = name_for(source.stamp, source.recipe, options, source.normalize)
-    group = Group(ctx, key)
+    # A split without labels is left out only where labels are needed.
+    by_split = source.need_labels and source.recipe["table"]["split_at"] is not None
+    options = source.options.model_dump(include=_OPTIONS)
+    key = hashes.key_for(source.stamp, source.recipe, options, source.normalize, by_split)
+    group = DataGroup(ctx, key)
     found = group.finished() if rejects_file(ctx, key).exists() else None
-    if found and source.need_labels and found[0].column("label").min() == assign.NO_LABEL:
-        found = None  # Stored by a command that needs no labels. Reading again names the rows that lack one.
-    if found and source.need_labels:
+    if found and source.need_labels and found[0].classes:
         assign.require_classes(found[0].column("classes").tolist(), "rows")
-    dataset, counts = found or _Table(ctx, source, ctx.scratch("table", key)).build(group)
+        if found[0].column("label").min() == assign.NO_LABEL:
+            found = None  # Stored by a command that needs no labels. Reading again names the rows without.
+    dataset, counts = found or _ReadTable(ctx, source, key).build(group)
     read = {"reused" if found else "decoded": dataset.rows + counts["rejected"]}
     return result(dataset, counts | read, rejects_file(ctx, key))
 
 
-class _Table:
-    """A table that has been read into packs. Each pack's notes hold its rows' text."""
+class _ReadTable:
+    """A table in pieces, each with its numbers in one file and its text in another."""
 
-    def __init__(self, ctx: Context, source: TableSource, place: Location) -> None:
-        self.ctx, self.source, self.place = ctx, source, place
-        if not (place / "read.json").exists():
-            log.info("ingest: reading the table: it is new or changed, or its options are")
-            ctx.map("read", partial(_stream, source.read), [place])
-        self.summary = load_json(place / "read.json")
-        self.packs = [place / name for name in self.summary["packs"]]
+    def __init__(self, ctx: Context, source: TableSource, key: str) -> None:
+        pseudonyms = Pseudonyms.of(ctx.out)
+        self.ctx, self.source, self.place = (
+            ctx,
+            source,
+            ctx.scratch("table", hashes.key_for(key, pseudonyms.id)),
+        )
+        log.info("ingest: reading the table: it is new or changed, or its options are")
+        run_steps(
+            ctx,
+            "read",
+            [Step(self.place / "read.json", partial(_stream, source.read, pseudonyms, self.place))],
+        )
+        self.summary = _load(self.place / "read.json")
 
-    def build(self, group: Group) -> tuple[Dataset, dict[str, int]]:
-        job, source = self.ctx.job, self.source
-        records = read_label_files(job, self._ids, source.need_labels) if job.labels else None
-        labels = assign.label_rows(self._noted("rows"), job, source.database, records, paths=False)
-        keep = assign.rows_to_keep(labels, self._ids(), job, source.need_labels, "rows")
-        rows, dropped = int(np.count_nonzero(keep)), self.summary["dropped"]
+    def build(self, group: DataGroup) -> tuple[Dataset, dict[str, int]]:
+        source, labels, dropped = self.source, self._labels(), self.summary["dropped"]
+        keep = assign.rows_to_keep(labels, self._ids(), source.options, source.need_labels, "rows")
+        in_order = _training_first(labels, keep)
+        rows = np.concatenate([np.flatnonzero(mask) for mask in in_order])
         write_rejects(self.ctx, group.key, self._noted("dropped"))
         if dropped:
             log.warning(
                 "ingest: %s rows with missing values are left out, and listed as rejects", f"{dropped:,}"
             )
         means = source.recipe["means"] or self._means()
-        target = Target(group.location, rows, source.shape.features, "float64", source.normalize)
-        counts = {"rejected": dropped, "unlabeled": len(keep) - rows, "unmatched_labels": labels.unmatched}
-        columns = Columns(compress(self._ids(), keep), labels.take(keep))
-        tasks = partial(self._tasks, target, keep, means)
-        return group.build(target, tasks, columns, source.recipe | {"means": means}, counts)
+        target = Target(group.location, len(rows), source.shape.features, "float64", source.normalize)
+        counts = {
+            "rejected": dropped,
+            "unlabeled": len(keep) - len(rows),
+            "unmatched_labels": labels.unmatched,
+        }
+        columns = RowColumns(
+            (id for mask in in_order for id in compress(self._ids(), mask)), labels.take(rows)
+        )
+        return group.build(
+            target, self._steps(target, rows, means), columns, source.recipe | {"means": means}, counts
+        )
 
     def _noted(self, name: str) -> Iterator[Any]:
-        return (item for pack in self.packs for item in packs.read_index(pack)[1][name])
+        pieces = range(len(self.summary["rows"]))
+        return (item for piece in pieces for item in _load(self.place / f"{piece}.json")[name])
 
     def _ids(self) -> Iterator[str]:
-        return (id for id, _, _ in self._noted("rows"))
+        return self._noted("ids")
+
+    def _labels(self) -> assign.Labels:
+        options, source = self.source.options, self.source
+        records = (
+            read_label_files(options, self._ids, source.need_labels, of_table=True)
+            if options.labels
+            else None
+        )
+        rows = zip(self._ids(), self._noted("labels"), self._noted("groups"), strict=True)
+        labels = assign.label_rows(rows, options, source.database, records, paths=False)
+        if source.recipe["table"]["split_at"] is None:
+            return labels
+        return replace(
+            labels, splits=assign.Labels.of((names.split_name(name), "") for name in self._noted("splits"))
+        )
 
     def _means(self) -> list[float]:
         """They are kept even where nothing is missing, to fill new rows with."""
@@ -91,56 +128,90 @@ class _Table:
             log.warning("ingest: %s missing values are filled with their columns' means", f"{filled:,}")
         return means
 
-    def _tasks(
-        self, target: Target, keep: np.ndarray, means: list[float], blocks: list[int]
-    ) -> Iterator[Callable[[], Any]]:
-        checksums = [packs.read_index(pack)[0]["checksum"].copy() for pack in self.packs]
-        starts, checksum = np.cumsum([0, *map(len, checksums)]), np.concatenate(checksums)
-        rows, place = np.flatnonzero(keep), self.ctx.scratch("picks", uuid.uuid4().hex)
-        save_json(place / "means.json", means if self.summary["missing"] else [])
-        for block in blocks:
-            some = rows[target.span(block)]
-            pack = np.searchsorted(starts, some, side="right") - 1
-            offset = (some - starts[pack]) * 8 * target.features
-            packs.save_picks(
-                place / str(block), self.packs, pack=pack, offset=offset, checksum=checksum[some]
-            )
-            yield partial(_gather, target, block, place)
+    def _steps(self, target: Target, rows: np.ndarray, means: list[float]) -> Iterator[Step]:
+        fill = np.array(means) if self.summary["missing"] else None
+        if fill is not None:
+            shape, chunks = (target.rows, target.features), (target.chunk_rows, target.features)
+            arrays.create_array(target.location / "missing", shape, chunks, bool, ("row", "feature"))
+        starts = np.cumsum([0, *self.summary["rows"]])
+        for block in range(target.blocks):
+            picks = list(self._picks(rows[target.span(block)], starts))
+            yield Step(target.mark(block), partial(_gather, target, block, picks, fill))
+
+    def _picks(self, rows: np.ndarray, starts: np.ndarray) -> Iterator[Pick]:
+        piece = np.searchsorted(starts, rows, side="right") - 1
+        edges = 1 + np.flatnonzero((np.diff(piece) != 0) | (np.diff(rows) < 0))
+        for number, run in zip(piece[np.r_[0, edges]], np.split(rows, edges), strict=True):
+            yield self.place / f"{number}.npz", np.packbits(np.bincount(run - starts[number]))
 
 
-def _gather(target: Target, block: int, place: Location) -> None:
-    features = packs.gather(place / str(block), np.dtype(("<f8", (target.features,))))
-    means = load_json(place / "means.json")
-    if means is None:
-        raise DamagedError(f"{place}/means.json")
-    target.write(block, {"features": np.where(np.isnan(features), means, features) if means else features})
+def _training_first(labels: assign.Labels, keep: np.ndarray) -> list[np.ndarray]:
+    """Masks of the kept rows, in the order in which they are stored."""
+    if labels.splits is None:
+        return [keep]
+    rank = np.array([*map(split_rank, [*labels.splits.classes, ""])], np.int8)[labels.splits.label]
+    return [keep & (rank == value) for value in np.unique(rank)]
 
 
-def _stream(read: Callable[[], Iterable[RowBatch]], place: Location) -> None:
-    names, pack = [], _new_pack()
-    sums, present, rows, dropped = np.zeros(1), np.zeros(1, np.int64), 0, 0
-    for batch in read():
-        for row in np.ascontiguousarray(batch.features, "<f8"):
-            pack.add(0, row.tobytes())
+def _load(file: Location) -> Any:
+    if (value := load_json(file)) is None:
+        raise DamagedError(file.url)
+    return value
+
+
+def _gather(target: Target, block: int, picks: list[Pick], means: np.ndarray | None) -> None:
+    parts = [load_arrays(piece)["features"][np.flatnonzero(np.unpackbits(bits))] for piece, bits in picks]
+    features = np.concatenate(parts, dtype=np.float64)
+    if means is not None:
+        missing = np.isnan(features)
+        arrays.open_array(target.location / "missing", write=True)[target.span(block)] = missing
+        features = np.where(missing, means, features)
+    target.write(block, {"features": features})
+
+
+def _stream(read: Callable[[], Iterable[RowBatch]], pseudonyms: Pseudonyms, place: Location) -> None:
+    rows: list[int] = []
+    sums, absent, dropped = np.zeros(1), np.zeros(1, np.int64), 0
+    for batches in _pieces(read()):
+        features = np.concatenate([_compact(batch.features) for batch in batches])
+        notes = {
+            name: [item for batch in batches for item in getattr(batch, name)]
+            for name in ("ids", "labels", "groups", "splits", "dropped")
+        }
         # A group may name a patient, so it is not written out.
-        groups = (str(hashes.of_text(group)) if group else "" for group in batch.groups)
-        pack.notes["rows"] += zip(batch.ids, batch.labels, groups, strict=True)
-        pack.notes["dropped"] += batch.dropped
-        sums, present = (
-            sums + np.nansum(batch.features, axis=0),
-            present + (~np.isnan(batch.features)).sum(axis=0),
+        notes["groups"] = [group and str(pseudonyms(group)) for group in notes["groups"]]
+        save_arrays(place / f"{len(rows)}.npz", features=features)
+        (place / f"{len(rows)}.json").write_bytes(json.dumps(notes).encode())
+        sums, absent = (
+            sums + np.nansum(features, axis=0, dtype=np.float64),
+            absent + np.isnan(features).sum(axis=0),
         )
-        rows, dropped = rows + len(batch.ids), dropped + len(batch.dropped)
-        if len(pack.rows) > PACK_BYTES or len(pack.entries) + len(pack.notes["dropped"]) > PACK_ROWS:
-            names.append(pack.save(place).name)
-            pack = _new_pack()
-    names.append(pack.save(place).name)
-    means = [
-        total / count if count else None for total, count in zip(sums.tolist(), present.tolist(), strict=True)
-    ]
-    summary = {"packs": names, "means": means, "missing": int((rows - present).sum()), "dropped": dropped}
+        rows.append(len(features))
+        dropped += len(notes["dropped"])
+    present = (sum(rows) - absent).tolist()
+    means = [total / count if count else None for total, count in zip(sums.tolist(), present, strict=True)]
+    summary = {"rows": rows, "means": means, "missing": int(absent.sum()), "dropped": dropped}
     (place / "read.json").write_bytes(json.dumps(summary).encode())
 
 
-def _new_pack() -> packs.PackWriter:
-    return packs.PackWriter({"rows": [], "dropped": []})
+def _pieces(batches: Iterable[RowBatch]) -> Iterator[list[RowBatch]]:
+    piece: list[RowBatch] = []
+    for batch in batches:
+        piece.append(batch)
+        numbers = sum(held.features.size for held in piece)
+        if numbers >= PIECE_NUMBERS or sum(len(held.ids) + len(held.dropped) for held in piece) >= PIECE_ROWS:
+            yield piece
+            piece = []
+    if piece:
+        yield piece
+
+
+def _compact(values: np.ndarray) -> np.ndarray:
+    """In the smallest type that loses nothing: pixels and embeddings then cost a fraction to write and read."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        for dtype in (np.uint8, np.float32):
+            if (values[:1].astype(dtype) == values[:1]).all() and (
+                (small := values.astype(dtype)) == values
+            ).all():
+                return small
+    return values
