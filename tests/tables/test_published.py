@@ -100,7 +100,7 @@ def test_names_of_several_words_are_one_label(tmp_path):
 
 
 def test_parquet_partitioned_by_its_label_and_split(tmp_path):
-    frame = EMBEDDED.assign(split=["test"] * 6 + ["train"] * 30).replace("fox", "freight train")
+    frame = EMBEDDED.assign(split=["test"] * 6 + ["train"] * 30).replace({"label": {"fox": "freight train"}})
     frame.to_parquet(tmp_path, partition_cols=["split", "label"])
     found = read(tmp_path)
     expected = frame.set_index("name").loc[found.ids]

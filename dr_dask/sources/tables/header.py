@@ -144,7 +144,9 @@ class _Top:
         ]
         if len(unlike) == 1 and self._recurs(at, unlike[0]):
             return False
-        odd = 2 * len(unlike) >= len(typed) > 0 or any(self.kinds[i] == "image" for i in unlike)
+        if any(self.kinds[i] == "image" and own[i] != "code" for i in unlike):
+            return True
+        odd = 2 * len(unlike) >= len(typed) > 0
         if self.hints.ids and (odd or not typed and at == 0):
             return not matched(filter(None, line.cells[:1] if typed else line.cells), self.hints.ids)
         return odd

@@ -92,7 +92,7 @@ def of_list(head: Head, free: list[int], ids: Ids | None) -> int | None:
 
 def _matching(head: Head, free: list[int], ids: Ids) -> int | None:
     if any(head.has_images(i) or head.meanings[i] in ("file", "id") for i in free):
-        free = [i for i in free if head.names[i]]  # pandas' index is no id then, though it may match
+        free = [i for i in free if head.names[i] or head.is_text(i)]  # pandas' index may match by chance
     cells = {i: head.counts(i) for i in free}
     known = matched((cell for counts in cells.values() for cell in counts), ids)
     hits = {i: len(known.intersection(map(stem, cells[i]))) for i in free}

@@ -207,7 +207,7 @@ def _pieces(batches: Iterable[RowBatch]) -> Iterator[list[RowBatch]]:
 
 
 def _compact(values: np.ndarray) -> np.ndarray:
-    """In the smallest type that loses nothing: pixels and embeddings then cost a fraction to write and read."""
+    """In the smallest type that loses nothing: pixels and embeddings then cost far less to write."""
     with np.errstate(invalid="ignore", over="ignore"):
         for dtype in (np.uint8, np.float32):
             if (values[:1].astype(dtype) == values[:1]).all() and (
