@@ -78,3 +78,12 @@ def test_filled_values_are_marked(ingest, tmp_path):
     rows.to_csv(tmp_path / "t.csv", index=False)
     stored = ingest(tmp_path / "t.csv", "--missing", "mean")
     np.testing.assert_array_equal(stored.arrays["missing"], rows[["u", "v"]].isna())
+
+
+def test_a_patients_rows_share_a_fold_and_take_the_patients_label(ingest, tmp_path):
+    rows = frame(12).drop(columns=["name", "class"]).assign(patient_id=np.arange(12) // 4)
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "labels.csv").write_text("patient_id,finding\n2,b\n1,a\n0,a\n")
+    stored = ingest(tmp_path / "t.csv", "--labels", tmp_path / "labels.csv")
+    assert stored.arrays["group"].tolist() == [row - row % 4 for row in range(12)]
+    assert stored.labels == ["a"] * 8 + ["b"] * 4

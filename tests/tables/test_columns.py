@@ -8,7 +8,18 @@ import pandas as pd
 import pytest
 
 from dr_dask.sources.tables import TableLayout
-from tests.tables.samples import HEADER, IDS, LABELS, ROWS, VALUES, assert_clean, read, refusal, save
+from tests.tables.samples import (
+    HEADER,
+    IDS,
+    LABELS,
+    ROWS,
+    VALUES,
+    assert_clean,
+    labelled,
+    read,
+    refusal,
+    save,
+)
 
 FRAME = pd.DataFrame(ROWS, columns=HEADER)
 BARE = FRAME.drop(columns="sample")
@@ -200,3 +211,30 @@ def test_stored_nominal_values_apply_to_a_new_csv(tmp_path):
     layout = read(save(tmp_path / "old.arff", declared + "@data\ntrue,1,a\nfalse,2,b\n")).layout
     found = read(save(tmp_path / "new.csv", "t,windy\n5,FALSE\n7,TRUE\n"), layout, need_labels=False)
     assert found.features.tolist() == [[0, 1, 5], [1, 0, 7]]
+
+
+PATIENTS = [f"p{row // 4}" for row in range(24)]
+
+
+@pytest.mark.parametrize("name", ["patient_id", "PatientID", "subject", "lesion_id"])
+def test_an_id_that_repeats_is_a_group(saved, name):
+    path = saved(inserted(FRAME, 1, name, PATIENTS))
+    found = read(path)
+    assert_clean(found)
+    assert found.groups == PATIENTS and set(read(path, group_column="none").groups) == {""}
+    labels = saved(pd.DataFrame({name: PATIENTS, "image_id": IDS, "dx": LABELS}), "labels.csv")
+    assert [record[:3] for record in labelled(labels, IDS)] == list(zip(IDS, LABELS, PATIENTS, strict=True))
+
+
+def test_of_several_ids_that_repeat_the_one_that_holds_the_others_is_the_group(saved):
+    frame = FRAME.assign(scan_id=np.arange(24) // 2, case_id=PATIENTS, breed_id=CODES)
+    assert read(saved(frame)).groups == PATIENTS
+    crossed = saved(frame.assign(scan_id=np.arange(24) % 4))
+    assert "--group-column" in refusal(crossed)
+    assert read(crossed, group_column="case_id").groups == PATIENTS
+
+
+def test_patients_who_return_after_the_first_rows(saved):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (600, 2000))).add_prefix("x")
+    found = read(saved(inserted(frame, 0, "patient_id", np.arange(600) % 300)))
+    assert found.groups == [str(row % 300) for row in range(600)]

@@ -72,7 +72,11 @@ def test_columns_that_options_name(tmp_path):
     path = save(tmp_path / "labels.csv", rows)
     with pytest.raises(InputError, match="--label-column:\n  'Finding': '0', '1'"):
         records(path)
-    assert records(path, id_column=1, label_column="finding", group_column="person")[3][:3] == ("k3", "1", "p1")
+    assert records(path, id_column=1, label_column="finding", group_column="person")[3][:3] == (
+        "k3",
+        "1",
+        "p1",
+    )
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,9 @@ class _LabelReader:
         roles.split = split_column(head, roles.others(head))
         if job.label_column is None:
             self._find_label(head, roles)
+        if roles.group is None:
+            named = [i for i in head.scalars(roles.others(head)) if head.meanings[i] in ("id", "unit")]
+            roles.group = identifiers.group(head, named, roles.label, job, self.needed)
         return roles
 
     def _find_label(self, head: Head, roles: Roles) -> None:

@@ -101,8 +101,17 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
         ]
         ids = sorted({*ids, *identifiers.unnamed(head, features, job)})
         features = [i for i in features if i not in ids]
+    if roles.group is None:
+        named = [
+            i
+            for i in [*ids, roles.id]
+            if i is not None and (i == roles.id or head.meanings[i] in ("id", "unit"))
+        ]
+        roles.group = identifiers.group(head, named, roles.label, job, need_labels)
     if roles.id is None and not headings.is_none(job.id_column):
-        roles.id = next((i for i in ids if i != roles.label and head.is_distinct(i)), None)
+        roles.id = next(
+            (i for i in ids if i != roles.label and head.is_distinct(i)), roles.group if job.labels else None
+        )
     roles.features = features
     roles.left_out = [i for i in roles.others(head) if i not in ignored]
     _require_features(head, features)
