@@ -91,18 +91,29 @@ def of_list(head: Head, free: list[int], ids: Ids | None) -> int | None:
 
 
 def _matching(head: Head, free: list[int], ids: Ids) -> int | None:
-    if any(head.has_images(i) or head.meanings[i] in ("file", "id") for i in free):
-        free = [i for i in free if head.names[i] or head.is_text(i)]  # pandas' index may match by chance
     cells = {i: head.counts(i) for i in free}
-    known = matched((cell for counts in cells.values() for cell in counts), ids)
+    has_names = any(head.has_images(i) or head.meanings[i] in ("file", "id") for i in free)
+    most = max(map(len, cells.values()), default=0)
+
+    def by_chance(position: int) -> bool:
+        """A class or a row number can match images that are named by numbers."""
+        if head.is_text(position) or head.meanings[position] in ("file", "id", "unit"):
+            return False
+        unnamed = (
+            not head.table.named or not head.names[position] or head.names[position].startswith("Unnamed")
+        )
+        return 2 * len(cells[position]) <= most or (has_names and unnamed)
+
+    free = [i for i in free if not by_chance(i)]
+    known = matched((cell for i in free for cell in cells[i]), ids)
     hits = {i: len(known.intersection(map(stem, cells[i]))) for i in free}
-    best = [i for i in free if hits[i] and 2 * hits[i] > max(hits.values())]
-    # A row number or a class can match images that are named by numbers, by chance.
+    best = [i for i in free if hits[i] and (2 * hits[i] > max(hits.values()) or head.has_images(i))]
     for is_better in (
         head.has_images,
         head.is_text,
-        head.is_distinct,
         lambda i: head.meanings[i] in ("file", "id", "unit"),
+        lambda i: bool(head.names[i]),
+        head.is_distinct,
     ):
         best = list(filter(is_better, best)) or best
     if len({tuple(map(stem, head.text(i))) for i in best}) > 1:
