@@ -48,6 +48,8 @@ class PictureSource(Source):
     keep: np.ndarray
     """False for rows that --unlabeled skip leaves out."""
     skipped: int = 0
+    id_hash: np.ndarray | None = None
+    """What orders the folds, where it is not the ids."""
     listings: Iterable[tuple[str, bytes | None]] = ()
     """The key of each archive's listing, and its content unless the store has it."""
 

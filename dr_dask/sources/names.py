@@ -12,7 +12,8 @@ _ROLES = re.compile(r"(?<=[^/])(\.[A-Za-z_]+\d?)+$")
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _OTHER_ARCHIVE = re.compile(r"\.(7z|rar|tar\.(zst|lz4|lzma|z)|(zip|7z)\.001)$", re.IGNORECASE)
 _CLUTTER = re.compile(
-    r"/(\._[^/]*$|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found|#recycle|#snapshot"
+    r"/(\._[^/]*$|cache-[0-9a-f]{16}\w*\.arrow$"
+    r"|(__MACOSX|@eaDir|\$RECYCLE\.BIN|System Volume Information|lost\+found|#recycle|#snapshot"
     r"|\.(ipynb_checkpoints|AppleDouble|Trash(es|-\d+)?|Spotlight-V100|fseventsd|TemporaryItems"
     r"|thumbnails|thumbs|picasaoriginals|snapshots?|zfs|cache|git|svn|hg|dvc|venv))/)"
 )
@@ -30,6 +31,11 @@ def as_path(listed: str) -> str:
 def sample_of(path: str) -> str:
     """s0 for s0.input.jpg and s0.cls. A number after a dot, as in cat.1.jpg, names another sample."""
     return _ROLES.sub("", path)
+
+
+def before_first_dot(path: str) -> str:
+    folder, slash, name = path.rpartition("/")
+    return folder + slash + name.partition(".")[0]
 
 
 def is_companion(name: str) -> bool:
@@ -64,6 +70,18 @@ def is_archive(name: str) -> bool:
     return _ARCHIVE.search(name) is not None
 
 
+def is_columnar(name: str) -> bool:
+    return name.lower().endswith((".parquet", ".pq", ".arrow", ".feather"))
+
+
+def is_array(name: str) -> bool:
+    return name.lower().endswith((".npy", ".npz", ".h5", ".hdf5", ".safetensors", ".zarr"))
+
+
+def is_container(name: str) -> bool:
+    return is_archive(name) or is_columnar(name)
+
+
 def may_hold_images(name: str) -> bool:
     """Whether this is an archive of any kind, read or not."""
     return is_archive(name) or _OTHER_ARCHIVE.search(name) is not None
@@ -71,6 +89,11 @@ def may_hold_images(name: str) -> bool:
 
 def without_archive_suffix(name: str) -> str:
     return _ARCHIVE.sub("", name)
+
+
+def in_number_order(path: str) -> str:
+    """A key by which part-10 follows part-9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path) + path
 
 
 def examples(items: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from dr_dask.options.job import Job
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 
-FOR_TABLES = ("transpose", "ignore_columns", "na_values", "missing")
+FOR_TABLES = ("transpose", "ignore_columns", "na_values", "missing", "feature_column")
 
 
 @dataclass
@@ -24,6 +24,11 @@ class Request:
     @property
     def normalize(self) -> bool:
         return self.stored["normalize"] if self.stored else self.job.normalize
+
+    @property
+    def takes_images(self) -> bool:
+        """Whether images in a table's cells would be the rows."""
+        return not self.job.feature_column and "table" not in (self.stored or {})
 
     def common(self, location: Location | None, shape: Shape) -> dict[str, Any]:
         return {

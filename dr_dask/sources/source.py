@@ -12,8 +12,7 @@ from dr_dask.sources import names
 from dr_dask.sources.array_source import open_array_files, open_held
 from dr_dask.sources.arrays import formats
 from dr_dask.sources.kinds import Source
-from dr_dask.sources.picture_source import open_pictures
-from dr_dask.sources.request import FOR_TABLES, Request
+from dr_dask.sources.request import Request
 from dr_dask.sources.table_source import open_table
 from dr_dask.store.location import Location
 
@@ -33,10 +32,7 @@ def open_source(
 
     With a stored `recipe`, rows are made as the stored ones were.
     """
-    if job.labels:
-        from dr_dask.sources.labels.files import label_files
-
-        label_files(job)
+    _label_files(job)
     with _database() as database:
         source = _open(Request(job, recipe, need_labels, store, database), data, labels)
         if recipe and source.shape.features != recipe["features"]:
@@ -73,43 +69,74 @@ def _open(request: Request, data: Any, labels: Any) -> Source:
             return open_array_files(request, location, [location], labels)
     except PermissionError as error:
         raise InputError(f"Cannot open {location}: {error.strerror}. Mend its permissions.") from None
+    if location.exists() and not location.entry().is_folder and not names.is_archive(location.name):
+        return _one_file(request, location, labels)
+    return _many_files(request, location, labels)
+
+
+def _one_file(request: Request, location: Location, labels: Any) -> Source:
+    from dr_dask.sources.files.collection import Collection
+    from dr_dask.sources.files.image_tables import has_images
+    from dr_dask.sources.labels.files import is_path_list
+    from dr_dask.sources.tables import is_table
+
+    if names.is_columnar(location.name) and request.takes_images and has_images(location, request.job):
+        return _many_files(request, location, labels)
+    _refuse_positions(request, labels)
+    if is_path_list(location, request.job):
+        return Collection(request, location, is_list=True).as_source()
+    return open_table(request, location) if is_table(location) else _many_files(request, location, labels)
+
+
+def _many_files(request: Request, location: Location, labels: Any) -> Source:
+    """Images, unless there are none, or only a few beside the shards of an array or a table."""
+    from dr_dask.sources.files.collection import Collection
+
+    found = Collection(request, location, is_list=False)
+    shards = _data_files(request, location) if found.may_be_illustrations() else []
+    if found.catalog.rows and shards and not (found.root / "README.md").exists():
+        raise InputError(_two_kinds(location, next(found.catalog.ids()), shards[0].name))
+    arrays = [file for file in shards if names.is_array(file.name)]
+    if arrays and (tables := [file for file in shards if names.is_columnar(file.name)]):
+        raise InputError(_two_kinds(location, arrays[0].name, tables[0].name))
+    if arrays:
+        return open_array_files(request, location, arrays, labels)
+    _refuse_positions(request, labels)
+    if found.catalog.rows and not shards:
+        return found.as_source()
+    from dr_dask.sources.tables import is_table
+
+    if is_table(location):
+        return open_table(request, location)
+    raise found.nothing_found()
+
+
+def _label_files(job: Job) -> list[Location]:
+    if not job.labels:
+        return []
+    from dr_dask.sources.labels.files import label_files
+
+    return label_files(job)
+
+
+def _data_files(request: Request, location: Location) -> list[Location]:
+    from dr_dask.sources.files.walking import files_of
+
+    files = set(files_of(location, request.job.exclude)) - set(_label_files(request.job))
+    data = (file for file in files if names.is_array(file.name) or names.is_columnar(file.name))
+    return sorted(data, key=lambda file: names.in_number_order(file.url))
+
+
+def _two_kinds(location: Location, one: str, other: str) -> str:
+    globs = " or ".join(f"--exclude '*.{name.rpartition('.')[2]}'" for name in (one, other))
+    return f"{location} holds two kinds of rows, such as '{one}' and '{other}'. Leave one out: {globs}."
+
+
+def _refuse_positions(request: Request, labels: Any) -> None:
     if labels is not None:
         raise InputError("Labels in memory go with an array. For files and tables, give a label file.")
-    if any(formats.is_array(Location.of(file)) for file in request.job.labels):
+    if any(map(formats.is_array, _label_files(request.job))):
         raise InputError(
             "An array of labels has no ids, and only an array is labelled by position. "
             "Give --labels a table or a list with each row's name or id beside its label."
         )
-    return _files_or_table(request, location)
-
-
-def _files_or_table(request: Request, location: Location) -> Source:
-    from dr_dask.sources.files.collection import Collection
-
-    is_list = False
-    if location.exists() and not location.entry().is_folder and not names.is_archive(location.name):
-        from dr_dask.sources.labels.files import is_path_list
-
-        is_list = is_path_list(location, request.job)
-        if not is_list and _is_table(location):
-            return open_table(request, location)
-    found = Collection(request, location, is_list)
-    if not found.catalog.rows:
-        if location.exists() and _is_table(location):  # in a zip, or a folder of Parquet files
-            return open_table(request, location)
-        others = f" among its {found.lister.skipped:,} files" if found.lister.skipped > 1 else ""
-        raise InputError(
-            f"No images were found in {location}{others}. Give a folder, glob or archive of images, "
-            "a list of their paths, or one table or array."
-        )
-    request.refuse(FOR_TABLES, "tables", "image files")
-    source = open_pictures(request, found.root, found.catalog, found.labels())
-    found.refuse_second_pictures(source.keep)
-    source.skipped, source.listings = found.lister.skipped, found.lister.listings()
-    return source
-
-
-def _is_table(location: Location) -> bool:
-    from dr_dask.sources.tables import is_table
-
-    return is_table(location)

@@ -3,6 +3,11 @@ import pytest
 from tests.ingest.making import Stored, collection, write_folder
 
 
+@pytest.fixture(autouse=True)
+def own_secret(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
 @pytest.fixture
 def files():
     return collection()

@@ -4,10 +4,14 @@ import io
 import tarfile
 import zipfile
 import zlib
+from itertools import compress
+from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
 
+from dr_dask.options.job import Job
+from dr_dask.sources.source import open_source
 from tests.support import group, record, table
 
 
@@ -56,6 +60,18 @@ def write_archive(path, files, prefix=""):
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
     return path
+
+
+def read(source, **options):
+    """The ids, labels, splits and groups that a study would take from images, without decoding them."""
+    with open_source(Job(source=str(source), **options)) as opened:
+        labels = opened.labels.take(opened.keep)
+        return SimpleNamespace(
+            ids=list(compress(opened.items.ids(), opened.keep)),
+            labels=list(labels.texts()),
+            splits=labels.splits and list(labels.splits.texts()),
+            groups=labels.lowest_rows().tolist(),
+        )
 
 
 class Stored:

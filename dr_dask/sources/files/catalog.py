@@ -11,35 +11,51 @@ import numpy as np
 
 from dr_dask.sources import hashes, names
 from dr_dask.sources.files.companions import Note, Notes
-from dr_dask.sources.files.reader import COMPRESSED_TAR, File, FileReader
+from dr_dask.sources.files.reader import CELL, COMPRESSED_TAR, File, FileReader
 
-_FILE = "url, size, method, offset, stored_size, checksum"
+_FILE = "url, size, method, offset, stored_size, checksum, part, column_name"
+LARGE_PART_BYTES = 64 * 2**20
 
 
 class Found(NamedTuple):
     path: str
     file: File
     stamp: str
+    place: str | None = None
+    """What it is sorted by, if not by its id."""
 
 
 class Catalog:
-    """Rows are numbered from 0 in the order of their ids."""
+    """Rows are numbered from 0 in the order of their ids, or of their tables."""
 
     reader = FileReader
 
     def __init__(self, database: sqlite3.Connection, found: Iterable[Found]) -> None:
         self._database = database
-        database.execute(f"CREATE TABLE found (id, path, fingerprint, {_FILE})")
-        database.executemany("INSERT INTO found VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(_record, found))
+        database.execute(f"CREATE TABLE found (place, id, path, fingerprint, {_FILE})")
+        database.executemany(f"INSERT INTO found VALUES ({', '.join('?' * 12)})", map(_record, found))
         # Of two members with one name the later counts, as it does when the archive is unpacked.
         database.execute(
-            f"CREATE TABLE files AS SELECT id, fingerprint, {_FILE}, max(rowid) FROM found"
-            " GROUP BY id, path ORDER BY id, path"
+            f"CREATE TABLE files AS SELECT coalesce(id, place) AS id, id IS NOT NULL AS in_table,"
+            f" fingerprint, {_FILE}, max(rowid) FROM found GROUP BY place, path ORDER BY place, path"
         )
         database.execute("DROP TABLE found")
         self.rows, size = database.execute("SELECT count(*), total(size) FROM files").fetchone()
         self._annotated: bool | None = None
         self.source_bytes = max(0, int(size))
+
+    def drop_loose_files(self) -> int:
+        """Leaves only the rows of tables, and returns how many others there were."""
+        before = self.rows
+        self._database.execute("CREATE TABLE kept AS SELECT * FROM files WHERE in_table")
+        self._database.execute("DROP TABLE files")
+        self._database.execute("ALTER TABLE kept RENAME TO files")
+        [self.rows] = self._database.execute("SELECT count(*) FROM files").fetchone()
+        return before - self.rows
+
+    def loose_file(self) -> str | None:
+        """The id of an image that is no row of a table."""
+        return self._database.execute("SELECT min(id) FROM files WHERE NOT in_table").fetchone()[0]
 
     def ids(self) -> Iterator[str]:
         return map(itemgetter(0), self._select("id"))
@@ -80,22 +96,25 @@ class Catalog:
         self._database.execute("CREATE TABLE IF NOT EXISTS wanted (row INTEGER PRIMARY KEY)")
         self._database.execute("DELETE FROM wanted")
         self._database.executemany("INSERT INTO wanted VALUES (?)", ((int(row),) for row in rows))
-        query = f"SELECT row, {_FILE} FROM wanted JOIN files ON files.rowid = row + 1 ORDER BY url, offset"
+        query = (
+            f"SELECT row, {_FILE} FROM wanted JOIN files ON files.rowid = row + 1 ORDER BY url, part, offset"
+        )
         for row, url, *place in self._database.execute(query):
             yield row, File(os.fsdecode(url), *place)
 
     def is_sequential(self, file: File) -> bool:
         """Whether reaching this file means decompressing all that lies before it."""
-        return file.method == COMPRESSED_TAR
+        return file.method == COMPRESSED_TAR or (file.method == CELL and file.stored_size > LARGE_PART_BYTES)
 
     def _select(self, columns: str) -> sqlite3.Cursor:
         return self._database.execute(f"SELECT {columns} FROM files ORDER BY rowid")
 
 
 def _record(found: Found) -> tuple[object, ...]:
-    path, file, stamp = found
+    path, file, stamp, place = found
     id, url = names.as_id(path), file.url
     fingerprint = hashes.of_text(f"{url}\0{path}\0{file.size}\0{stamp}") >> 1  # SQLite's integers are signed
     # Names need not be valid text, and two that differ only in such bytes may share an id.
     distinct = "" if id == path else os.fsencode(path)
-    return id, distinct, fingerprint, url if url.isascii() else os.fsencode(url), *file[1:]
+    order = (id, None) if place is None else (names.as_id(place), id)
+    return *order, distinct, fingerprint, url if url.isascii() else os.fsencode(url), *file[1:]

@@ -1,27 +1,22 @@
-"""A collection of images as a source: its catalog, and each image's label, group and split."""
+"""A collection of images as a source: its catalog, and the checks that it must pass."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from itertools import compress, repeat
-
-import numpy as np
+from itertools import compress, repeat, takewhile
 
 from dr_dask.errors import InputError
-from dr_dask.progress import log, printable
 from dr_dask.sources import names
 from dr_dask.sources.files.catalog import Catalog
+from dr_dask.sources.files.image_labels import ImageLabels
 from dr_dask.sources.files.lister import Lister
 from dr_dask.sources.files.second_pictures import refuse_second_pictures
 from dr_dask.sources.files.walking import glob_root
-from dr_dask.sources.labels import assign, class_folders
-from dr_dask.sources.labels.assign import NO_LABEL, Labels
-from dr_dask.sources.labels.join import Files
-from dr_dask.sources.labels.shards import shards_among
-from dr_dask.sources.records import LabelRecord
-from dr_dask.sources.request import Request
+from dr_dask.sources.kinds import PictureSource
+from dr_dask.sources.picture_source import open_pictures
+from dr_dask.sources.request import FOR_TABLES, Request
 from dr_dask.store.location import Location
+
+MOST_ILLUSTRATIONS = 9
 
 
 class Collection:
@@ -36,143 +31,65 @@ class Collection:
             raise InputError(
                 f"Cannot list {error.filename}: {error.strerror}. Mend its permissions."
             ) from None
+        self._labels = ImageLabels(request, self.catalog, self.lister, is_list)
         self.lister.warn()
+        if self.lister.tables:
+            self._require_one_set_of_tables()
 
-    def labels(self) -> Labels:
-        """From the options; else from the list, or the files beside the images; else from the folders."""
-        from dr_dask.sources.labels.files import read_label_files, read_labels
-
-        job, ids, needed = self._job, self.catalog.ids, self._request.need_labels
-        if job.labels:
-            labels = self._joined(read_label_files(job, ids, needed))
-        elif job.label_pattern:
-            labels = self._patterned(self._noted)
-        elif self._is_list:
-            labels = self._joined(read_labels(self._source, job, None, False))
-            if not labels.classes:
-                labels = replace(self._of_folders(), group=labels.group, splits=labels.splits)
-        else:
-            labels = self._patterned(self._own())
-        labels = replace(labels, splits=labels.splits or self._splits())
-        return self._with_other_splits(labels) if job.labels and labels.splits else labels
-
-    def refuse_second_pictures(self, keep: np.ndarray) -> None:
-        """A list names its rows, and groups keep a sample's pictures together."""
-        if not (self._is_list or self._job.group_pattern):
-            refuse_second_pictures(lambda: compress(self.catalog.samples(), keep))
-
-    def _joined(self, records: Iterable[LabelRecord]) -> Labels:
-        rows = zip(self.catalog.ids(), repeat(""), repeat(""))
-        files = Files("" if self._is_list else self.root.url, self.catalog.ids)
-        return assign.label_rows(rows, self._job, self._request.database, records, files=files)
-
-    def _patterned(self, own: Labels) -> Labels:
-        job = self._job
-        if assign.is_given(job.group_column) and not own.group.any():
-            self._refuse_column("--group-column")
-        if not (job.label_pattern or job.group_pattern):
-            return own
-        groups = (str(group) if group else "" for group in own.group)
-        rows = zip(self.catalog.ids(), own.texts(), groups, strict=True)
-        return assign.label_rows(rows, job, self._request.database, None)
-
-    def _refuse_column(self, flag: str) -> None:
-        missing = (
-            f"{flag} names a column of a label file, or a field that comes with the images. Give --labels."
-        )
-        raise InputError(self.lister.notes.doubt or missing)
-
-    @cached_property
-    def _noted(self) -> Labels:
-        """What the files beside the images say. A .cls file counts before a field that was not asked for."""
-        if not self.catalog.annotate(self.lister.notes):
-            return Labels.absent(self.catalog.rows)
-        return Labels.of(self.catalog.notes("cls" if self._takes_cls() else "label", "grouping"))
-
-    def _takes_cls(self) -> bool:
-        return self._job.label_column in (None, "cls") and self.catalog.has("cls")
-
-    def _own(self) -> Labels:
-        noted, column, doubt = self._noted, self._job.label_column, self.lister.notes.doubt
-        if column and not assign.is_given(column):
-            return replace(Labels.absent(self.catalog.rows), group=noted.group)
-        if column and not self._takes_cls() and (doubt or not noted.classes):
-            self._refuse_column("--label-column")
-        if column or self._takes_cls():
-            return noted
-        folders = self._classes() if noted.classes or doubt else self._of_folders()
-        if len(folders.classes) < 2 and doubt and not self._request.stored:
-            raise InputError(doubt)
-        if len(folders.classes) < 2 and noted.classes and not doubt:
-            return noted
-        if noted.classes and not doubt and not _are_alike(folders, noted):
+    def _require_one_set_of_tables(self) -> None:
+        """A repository's other pictures illustrate its README, and its folders are different data sets."""
+        tables, loose = self.lister.tables, self.catalog.loose_file()
+        if tables == [""] or self.root != self._source or not (self.root / "README.md").exists():
+            if loose:
+                raise InputError(
+                    f"{self.root} has images in tables, such as '{tables[0]}', and outside them, such as "
+                    f"'{loose}'. Leave one kind out with --exclude."
+                )
+            return
+        if loose:
+            self.lister.skipped += self.catalog.drop_loose_files()
+        folders = [table.split("/")[:-1] for table in tables]
+        subsets = sorted({"/".join(takewhile(lambda name: not names.split_in(name), at)) for at in folders})
+        if len(subsets) > 1 and not any("=" in subset for subset in subsets):
             raise InputError(
-                f"The folders give classes such as {names.examples(folders.classes)}, and the files beside "
-                f"the images others, such as {names.examples(noted.classes)}. Give --label-column their "
-                "field, or take the folders with --label-pattern '([^/]+)/[^/]+$'."
+                f"{self.root} holds several data sets: {names.examples(subsets)}. Give one of those folders, "
+                f"or pool them with '{self.root}/**/*.{tables[0].rpartition('.')[2]}'."
             )
-        return replace(folders, group=noted.group)
 
-    @cached_property
-    def _folders(self) -> Labels:
-        # An archive usually wraps the collection in one folder, which is no class.
-        skip = len(self.catalog.shared_folder()) if names.is_archive(self._source.url) else 0
-        return Labels.of((id[skip:].rpartition("/")[0], "") for id in self.catalog.ids())
+    def may_be_illustrations(self) -> bool:
+        """Whether the images are so few, with so little said of them, that other files may be the rows."""
+        if self.catalog.rows > MOST_ILLUSTRATIONS or self.lister.tables:
+            return False
+        if not self.catalog.rows:
+            return True
+        expected = self._job.labels or self._request.stored or self.catalog.annotate(self.lister.notes)
+        return not expected and len(self._labels.folder_classes().classes) < 2
 
-    def _shards(self) -> set[str]:
-        companions = self.catalog.annotate(self.lister.notes) or bool(self.lister.notes.doubt)
-        return shards_among(self._folders.classes, self._has_index, companions)
+    def nothing_found(self) -> InputError:
+        skipped, job = self.lister.skipped, self._job
+        others = f" among its {skipped:,} files" if skipped > 1 else ""
+        remedy = (
+            "Check --exclude and --image-column."
+            if job.exclude or job.image_column
+            else "Give a folder, glob or archive of images, a list of their paths, or tables or arrays."
+        )
+        return InputError(self.lister.unread or f"No images were found in {self._source}{others}. {remedy}")
 
-    def _has_index(self, folder: str) -> bool:
-        stem = names.without_archive_suffix(folder)
-        return any((self.root / f"{stem}{end}").exists() for end in ("_stats.json", ".parquet"))
+    def as_source(self) -> PictureSource:
+        if not self.catalog.rows:
+            raise self.nothing_found()
+        self._request.refuse(FOR_TABLES, "tables", "images")
+        if self._job.unlabeled != "skip":
+            self._refuse_second_pictures(repeat(True))
+        labels = self._labels.labels()
+        source = open_pictures(self._request, self.root, self.catalog, labels)
+        if self._job.unlabeled == "skip":  # masks may be what it leaves out
+            self._refuse_second_pictures(source.keep)
+        listings, id_hash = self.lister.listings(), self._labels.fold_hashes(labels)
+        return replace(source, skipped=self.lister.skipped, listings=listings, id_hash=id_hash)
 
-    def _of_folders(self) -> Labels:
-        """Where folders can be read two ways, a command that needs no labels goes on without."""
-        if not self._request.stored:
-            self._shards()
-        try:
-            return self._named_folders()
-        except InputError as error:
-            if self._request.need_labels:
-                raise
-            log.warning("labels: none are taken from the folders. %s", printable(str(error)))
-            return Labels.absent(self.catalog.rows)
-
-    def _named_folders(self) -> Labels:
-        places = class_folders.places_of(self._folders.classes, self._shards())
-        return self._folders.renamed(class_folders.classes_of(places))
-
-    def _classes(self) -> Labels:
-        """Of the folders, where these are only one of the places to look."""
-        with suppress(InputError):
-            return self._named_folders()
-        return Labels.absent(self.catalog.rows)
-
-    def _splits(self) -> Labels | None:
-        if self.catalog.annotate(self.lister.notes) and self.catalog.has("split"):
-            return Labels.of((names.split_name(split), "") for (split,) in self.catalog.notes("split"))
-        shards: set[str] = set()
-        with suppress(InputError):
-            shards = self._shards()
-        places = class_folders.places_of(self._folders.classes, shards)
-        splits = self._folders.renamed({folder: place.split for folder, place in places.items()})
-        return splits if splits.classes else None
-
-    def _with_other_splits(self, labels: Labels) -> Labels:
-        """A split that the label files leave out keeps its class folders, if they name the same classes."""
-        assert labels.splits
-        silent, folders = labels.in_unlabelled_splits(), self._classes()
-        filled = silent & (folders.label != NO_LABEL)
-        if not set(folders.take(filled).classes) & set(labels.classes):
-            return replace(labels, spare=silent & ~filled)
-        both = Labels.joined([labels, folders])
-        label = np.where(filled, both.label[len(filled) :], both.label[: len(filled)])
-        return replace(labels, label=label, classes=both.classes, spare=silent & ~filled)
-
-
-def _are_alike(one: Labels, other: Labels) -> bool:
-    """Whether they part the rows that both label in the same way."""
-    both = (one.label != NO_LABEL) & (other.label != NO_LABEL)
-    pairs = np.unique(one.label[both].astype(np.int64) << 32 | other.label[both])
-    return len(pairs) == len(np.unique(one.label[both])) == len(np.unique(other.label[both]))
+    def _refuse_second_pictures(self, keep: Iterable[object]) -> None:
+        """A list or a table names its rows, and groups keep a sample's pictures together."""
+        if not (self._is_list or self.lister.tables or self._job.group_pattern):
+            self.catalog.annotate(self.lister.notes)
+            refuse_second_pictures(lambda: compress(self.catalog.samples(), keep))

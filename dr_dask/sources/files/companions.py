@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import tempfile
+from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from functools import cached_property
 from itertools import tee
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources import names
+from dr_dask.sources import hashes, names
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.records import LabelRecord
@@ -49,14 +52,20 @@ class Fields:
         }
         return job.model_copy(update=columns | {"labels": (), "label_pattern": None, "id_column": None})
 
+    def with_ids(self, column: str) -> Job:
+        return self.job.model_copy(update={"id_column": column})
+
     def note(self, name: str, record: LabelRecord, role: str = "note") -> Member:
         group = str(self.pseudonyms(record.group)) if record.group else ""
         return Member(name, role, Note("", record.label, group, record.split))
 
     def of_members(self, members: Iterable[Member], source: str) -> Iterator[Member]:
         """The same members, with a note for each companion."""
+        pictured = array("Q")
         with tempfile.TemporaryFile("w+") as samples:
             for member in members:
+                if member.role == "image":
+                    pictured.append(_sample_hash(member.name))
                 if member.role != "companion":
                     yield member
                 elif member.name.endswith(".cls"):
@@ -66,17 +75,17 @@ class Fields:
                     print(json.dumps(member), file=samples)
             if samples.tell():
                 samples.seek(0)
-                yield from _or_doubt(self._of_json(samples, source))
+                yield from _or_doubt(self._of_json(_objects(samples, np.sort(pictured)), source))
 
-    def _of_json(self, samples: IO[str], source: str) -> Iterator[Member]:
+    def _of_json(self, samples: Iterator[tuple[str, dict[str, object]]], source: str) -> Iterator[Member]:
         try:
             from dr_dask.sources.labels.files import read_mappings
         except ImportError:
             return iter(())
 
-        named, objects = tee(_objects(samples))
+        named, objects = tee(samples)
         rows = (fields for _, fields in objects)
-        records = read_mappings(rows, self.job, f"the .json files of {source}", self.needed)
+        records = read_mappings(rows, self.with_ids("none"), f"the .json files of {source}", self.needed)
         return (self.note(name, record) for (name, _), record in zip(named, records, strict=True))
 
     def of_table(self, table: Location, id_column: str, folder: str) -> Iterator[Member]:
@@ -84,8 +93,7 @@ class Fields:
         from dr_dask.sources.labels.files import read_labels
 
         def notes() -> Iterator[Member]:
-            job = self.job.model_copy(update={"id_column": id_column})
-            for record in read_labels(table, job, None, self.needed):
+            for record in read_labels(table, self.with_ids(id_column), None, self.needed):
                 yield self.note(folder + names.as_path(record.id or ""), record, "entry")
 
         return _or_doubt(notes())
@@ -99,11 +107,18 @@ def _or_doubt(notes: Iterator[Member]) -> Iterator[Member]:
         yield Member("", "doubt", str(error))
 
 
-def _objects(samples: IO[str]) -> Iterator[tuple[str, dict[str, object]]]:
+def _sample_hash(path: str) -> int:
+    return hashes.of_text(names.before_first_dot(path))
+
+
+def _objects(samples: IO[str], pictured: np.ndarray) -> Iterator[tuple[str, dict[str, object]]]:
+    """Only those that belong to an image. Others, such as _stats.json, have other fields."""
     for name, _, text in map(json.loads, samples):
-        with suppress(ValueError, RecursionError):
-            if isinstance(fields := json.loads(text), dict):
-                yield name, fields
+        sample = np.uint64(_sample_hash(name))
+        if (at := pictured.searchsorted(sample)) < len(pictured) and pictured[at] == sample:
+            with suppress(ValueError, RecursionError):
+                if isinstance(fields := json.loads(text), dict):
+                    yield name, fields
 
 
 class Notes:
@@ -129,8 +144,7 @@ class Notes:
 
         In WebDataset a sample is all before a name's first dot. A note for more of the name comes first.
         """
-        folder, slash, name = id.rpartition("/")
-        keys = id, names.sample_of(id), folder + slash + name.partition(".")[0], id.rpartition(".")[0]
+        keys = id, names.sample_of(id), names.before_first_dot(id), id.rpartition(".")[0]
         notes = self._database.execute(
             "SELECT iif(stem = ?4, stem, sample), cls, label, grouping, split FROM notes"
             " WHERE sample IN (?1, ?2, ?3) ORDER BY stem IN (?1, ?4) DESC, length(sample) DESC",

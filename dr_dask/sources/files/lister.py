@@ -1,6 +1,7 @@
-"""Finding the images of a folder, a glob, an archive or a list of paths, and what lies beside them."""
+"""Finding the images of a folder, a glob, an archive, a table or a list, and what lies beside them."""
 
 import os
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
@@ -10,11 +11,11 @@ from multiprocessing.pool import ThreadPool
 from dr_dask.errors import InputError
 from dr_dask.progress import log, printable
 from dr_dask.sources import names
-from dr_dask.sources.files import archives, walking
+from dr_dask.sources.files import archives, unread, walking
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.files.catalog import Found
 from dr_dask.sources.files.companions import Fields, Note, Notes
-from dr_dask.sources.files.listings import Listing, Listings
+from dr_dask.sources.files.listings import Container, Listing, Listings
 from dr_dask.sources.files.reader import MISSING, File
 from dr_dask.sources.files.sniffing import looks_like_image
 from dr_dask.sources.files.walking import Walked
@@ -24,81 +25,85 @@ from dr_dask.sources.request import Request
 from dr_dask.store.location import Entry, Location
 
 REMOTE_THREADS = 8
+_METADATA = ("metadata.jsonl", "metadata.csv")
 _PACKED = "archives that must be unpacked first, being of another kind or inside an archive"
 _BROKEN = "links that lead nowhere"
 
 
 class Lister:
     def __init__(self, request: Request, source: Location) -> None:
-        self.source, self._database, self._store = source, request.database, request.store
-        self._job = request.job
+        self.source, self._request, self._job = source, request, request.job
         self.fields = Fields(request.job, request.need_labels, Pseudonyms.of(request.store))
-        self.notes, self.skipped = Notes(self._database), 0
+        self.notes, self.skipped = Notes(request.database), 0
+        self.tables: list[str] = []
+        """The paths of the tables that hold images."""
+        self.unread = ""
+        """What to do with the first skipped file that is of a known format."""
         self._excluded = walking.exclusion(source, request.job.exclude)
-        self._unread, self._examples = Counter[str](), dict[str, str]()
-        self._database.execute("CREATE TABLE listings (key, content)")
+        self._doubtful, self._examples = Counter[str](), dict[str, str]()
+        request.database.execute("CREATE TABLE listings (key, content)")
 
     def find(self) -> Iterator[Found]:
-        containers: list[Walked] = []
-        loose = self.fields.of_members(self._loose(containers), self.source.name)
-        for member in loose:
-            if member.role == "image":
-                yield member.detail
-            else:
+        put_aside: list[Walked] = []
+        for member in self.fields.of_members(self._loose(put_aside), self.source.name):
+            if member.role != "image":
                 self._note(member, "")
+            elif self._is_wanted(member.name):
+                yield member.detail
+        containers = list(self._containers(put_aside))
         for container, listing in zip(containers, self._listings(containers), strict=True):
-            yield from self._members(container, listing)
+            content = listing.content if listing.is_new else None
+            self._request.database.execute("INSERT INTO listings VALUES (?, ?)", (listing.key, content))
+            yield from (self._rows if container.kind == "table" else self._members)(container, listing)
 
     def listed(self) -> Iterator[Found]:
         """The files that the source, a list, names. One that is missing will be rejected when it is read."""
         from dr_dask.sources.labels.files import read_labels
 
-        first, any_there, path_list = None, False, self.source
+        first, any_there = None, False
         job = self.fields.job if self._job.labels or self._job.label_pattern else self._job
-        for record in read_labels(path_list, job, None, False):
+        for record in read_labels(self.source, job, None, False):
             path = names.as_path(record.id or "")
             near = "/".join(path.split("/")[-2:])  # the whole collection may lie in a cache
             if names.is_clutter(near) or self._excluded(path):
                 self.skipped += 1
                 continue
-            location = Location.of(
-                path if path.startswith("/") or "://" in path else f"{path_list.parent}/{path}"
-            )
-            entry = Entry(path, False, MISSING, "")
-            with suppress(FileNotFoundError, NotADirectoryError):
-                entry = location.entry()
-            first, any_there = first or location, any_there or entry.size != MISSING
-            yield Found(path, File(location.url, entry.size), entry.stamp)
+            found = Found(path, *_named_file(self.source, path))
+            first, any_there = first or found.file.url, any_there or found.file.size != MISSING
+            yield found
         if first and not any_there:
             raise InputError(
-                f"No file that {path_list.name} lists exists, such as {first}. Paths start at the list's "
+                f"No file that {self.source.name} lists exists, such as {first}. Paths start at the list's "
                 "folder. If it holds labels, give the images' folder as the source and it as --labels."
             )
 
     def warn(self) -> None:
         """Of what was skipped and may stand for many images."""
-        for what, count in self._unread.items():
+        for what, count in self._doubtful.items():
             example = printable(self._examples[what])
             log.warning("ingest: skipped %s: %s, such as '%s'", what, f"{count:,}", example)
 
     def listings(self) -> sqlite3.Cursor:
         """(key, content) of each listing, with no content for one that the store has."""
-        return self._database.execute("SELECT key, content FROM listings")
+        return self._request.database.execute("SELECT key, content FROM listings")
 
-    def _loose(self, containers: list[Walked]) -> Iterator[Member]:
-        """The files outside archives, which are put aside in `containers`."""
+    def _loose(self, put_aside: list[Walked]) -> Iterator[Member]:
+        """The files, but for archives and tables."""
         for walked in walking.walk(self.source):
             path, url, entry = walked
             if names.is_clutter(path) or self._excluded(path):
                 self.skipped += 1
             elif is_image(path):
                 yield Member(path, "image", Found(path, File(url, entry.size), entry.stamp))
-            elif names.is_archive(path):
-                containers.append(walked)
-            elif url.startswith("/") and not os.path.exists(url):
+            elif url.startswith("/") and not os.path.exists(url) and not names.is_container(path):
                 self._skip(path, _BROKEN)
+            elif names.is_container(path):
+                put_aside.append(walked)
             elif entry.is_folder or not entry.size:
                 self._skip(path)
+            elif entry.name in _METADATA:
+                self._skip(path)
+                yield from self._metadata(Location(url), path.removesuffix(entry.name))
             elif names.is_companion(path):
                 with suppress(PermissionError):
                     yield archives.member(path, Location(url).open, ())
@@ -107,27 +112,80 @@ class Lister:
             else:
                 self._skip(path)
 
-    def _listings(self, containers: list[Walked]) -> Iterator[Listing]:
+    def _metadata(self, file: Location, folder: str) -> Iterator[Member]:
+        """In Hugging Face's image folders, it has a column called file_name."""
+        with file.open() as stream:
+            is_theirs = re.search(rb"\bfile_name\b", stream.readline(2**20))
+        if is_theirs and not self._job.labels:
+            yield from self.fields.of_table(file, "file_name", folder)
+
+    def _containers(self, files: list[Walked]) -> Iterator[Container]:
+        """A Parquet file beside a numbered shard of its name describes that shard's samples."""
+        indexes = set()
+        for path, url, entry in files:
+            if names.is_archive(path):
+                yield Container("archive", url, entry, self._prefix(path, url))
+                stem = names.without_archive_suffix(url)
+                if stem[-1].isdigit() and (index := Location(f"{stem}.parquet")).exists():
+                    indexes.add(index.url)
+                    yield Container("index", index.url, index.entry(), self._prefix(path, url))
+        for path, url, entry in files:
+            stem = url.rpartition(".")[0]
+            if names.is_archive(path):
+                continue
+            if url in indexes or not self._request.takes_images:
+                self.skipped += 1
+            elif stem[-1].isdigit() and path != self.source.name and Location(stem).exists():
+                self.skipped += 1
+                yield Container("index", url, entry, f"{path.rpartition('.')[0]}/")
+            else:
+                yield Container("table", url, entry, self._prefix(path, url))
+
+    def _prefix(self, path: str, url: str) -> str:
+        return "" if url == self.source.url else f"{path}/"
+
+    def _listings(self, containers: list[Container]) -> Iterator[Listing]:
         """A remote store gives several streams more than one."""
-        listings = Listings(self._store, self.fields)
+        listings = Listings(self._request.store, self.fields)
         if self.source.is_local:
             yield from map(listings.of, containers)
             return
         with ThreadPool(REMOTE_THREADS) as threads:
             yield from threads.imap(listings.of, containers)
 
-    def _members(self, container: Walked, listing: Listing) -> Iterator[Found]:
-        content = listing.content if listing.is_new else None
-        self._database.execute("INSERT INTO listings VALUES (?, ?)", (listing.key, content))
-        prefix = "" if container.url == self.source.url else f"{container.path}/"
+    def _members(self, archive: Container, listing: Listing) -> Iterator[Found]:
         for member in listing.members():
             if member.role != "image":
-                self._note(member, prefix)
-            elif self._excluded(prefix + member.name):
-                self.skipped += 1
-            else:
-                file = File(container.url, *member.detail)
-                yield Found(prefix + member.name, file, str(file.checksum))
+                self._note(member, archive.prefix)
+            elif self._is_wanted(path := archive.prefix + member.name):
+                file = File(archive.url, *member.detail)
+                yield Found(path, file, str(file.checksum))
+
+    def _rows(self, table: Container, listing: Listing) -> Iterator[Found]:
+        """They keep their order, and the tables have the order of their numbers."""
+        rows, place = 0, names.in_number_order(table.prefix)
+        for name, role, detail in listing.members():
+            if role == "entry":
+                self.notes.add(Member(name, role, detail), table.prefix)
+                continue
+            file, stamp = (
+                _named_file(Location(table.url), detail)
+                if role == "path"
+                else (File(table.url, *detail), f"{table.entry.stamp} {detail[-1]}")
+            )
+            yield Found(table.prefix + name, file, stamp, f"{place}{rows:012}")
+            rows += 1
+        if rows:
+            self.tables.append(table.prefix.rstrip("/"))
+        else:
+            self.skipped += 1
+
+    def _is_wanted(self, path: str) -> bool:
+        """--image-column names a sample's member by what follows its first dot: input.jpg, input or jpg."""
+        column = self._job.image_column
+        wanted = not self._excluded(path) and (not column or f".{column}." in f"{path.rpartition('/')[2]}.")
+        self.skipped += not wanted
+        return wanted
 
     def _note(self, member: Member, prefix: str) -> None:
         if member.role == "other":
@@ -137,8 +195,20 @@ class Lister:
 
     def _skip(self, path: str, what: str = _PACKED) -> None:
         self.skipped += 1
+        if names.is_clutter(path):
+            return
+        self.unread = self.unread or unread.explanation(names.as_id(path)) or ""
         if path.endswith(".txt"):  # a caption gives no label, but shows that its image is a sample
             self.notes.add(Member(path, "note", Note()))
-        elif (what == _BROKEN or names.may_hold_images(path)) and not names.is_clutter(path):
-            self._unread[what] += 1
+        elif what == _BROKEN or names.may_hold_images(path):
+            self._doubtful[what] += 1
             self._examples.setdefault(what, names.as_id(path))
+
+
+def _named_file(table: Location, path: str) -> tuple[File, str]:
+    """The file that a cell of this table names, and its stamp."""
+    location = Location.of(path if path.startswith("/") or "://" in path else f"{table.parent}/{path}")
+    entry = Entry(path, False, MISSING, "")
+    with suppress(FileNotFoundError, NotADirectoryError):
+        entry = location.entry()
+    return File(location.url, entry.size), entry.stamp

@@ -12,10 +12,18 @@ from dr_dask.sources.files import archives
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.files.companions import Fields, Note
 from dr_dask.sources.files.reader import DAMAGED_ARCHIVE
-from dr_dask.sources.files.walking import Walked
-from dr_dask.store.location import Location
+from dr_dask.store.location import Entry, Location
 
-_DOUBT = "The .json files do not settle the label. Give --label-column a field's name, or none."
+_DOUBT = "The samples' fields do not settle the label. Give --label-column a field's name, or none."
+
+
+class Container(NamedTuple):
+    kind: str
+    """archive, table, or index: a table that describes a shard's samples."""
+    url: str
+    entry: Entry
+    prefix: str
+    """Of the ids that it gives or describes."""
 
 
 class Listing(NamedTuple):
@@ -50,13 +58,13 @@ class Listings:
     store: Location | None
     fields: Fields
 
-    def of(self, container: Walked) -> Listing:
-        job, (_, url, entry) = self.fields.job, container
+    def of(self, container: Container) -> Listing:
+        job, (kind, url, entry, _) = self.fields.job, container
         key = hashes.key_for(
-            url, entry.size, entry.stamp, job.label_column, job.group_column, job.image_column
+            kind, url, entry.size, entry.stamp, job.label_column, job.group_column, job.image_column
         )
         with_groups = hashes.key_for(key, self.fields.pseudonyms.id)
-        return self._recalled(key) or self._recalled(with_groups) or self._made(url, key, with_groups)
+        return self._recalled(key) or self._recalled(with_groups) or self._made(container, key, with_groups)
 
     def _recalled(self, key: str) -> Listing | None:
         if self.store:
@@ -68,10 +76,10 @@ class Listings:
                 return listing
         return None
 
-    def _made(self, url: str, key: str, key_with_groups: str) -> Listing:
+    def _made(self, container: Container, key: str, key_with_groups: str) -> Listing:
         content, doubt = io.BytesIO(), ""
         with gzip.open(content, "wt", compresslevel=1) as lines:
-            for member in self._members(Location(url)):
+            for member in self._members(container.kind, Location(container.url)):
                 if member.role == "doubt":
                     doubt, member = member.detail, Member("", "doubt")
                 elif member.role in ("note", "entry") and Note(*member.detail).group:
@@ -79,8 +87,12 @@ class Listings:
                 lines.write(json.dumps(member) + "\n")
         return Listing(key, content.getvalue(), True, doubt)
 
-    def _members(self, container: Location) -> Iterator[Member]:
-        return self.fields.of_members(archives.members(container), container.name)
+    def _members(self, kind: str, file: Location) -> Iterator[Member]:
+        if kind == "archive":
+            return self.fields.of_members(archives.members(file), file.name)
+        from dr_dask.sources.files.image_tables import image_rows, sample_rows
+
+        return (image_rows if kind == "table" else sample_rows)(file, self.fields)
 
 
 def _is_whole(content: bytes) -> bool:

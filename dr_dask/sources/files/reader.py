@@ -1,4 +1,4 @@
-"""An image file, on its own or inside an archive, and how a worker reads it."""
+"""An image file, on its own or inside an archive or a table, and how a worker reads it."""
 
 import bz2
 import errno
@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 from dr_dask.sources import hashes
 from dr_dask.store.location import Location
 
-PLAIN, TAR, COMPRESSED_TAR = -1, -2, -3
+PLAIN, TAR, COMPRESSED_TAR, CELL = -1, -2, -3, -4
 """Values of `File.method`. The others are zip's compression methods."""
 MISSING = -1
 """The size of a file that a list names and that is not there."""
@@ -39,6 +39,9 @@ class File(NamedTuple):
     offset: int = 0
     stored_size: int = 0
     checksum: int = 0
+    part: int = 0
+    """For a table's cell: `offset` is then its row in this part, and `stored_size` the part's size."""
+    column: str = ""
 
 
 def uncompressed(file: IO[bytes]) -> IO[bytes]:
@@ -57,6 +60,7 @@ class FileReader(ExitStack):
 
     _url = ""
     _stream: IO[bytes]
+    _cells: Any
 
     def read(self, file: File, limit: int = -1) -> bytes:
         """The content, or its first `limit` bytes. Raises Unread, or OSError for a fault that may pass."""
@@ -69,6 +73,8 @@ class FileReader(ExitStack):
 
     def _attempt(self, file: File, limit: int) -> bytes:
         try:
+            if file.method == CELL:
+                return self._cell(file)
             return self._plain(file, limit) if file.method == PLAIN else self._member(file, limit)
         except (*DAMAGED_ARCHIVE, NotImplementedError) as error:
             self._url = ""
@@ -99,6 +105,20 @@ class FileReader(ExitStack):
         if limit < 0 and hashes.of_bytes(content) >> 1 != file.checksum:
             raise tarfile.ReadError("it changed after it was listed")
         return content
+
+    def _cell(self, file: File) -> bytes:
+        from pyarrow import ArrowInvalid
+
+        from dr_dask.sources.files.cell_reading import CellReader, opened
+
+        try:
+            if file.url != self._url:
+                self.close()
+                self._cells = CellReader(self.enter_context(opened(Location(file.url))), file.column)
+                self._url = file.url
+            return self._cells.read(file.part, file.offset)
+        except ArrowInvalid as error:
+            raise EOFError(error) from None
 
     def _archive(self, file: File) -> IO[bytes]:
         if file.url != self._url:

@@ -41,9 +41,10 @@ def _mask(samples: Samples) -> tuple[str, str, str] | None:
         before, after = match.string[: match.start()], match.string[match.end() :]
         if after.startswith("/"):
             masks[_plain(f"{before}*{_MASK.sub('', after)}")] = match.string, match[0]
+        elif match[0][0].isalpha():
+            masks[_plain(before + after)] = match.string, f"{match[0]}*"
         else:
-            glob = f"{match[0]}*" if match[0][0].isalpha() else f"*{match[0]}{after[0]}*"
-            masks[_plain(before + after)] = match.string, glob
+            masks[_plain(f"{before}.")] = match.string, f"*{match[0]}{after[0]}*"
     for id, _ in samples() if masks else ():
         mask = masks.get(_plain(id)) or masks.get(_plain(_PICTURE.sub("*", id, 1)))
         if mask and not _MASK.search(id):

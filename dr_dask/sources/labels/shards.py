@@ -19,6 +19,19 @@ def is_named_shard(name: str) -> bool:
     return bool(_SHARD.fullmatch(name))
 
 
+def split_of_table(path: str) -> str:
+    """As `datasets` names them: data/NAME-00000-of-00002.parquet, or NAME/data-00000-of-00002.arrow."""
+    parts = path.split("/")
+    depth = next((depth for depth, name in enumerate(parts) if names.is_columnar(name)), None)
+    if depth is None:
+        return ""
+    known = next(filter(None, map(names.split_in, parts[depth::-1])), "")
+    numbered = re.match(r"(\w+)-\d+-of-\d+", parts[depth])
+    if known or not numbered:
+        return known
+    return numbered[1] if numbered[1] != "data" else "/".join(parts[:depth])
+
+
 def shards_among(
     folders: Iterable[str], has_index: Callable[[str], bool] = lambda _: False, companions: bool = False
 ) -> set[str]:

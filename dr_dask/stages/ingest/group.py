@@ -118,16 +118,17 @@ class RowColumns:
     labels: Labels
     shared_folder: str = ""
     """Left out of the ids' hashes, so that an archive of a folder gets that folder's folds."""
+    id_hash: np.ndarray | None = None
 
     def write(self, group: Location) -> None:
         rows, skip, ids = len(self.labels.label), len(self.shared_folder), iter(self.ids)
         id, id_hash = _column(group / "id", rows, str), _column(group / "id_hash", rows, "u8")
         for start in range(0, rows, arrays.COLUMN_CHUNK):
             some = list(islice(ids, arrays.COLUMN_CHUNK))
-            id[start : start + len(some)] = np.array(some, np.dtypes.StringDType())
-            id_hash[start : start + len(some)] = hashes.of_texts(
-                [name[skip:] for name in some] if skip else some
-            )
+            at = slice(start, start + len(some))
+            id[at] = np.array(some, np.dtypes.StringDType())
+            hashed = hashes.of_texts([name[skip:] for name in some] if skip else some)
+            id_hash[at] = hashed if self.id_hash is None else self.id_hash[at]
         _column(group / "label", rows, "i4")[:] = self.labels.label
         _column(group / "group", rows, "i8")[:] = self.labels.lowest_rows()
         if splits := self.labels.splits:

@@ -62,13 +62,15 @@ class _Attempt:
         described = recipe.to_json() | {"dicom": dicom}
         content = hashes.of_arrays(manifest.checksum[good]), hashes.of_all(compress(source.items.ids(), good))
         shared = source.items.shared_folder()
-        group = DataGroup(ctx, name_for(described, source.normalize, content, shared, labels.key()))
+        id_hash = None if source.id_hash is None else source.id_hash[good]
+        folds = shared if id_hash is None else hashes.of_arrays(id_hash)
+        group = DataGroup(ctx, name_for(described, source.normalize, content, folds, labels.key()))
         found = group.finished()
         if not found:
             shape, thumbnail = source.shape, recipe.pixels.shape if recipe.model else None
             rows = len(labels.label)
             target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
-            columns = RowColumns(compress(source.items.ids(), good), labels, shared)
+            columns = RowColumns(compress(source.items.ids(), good), labels, shared, id_hash)
             found = group.build(target, self._steps(target, good), columns, described, {})
         return result(found[0], found[1] | self._counts(good), rejected)
 

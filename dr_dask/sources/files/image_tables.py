@@ -1,0 +1,105 @@
+"""Listing a Parquet or Arrow file: which column holds the images, and each row's name and note."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from dr_dask.errors import InputError
+from dr_dask.options.job import Job
+from dr_dask.sources import names
+from dr_dask.sources.files import cell_reading
+from dr_dask.sources.files.archives import Member
+from dr_dask.sources.files.cell_reading import ImageTable
+from dr_dask.sources.files.companions import Fields
+from dr_dask.sources.files.reader import CELL, is_damage
+from dr_dask.sources.images import HEAD_BYTES, is_image
+from dr_dask.sources.labels.files import read_labels
+from dr_dask.store.location import Location
+
+
+def has_images(location: Location, job: Job) -> bool:
+    with _opened(location) as table:
+        return _image_column(table, job.image_column, location.name) is not None
+
+
+def image_rows(location: Location, fields: Fields) -> Iterator[Member]:
+    """Nothing for a table without images. Rows are named by their paths if those differ, else by number."""
+    with _opened(location) as table:
+        column = _image_column(table, fields.job.image_column, location.name)
+        parts = list(table.parts(column)) if column else []
+    if not any(paths for _, _, paths, _ in parts):
+        return
+    uses = Counter(_name(path) for _, _, paths, _ in parts for path in paths)
+    by_path = "" not in uses and max(uses.values()) == 1
+    records = enumerate(read_labels(location, fields.with_ids("none"), None, fields.needed))
+    for part, size, paths, bare in parts:
+        for row, (path, is_bare, (number, record)) in enumerate(zip(paths, bare, records, strict=False)):
+            name = _name(path) if by_path else str(number)
+            if is_bare and path:
+                yield Member(name, "path", path)
+            else:
+                yield Member(name, "image", (size // len(paths), CELL, row, size, 0, part, column))
+            yield fields.note(name, record, "entry")
+
+
+def sample_rows(location: Location, fields: Fields) -> Iterator[Member]:
+    """The notes of the table that img2dataset writes beside each shard."""
+    with _opened(location) as table:
+        has_keys = "key" in table.schema.names
+    return fields.of_table(location, "key", "") if has_keys else iter(())
+
+
+@contextmanager
+def _opened(location: Location) -> Iterator[ImageTable]:
+    try:
+        with cell_reading.opened(location) as table:
+            yield table
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, OSError) and not is_damage(error):
+            raise
+        cause = str(error).partition("\n")[0].rstrip(". ")
+        raise InputError(
+            f"{location} cannot be read ({cause}). Download it again, in a Git clone with `git lfs pull`, "
+            "or leave it out with --exclude."
+        ) from None
+
+
+def _name(path: str | None) -> str:
+    return names.as_path(path or "").lstrip("/")
+
+
+def _image_column(table: ImageTable, asked: str | None, file: str) -> str | None:
+    declared = cell_reading.declared_types(table.schema)
+    found = [field.name for field in table.schema if _holds_images(table, field, declared.get(field.name))]
+    if asked in found or not found:
+        return asked if found else None
+    if asked or len(found) > 1:
+        listed = ", ".join(map(repr, found))
+        raise InputError(f"{file} has images in {listed}. Say which are the rows, with --image-column.")
+    vectors = [field.name for field in table.schema if _holds_vectors(field.type)]
+    if vectors:
+        raise InputError(
+            f"{file} has images in {found[0]!r} and lists of numbers in {names.examples(vectors)}. Say which "
+            f"are the features: --image-column {found[0]} or --feature-column {vectors[0]}."
+        )
+    return found[0]
+
+
+def _holds_images(table: ImageTable, field: Any, declared: str | None) -> bool:
+    """By what `datasets` declares, or else by the first cells."""
+    kind = field.type
+    if pa.types.is_struct(kind) and "bytes" in kind.names:
+        kind = kind.field("bytes").type
+    if not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind)):
+        return False
+    if declared not in (None, "Value"):
+        return declared == "Image"
+    return any(is_image("", cell[:HEAD_BYTES]) for cell in table.first(field.name) if cell)
+
+
+def _holds_vectors(kind: Any) -> bool:
+    is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and pa.types.is_floating(kind.value_type)
