@@ -91,7 +91,7 @@ def _open(request: Request, items: ArrayRows, given: Any) -> Source:
         "unpacked": True,
     }
     recipe = items.recipe if "kind" in items.recipe else recipe | items.recipe
-    common = request.common(items.location, shape) | {"normalize": normalize}
+    common: dict[str, Any] = request.common(items.location, shape) | {"normalize": normalize}
     return ArraySource(**common, items=items, recipe=recipe, labels=labels, keep=keep, fill=fill)
 
 

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import zarr
@@ -33,6 +34,9 @@ def hub(tmp_path_factory):
         write_archive(folder / name, FILES)
     np.savez(folder / "all.npz", features=ROWS, labels=LABELS)
     zarr.save_group(folder / "all.zarr", features=ROWS, labels=np.array(LABELS, np.dtypes.StringDType()))
+    with h5py.File(folder / "all.h5", "w") as file:
+        file.create_dataset("x", data=ROWS, chunks=(5, 100), compression="gzip")
+        file["y"] = LABELS
     with tempfile.TemporaryDirectory() as short, servers.Host(Path(short), **servers.S3_ENV) as hub:
         servers.make_bridge(hub)
         servers.start_s3(hub)
@@ -41,7 +45,7 @@ def hub(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "source", ["photos/*/*.png", "photos/list.txt", "all.zip", "all.tar.gz", "all.npz", "all.zarr"]
+    "source", ["photos/*/*.png", "photos/list.txt", "all.zip", "all.tar.gz", "all.npz", "all.zarr", "all.h5"]
 )
 def test_a_source_on_s3(hub, tmp_path, source):
     hub.run(*COMMAND, "ingest", f"s3://bucket/{source}", "--out", tmp_path / "out", "--workers", 1)

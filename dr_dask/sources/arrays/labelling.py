@@ -134,7 +134,7 @@ def _hot_columns(block: np.ndarray, origin: str) -> np.ndarray:
             f"Rows in {origin} have several labels, and a row can have only one class. "
             "Save one of the columns, such as labels[:, 0], and give it as --labels."
         )
-    return np.where(block.any(axis=1), block.argmax(axis=1), None)  # type: ignore[call-overload]
+    return np.where(block.any(axis=1), block.argmax(axis=1), np.array(None))
 
 
 def _common(types: Collection[np.dtype]) -> str:

@@ -40,6 +40,9 @@ class NamedArray:
         self.is_label = bool(_LABEL.fullmatch(self.role))
         self.is_column = bool(self.array.shape) and math.prod(self.array.shape[1:]) == 1
 
+    def fits(self, rows: "NamedArray") -> bool:
+        return self.array.shape[:1] == rows.array.shape[:1]
+
     def is_called(self, name: str) -> bool:
         return name.strip("/") == self.name or (
             self.role == NamedArray(name, self.array).role and not names.split_in(name)
@@ -61,9 +64,11 @@ class NamedArray:
 def shards_in(file: Location, job: Job, own_labels: bool = True) -> list[Shard]:
     """One for each split, the training rows first. Without `own_labels`, the file's are not looked for."""
     stamp, found = formats.stamp_of(file), _named_arrays(file)
-    shards = []
-    for rows in _rows(file, found, job.key):
+    shards, parts = [], _rows(file, found, job.key)
+    for rows in parts:
         others = [other for other in found if other.split == rows.split and other is not rows]
+        if not others and len(parts) == 1:
+            others = [one for one in found if not one.split and one is not rows and one.fits(rows)]
         nearby = [other for other in others if posixpath.dirname(other.name) == posixpath.dirname(rows.name)]
         columns = _columns(file, rows, nearby or others, job, own_labels) if rows.name else {}
         name = f"{rows.name} in {file}" if rows.name else str(file)
@@ -75,7 +80,7 @@ def labels_in(file: Location, job: Job) -> list[LazyArray]:
     """The arrays of a file of labels, the training rows' first."""
     found = _named_arrays(file)
     if len(found) > 1:
-        named = [one for one in found if one.is_label]
+        named = [one for one in found if one.role == "labels"] or [one for one in found if one.is_label]
         found = (
             _called(file, found, job.label_column, "--label-column") if job.label_column else named or found
         )
@@ -134,7 +139,7 @@ def _columns(
     file: Location, rows: NamedArray, others: list[NamedArray], job: Job, own_labels: bool
 ) -> dict[str, LazyArray]:
     """Beside --labels, the options that name columns are about that file."""
-    fitting = [other for other in others if other.array.shape[:1] == rows.array.shape[:1]]
+    fitting = [other for other in others if other.fits(rows)]
     chosen = {
         "id": _ids(others, fitting),
         "split": [

@@ -33,7 +33,8 @@ class PixelRecipe:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return cls(**{"bands": None} | fields)
+        fields.setdefault("bands", None)
+        return cls(**fields)
 
     def to_json(self) -> dict[str, Any]:
         return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}

@@ -100,13 +100,17 @@ def _processor(folder: Path) -> Any:
 
 
 def _model(folder: Path) -> Any:
-    # A classifier that was made of a model of both text and images keeps only the part for images.
     config = transformers.AutoConfig.from_pretrained(folder, **NO_CODE)
+    if getattr(
+        config, "model_args", None
+    ):  # timm saves the size of the head, which transformers sets itself.
+        config.model_args.pop("num_classes", None)
+    # A classifier that was made of a model of both text and images keeps only the part for images.
     is_classifier = any(name.endswith("ForImageClassification") for name in config.architectures or ())
     is_part = is_classifier and hasattr(config, "vision_config")
     loader = transformers.AutoModelForImageClassification if is_part else transformers.AutoModel
     model, loading = loader.from_pretrained(
-        folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **NO_CODE
+        folder, config=config, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **NO_CODE
     )
     # transformers fills in missing weights at random. A classifier's checkpoint often lacks the pooler's.
     missing = sorted(key for key in loading["missing_keys"] if not key.endswith("num_batches_tracked"))

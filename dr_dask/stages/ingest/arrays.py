@@ -112,7 +112,7 @@ class _Copier:
     def copy(self, blocks: dict[int, list[Stretch]]) -> None:
         with ArrayReader() as reader:
             for block, stretches in blocks.items():
-                parts = defaultdict(list)
+                parts: dict[str, list[np.ndarray]] = defaultdict(list)
                 for stretch in stretches:
                     for name in stretch.arrays:
                         parts[name] += self._values(reader, stretch, name)

@@ -26,7 +26,7 @@ def note_shards(ctx: Context, source: ArraySource, keep: np.ndarray, group: Loca
 
 def take_unchanged(ctx: Context, source: ArraySource) -> np.ndarray:
     """Points shards at their stored rows, where there are any. Returns a mask of those rows."""
-    items, earlier = source.items, {}
+    items, earlier = source.items, dict[str, tuple[Location, int]]()
     for entry in (ctx.out / "cache/shards").entries():
         group = ctx.out / "cache/data" / entry.name
         if (group / "zarr.json").exists():
