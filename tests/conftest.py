@@ -5,6 +5,14 @@ import pytest
 from tests.support import SHARED
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_folder(tmp_path_factory):
+    """Keeps the key of patients' digests out of the developer's home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of public data sets, which cannot be shipped."""

@@ -64,10 +64,10 @@ def anchored(options: dict[str, Any], job_file: str | os.PathLike[str]) -> dict[
         return path if "://" in path else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
 
     paths: dict[str, Any] = {
-        name: anchor(options[name]) for name in ("source", "out", "model") if name in options
+        name: anchor(options[name]) for name in ("source", "test", "out", "model") if name in options
     }
-    if "labels" in options:
-        paths["labels"] = [anchor(path) for path in one_or_many(options["labels"])]
+    for name in options.keys() & {"labels", "test_labels"}:
+        paths[name] = [anchor(path) for path in one_or_many(options[name])]
     if is_job_file(options.get("cluster", "")):
         paths["cluster"] = anchor(options["cluster"])
     if options.get("features", "pixels") != "pixels" and os.path.isdir(anchor(options["features"])):
