@@ -54,6 +54,7 @@ def test_copies_of_garments_are_joined(garments, change):
     assert len(np.unique(first)) >= 190
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_copies_of_photographs_are_joined_at_any_size(photographs, change):
     first = sets_of(triples(photographs, change, size=(64, 48), mode="RGB"))

@@ -134,11 +134,11 @@ def _detail_left(first: np.ndarray, second: np.ndarray, maps: np.ndarray) -> np.
     parts = np.stack([difference, mean, mean * mean, left + right, above + below], axis=1)
     side = parts.shape[-1]
     parts = parts.reshape(count, 5, -1)
-    gram = 0
+    gram = np.zeros((count, 5, 5))
     for lag in (side - 1, side + 1):
         slopes = parts[..., lag:] - parts[..., :-lag]
         slopes[..., (0 if lag < side else side - 1) :: side] = 0  # these span two lines
-        gram = gram + _gram(slopes)
+        gram += _gram(slopes)
     detail = gram[:, 1, 1]
     telling = (detail >= LEAST_DETAIL * 2 * side**2) & (np.maximum(gain, 1 / gain) <= MOST_GAIN)
     return np.where(telling, 1 / (np.linalg.inv(gram)[:, 0, 0] * detail), np.inf)

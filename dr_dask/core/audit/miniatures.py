@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from dr_dask.core.neighbors.compiled import compiled
+from dr_dask.core.neighbors.native import Kernel
 
 SIDE = 32
 BATCH = 256
@@ -85,28 +85,7 @@ def warp(pictures: np.ndarray, which: np.ndarray, maps: np.ndarray, places: np.n
     maps = maps * (2 * middle / (SIDE - 1))
     maps[:, :, 2] += middle
     warped = np.empty((len(which), len(places), len(places)), np.float32)
-    _interpolate(pictures, which.astype(np.int64), maps.astype(np.float32), places, warped)
+    pictures, maps, places = (np.ascontiguousarray(part, np.float32) for part in (pictures, maps, places))
+    which = np.ascontiguousarray(which, np.int64)
+    Kernel("interpolate")(pictures, pictures.shape[1], which, len(which), maps, places, len(places), warped)
     return warped
-
-
-@compiled
-def _interpolate(
-    pictures: np.ndarray, which: np.ndarray, maps: np.ndarray, places: np.ndarray, warped: np.ndarray
-) -> None:
-    # Unsigned indices spare the checks for negative ones.
-    zero, last, one = np.float32(0), np.float32(pictures.shape[1] - 1.001), np.uint64(1)
-    for i in range(len(which)):
-        picture = pictures[which[i]]
-        xx, xy, x0 = maps[i, 0, 0], maps[i, 0, 1], maps[i, 0, 2]
-        yx, yy, y0 = maps[i, 1, 0], maps[i, 1, 1], maps[i, 1, 2]
-        for row in range(len(places)):
-            x_start, y_start = xy * places[row] + x0, yy * places[row] + y0
-            for column in range(len(places)):
-                x = min(last, max(zero, xx * places[column] + x_start))
-                y = min(last, max(zero, yx * places[column] + y_start))
-                left, top = np.uint64(np.int32(x)), np.uint64(np.int32(y))
-                x, y = x - np.float32(np.int32(x)), y - np.float32(np.int32(y))
-                above, below = picture[top, left], picture[top + one, left]
-                above += x * (picture[top, left + one] - above)
-                below += x * (picture[top + one, left + one] - below)
-                warped[i, row, column] = above + y * (below - above)
