@@ -9,10 +9,10 @@ import time
 import tracemalloc
 
 import numpy as np
+from dr_dask.fitted import Fitted, Sweep
 
 from dr_dask.cluster import Pool
 from dr_dask.core import scores
-from dr_dask.fitted import Fitted, Sweep
 from dr_dask.options.job import DEFAULT_DIMS, Job
 from dr_dask.report.page import preload, write_report
 from dr_dask.stages.context import Context

@@ -9,7 +9,7 @@ from typing import Any
 from dr_dask.errors import InputError
 from dr_dask.options.commands import make_job
 from dr_dask.options.job import Job
-from dr_dask.pipeline.session import Given
+from dr_dask.pipeline.intake import Given
 
 _COLUMN_OPTIONS = ("label_column", "id_column", "group_column")
 

@@ -1,5 +1,6 @@
 """The `dr-dask` command. Its flags are made from the Job's fields."""
 
+import contextvars
 import gc
 import io
 import json
@@ -22,8 +23,8 @@ from dr_dask.secrets import redact, redact_all
 from dr_dask.store import history
 
 INTERRUPTED = 130
-_REPEATED = ("labels", "exclude")
-_ADDING_UP = ("methods", "dims", "ignore_columns", "na_values")
+_REPEATED = ("labels", "test_labels", "exclude")
+_ADDING_UP = ("methods", "dims", "vote", "precision", "ignore_columns", "na_values", "feature_column")
 """Lists that may be spread over several uses of their flag."""
 
 
@@ -40,7 +41,7 @@ def main() -> None:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="dr-dask")
 def cli() -> None:
-    """Which dimensionality reduction, at how many dimensions, keeps nearest-neighbour accuracy?
+    """Which dimensionality reduction, at how many dimensions, keeps the nearest neighbours?
 
     Start with `dr-dask demo`. Exit status: 0 done, 1 failed, 2 bad options or input, 75 the folder is in use.
     """
@@ -48,7 +49,7 @@ def cli() -> None:
 
 def _option(name: str) -> click.Option:
     field, default = Job.model_fields[name], Job.model_fields[name].default
-    shown = ",".join(default) if isinstance(default, tuple) else default
+    shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
     words = field.description if shown in (None, "") else f"{field.description}  [default: {shown}]"
     if is_switch(name):
         return click.Option([f"{flag(name)}/{flag('no_' + name)}"], default=None, help=field.description)
@@ -65,7 +66,9 @@ def _command(name: str, words: str, call: Callable[..., Any], **arguments: bool)
         options |= {option: ",".join(options[option]) for option in _ADDING_UP if option in options}
         with _reporting(as_json), progress.showing(logging.WARNING if quiet else logging.INFO):
             _refuse_extras(click.get_current_context().args)
-            _show(call(*positional, **options), as_json)
+            context = contextvars.copy_context()
+            context.run(api.may_use_temporary_folder.set, False)
+            _show(context.run(call, *positional, **options), as_json)
 
     parameters: list[click.Parameter] = [
         click.Argument([f"{argument}_argument"], required=needed, metavar=argument.upper())
@@ -128,4 +131,5 @@ _command("reduce", "Write the reduced rows of SOURCE, which needs no labels.", a
 _command(
     "predict", "Find the rows stored in DIR nearest to those of SOURCE.", api.predict, dir=True, source=False
 )
+_command("export", "Write the model in DIR as FILE: .npz, .onnx or .faiss.", api.export, dir=True, file=True)
 _command("status", "Show the state of the last or current run in DIR, and the history.", api.status, dir=True)

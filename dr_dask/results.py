@@ -4,19 +4,26 @@ import csv
 import html
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import IO, TYPE_CHECKING, Any
 
 from dr_dask import summary
 from dr_dask.errors import InputError
 from dr_dask.secrets import redact
+from dr_dask.store.csv_files import uncell
 from dr_dask.store.location import Location
+from dr_dask.store.record import Record
 
 if TYPE_CHECKING:
     import dask.array
     import pandas
     import zarr
 
-_TEXT_COLUMN = re.compile(r"(id|label|predicted|neighbor|neighbor_label|reason)(_\d+)?")
+    from dr_dask.lookup import Lookup
+    from dr_dask.pipeline.saved import SavedModel
+
+_LABEL_COLUMN = re.compile(r"(label|predicted|neighbor_label|suggested)(_\d+)?")
+_TEXT_COLUMN = re.compile(rf"{_LABEL_COLUMN.pattern}|(id|neighbor|twin|reason|before|after)(_\d+)?")
 
 
 class Results:
@@ -25,13 +32,18 @@ class Results:
     `record` is run.json, and `path` the folder.
     """
 
-    def __init__(self, path: str | os.PathLike[str], record: dict[str, Any]) -> None:
+    def __init__(self, path: str | os.PathLike[str], record: Record) -> None:
         self.path, self.record, self._folder = os.fspath(path), record, Location.of(path)
 
     @property
     def accuracy(self) -> "pandas.DataFrame":
         """accuracy.csv: a row for each method and requested dimension."""
         return self.table("accuracy.csv")
+
+    @property
+    def fidelity(self) -> "pandas.DataFrame":
+        """fidelity.csv: the recall of each method, dimension and precision."""
+        return self.table("fidelity.csv")
 
     @property
     def best(self) -> "pandas.DataFrame":
@@ -55,7 +67,7 @@ class Results:
 
     @property
     def recommended(self) -> dict[str, Any] | None:
-        """The recommended row of accuracy.csv, where the command was `run`."""
+        """The recommended row of accuracy.csv or fidelity.csv, where the command was `run`."""
         return self.record.get("recommended")
 
     @property
@@ -76,33 +88,53 @@ class Results:
         array = self.results["embedding"]
         return dask.array.from_array(array, chunks=array.chunks, name=False)  # type: ignore[union-attr]
 
+    @cached_property
+    def model(self) -> "Lookup":
+        """The delivered model, in this process: `transform(x)`, `kneighbors(x, k)` and `predict(x)`."""
+        from dr_dask.lookup import Lookup
+
+        return Lookup(self._saved())
+
+    def export(self, file: str | os.PathLike[str]) -> str:
+        """Write the delivered model by the file's extension: .npz, .onnx or .faiss. Returns its path."""
+        from dr_dask.exports import export
+
+        return export(self._saved(), Location.of(file))
+
     def table(self, name: str) -> "pandas.DataFrame":
-        """Any of the run's CSV and Parquet files. Ids and labels stay text, as they were written."""
+        """Any of the run's CSV and Parquet files, such as "suspects". Labels keep their own type."""
         import pandas
 
-        from dr_dask.store.csv_files import uncell
+        from dr_dask.labels import in_own_type
 
         tables = [file for file in self.record["files"] if file.endswith((".csv", ".parquet"))]
-        if name not in tables:
+        if not (named := [file for file in tables if name in (file, file.rpartition(".")[0])]):
             raise InputError(
                 f"`{self.record['command']}` left no {name} in {self.path}. Its tables: {', '.join(tables)}."
             )
-        with self._still(f"{self.record['folder']}/{name}").open() as file:
-            if name.endswith(".parquet"):
-                return pandas.read_parquet(file)
-            header = next(csv.reader([file.readline().decode()]))
-            texts = {column: uncell for column in header if _TEXT_COLUMN.fullmatch(column)}
-            blanks = {column: [""] for column in header if column not in texts}
-            return pandas.read_csv(
-                file, names=header, converters=texts, keep_default_na=False, na_values=blanks
-            )
+        with self._still(f"{self.record['folder']}/{named[0]}").open() as file:
+            frame = pandas.read_parquet(file) if named[0].endswith(".parquet") else _read_csv(file)
+        own = self.record["recipe"].get("label_dtype", "str")
+        for column in filter(_LABEL_COLUMN.fullmatch, frame.columns):
+            dtype = own if column == "label" else self.record.get("label_dtype", own)
+            if dtype != "str":
+                names = [one for one in frame[column].unique() if one]
+                frame[column] = frame[column].map(dict(zip(names, in_own_type(names, dtype), strict=True)))
+        return frame
+
+    def _saved(self) -> "SavedModel":
+        from dr_dask.pipeline.saved import SavedModel
+
+        if "models" in self.record:
+            self._still(f"{self.record['results']}/zarr.json")
+        return SavedModel.of(self._folder, self.record)
 
     def _group(self, name: str) -> "zarr.Group":
         from dr_dask.store import arrays
 
-        if not self.record[name]:
+        if not (path := self.record.get(name)):
             raise InputError(f"`{self.record['command']}` left no {name} group in {self.path}.")
-        return arrays.open_group(self._still(f"{self.record[name]}/zarr.json").parent)
+        return arrays.open_group(self._still(f"{path}/zarr.json").parent)
 
     def _still(self, path: str) -> Location:
         if not (self._folder / path).exists():
@@ -131,3 +163,12 @@ class Results:
             f"{sweep.to_html(na_rep='', float_format='{:.2f}'.format)}"
             f"<p>Accuracy in percent. The full report is {html.escape(redact(self.path))}/report.html.</p>"
         )
+
+
+def _read_csv(file: IO[bytes]) -> "pandas.DataFrame":
+    import pandas
+
+    header = next(csv.reader([file.readline().decode()]))
+    texts = {column: uncell for column in header if _TEXT_COLUMN.fullmatch(column)}
+    blanks = {column: [""] for column in header if column not in texts}
+    return pandas.read_csv(file, names=header, converters=texts, keep_default_na=False, na_values=blanks)

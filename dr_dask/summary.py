@@ -1,5 +1,6 @@
 """A run's record in words, for the terminal."""
 
+from collections.abc import Callable
 from typing import Any
 
 from dr_dask.progress import printable
@@ -9,7 +10,7 @@ SHOWN_CLASSES = 12
 LONGEST_CLASS = 40
 
 
-def text(record: dict[str, Any], folder: str) -> str:
+def text(record: Any, folder: str) -> str:
     parts = {"run": _run, "ingest": _ingest, "reduce": _reduce, "predict": _predict}[record["command"]](
         record
     )
@@ -19,10 +20,14 @@ def text(record: dict[str, Any], folder: str) -> str:
     return printable("\n\n".join(part for part in [*parts, written] if part))
 
 
-_MAIN_FILES = ("accuracy.csv", "predictions.csv", "reduced.csv")
+_MAIN_FILES = ("accuracy.csv", "fidelity.csv", "predictions.csv", "reduced.csv", "reduced.npy")
 
 
 def _run(record: dict[str, Any]) -> list[str]:
+    verdict = "\n".join([record["headline"], *record["notes"]])
+    recall = [_fidelity_table(record)] if "fidelity" in record else []
+    if "accuracy" not in record:
+        return [_rows(record), *recall, verdict]
     guess = record["guess"]
     scored = f"Scored on a sample of {record['queries']:,} rows. " * (
         record["queries"] < record["counts"]["rows"]
@@ -32,8 +37,8 @@ def _run(record: dict[str, Any]) -> list[str]:
         f"balanced {guess['balanced_accuracy']:.2f}."
     )
     body = [f"{_rows(record)}\n{_classes(record)}", f"{_table(record)}\n{guessing}"]
-    verdict = "\n".join([record["headline"], *record["notes"]])
-    return [*body, verdict] if record["beats_guessing"] else [verdict, *body]
+    body += recall
+    return [*body, verdict] if record["beats_guessing"] or recall else [verdict, *body]
 
 
 def _ingest(record: dict[str, Any]) -> list[str]:
@@ -76,17 +81,44 @@ def _classes(record: dict[str, Any]) -> str:
 
 
 def _table(record: dict[str, Any]) -> str:
-    """A dimension that the rank cut to the one above it is left to accuracy.csv."""
-    rows, seen = [["method", "dims", "used", "accuracy", "sd", "95% interval", "balanced", ""]], set()
-    for row in record["accuracy"]:
-        if isinstance(row["dims"], int) and (row["method"], row["used_dims"]) in seen:
+    def figures(row: dict[str, Any]) -> dict[str, str]:
+        return {
+            "accuracy": f"{row['accuracy']:.2f}",
+            "sd": f"{row['sd']:.2f}" if row["sd"] else "",
+            "95% interval": _interval(row),
+            "balanced": f"{row['balanced_accuracy']:.2f}",
+        }
+
+    return _settings(record["accuracy"], figures, record["recommended"] if record["beats_guessing"] else {})
+
+
+def _fidelity_table(record: dict[str, Any]) -> str:
+    def figures(row: dict[str, Any]) -> dict[str, str]:
+        return {
+            "bytes": f"{row['bytes']:,}",
+            "recall": f"{row['recall']:.2f}",
+            "95% interval": _interval(row),
+        }
+
+    return _settings(record["fidelity"], figures, record["recommended"] if record["reaches_target"] else {})
+
+
+def _interval(row: dict[str, Any]) -> str:
+    return f"{row['ci_low']:.2f} to {row['ci_high']:.2f}"
+
+
+def _settings(
+    rows: list[dict[str, Any]], figures: Callable[[dict[str, Any]], dict[str, str]], chosen: dict[str, Any]
+) -> str:
+    """A dimension that the rank cut to the one above it is left to the CSV file."""
+    varying = [name for name in ("precision", "vote") if len({row.get(name) for row in rows}) > 1]
+    lines, seen = [["method", "dims", "used", *varying, *figures(rows[0]), ""]], set()
+    for row in rows:
+        setting = row["method"], row["used_dims"], *(row[name] for name in varying)
+        if isinstance(row["dims"], int) and setting in seen:
             continue
-        seen.add((row["method"], row["used_dims"]))
-        mark = "recommended" if row == record["recommended"] and record["beats_guessing"] else ""
-        figures = f"{row['accuracy']:.2f}", f"{row['sd']:.2f}" if row["sd"] else ""
-        interval = f"{row['ci_low']:.2f} to {row['ci_high']:.2f}"
-        rows.append(
-            [row["method"], str(row["dims"]), str(row["used_dims"]), *figures, interval]
-            + [f"{row['balanced_accuracy']:.2f}", mark]
-        )
-    return aligned(rows, left=1)
+        seen.add(setting)
+        names = ["method", "dims", "used_dims", *varying]
+        mark = "recommended" if all(row[name] == chosen.get(name) for name in names) else ""
+        lines.append([*(str(row[name]) for name in names), *figures(row).values(), mark])
+    return aligned(lines, left=1)

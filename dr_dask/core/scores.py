@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import NormalDist
 
 import numpy as np
 
-from dr_dask.options.job import Dim
+from dr_dask.core.coding import row_bytes
+from dr_dask.core.reducers import Dim
 
 Z95 = NormalDist().inv_cdf(0.975)
 CLOSE_POINTS = 1.0
@@ -30,11 +31,38 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Setting:
+class Reduction:
+    """A way to store the rows."""
+
     method: str
     dims: Dim
     used_dims: int
+    precision: str = field(default="float32", kw_only=True)
+
+    @property
+    def bytes(self) -> int:
+        return row_bytes(self.used_dims, self.precision)
+
+    @property
+    def key(self) -> tuple[str, Dim, str]:
+        return self.method, self.dims, self.precision
+
+
+@dataclass(frozen=True)
+class Setting(Reduction):
+    """A row of accuracy.csv."""
+
     score: Score
+    vote: int = 1
+
+
+@dataclass(frozen=True)
+class Fidelity(Reduction):
+    """A row of fidelity.csv: how many of a row's nearest rows are still its nearest."""
+
+    recall: float
+    ci_low: float
+    ci_high: float
 
 
 @dataclass(frozen=True)
@@ -57,7 +85,7 @@ def score(right: np.ndarray, queried: np.ndarray, units: int) -> Score:
     return Score(100 * share, sd, 100 * low, 100 * high, 100 * float(recall.mean()), 100 * margin)
 
 
-def _wilson(share: float, trials: int) -> tuple[float, float]:
+def _wilson(share: float, trials: float) -> tuple[float, float]:
     pull = Z95**2 / trials
     centre = (share + pull / 2) / (1 + pull)
     half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
@@ -81,16 +109,16 @@ def guess(class_counts: np.ndarray) -> Guess:
 
 
 def recommend(settings: Sequence[Setting]) -> Setting:
-    """The fewest dimensions within both noise and one point of the best balanced accuracy."""
+    """The fewest bytes within both noise and one point of the best balanced accuracy."""
     best = max((setting.score for setting in settings), key=lambda score: score.balanced_accuracy)
     floor = best.balanced_accuracy - min(best.balanced_margin, CLOSE_POINTS) - ROUNDING
     close = [setting for setting in settings if setting.score.balanced_accuracy >= floor]
-    return min(close, key=lambda setting: (setting.used_dims, -setting.score.balanced_accuracy))
+    return min(close, key=lambda setting: (setting.bytes, -setting.score.balanced_accuracy))
 
 
 def best_per_method(settings: Sequence[Setting]) -> list[Setting]:
     """Each method's highest accuracy at its smallest dimension, in the methods' order."""
-    ranked = sorted(settings, key=lambda setting: (-setting.score.accuracy, setting.used_dims))
+    ranked = sorted(settings, key=lambda setting: (-setting.score.accuracy, setting.bytes))
     methods = dict.fromkeys(setting.method for setting in settings)
     return [next(setting for setting in ranked if setting.method == method) for method in methods]
 
@@ -100,10 +128,34 @@ def beats_guessing(settings: Sequence[Setting], guess: Guess) -> bool:
 
     The best of many settings is lucky by selection, so the bar rises with their number (Bonferroni).
     """
-    tried = len({(setting.method, setting.used_dims) for setting in settings})
+    tried = len({(s.method, s.used_dims, s.precision, s.vote) for s in settings})
     widening = NormalDist().inv_cdf(1 - FALSE_ALARMS / tried) / Z95
     return any(
         score.balanced_accuracy - guess.balanced_accuracy
         > max(widening * score.balanced_margin, guess.accuracy - score.accuracy)
         for score in (setting.score for setting in settings)
     )
+
+
+def recall(by_hits: np.ndarray, units: int) -> tuple[float, float, float]:
+    """The recall and its 95% interval. by_hits[h] rows found h of their len(by_hits) - 1 nearest."""
+    shares, weights = np.linspace(0, 1, len(by_hits)), by_hits / by_hits.sum()
+    mean = int(by_hits @ np.arange(len(by_hits))) / (int(by_hits.sum()) * (len(by_hits) - 1))
+    variance = float(weights @ (shares - mean) ** 2)
+    # A row's neighbours are found or lost together, so it counts as only as many trials as its spread shows.
+    trials = min(mean * (1 - mean) / variance, len(by_hits) - 1) if variance > 0 else 1
+    low, high = _wilson(mean, units * max(1, trials))
+    return 100 * mean, 100 * low, 100 * high
+
+
+def smallest_reaching(fidelities: Sequence[Fidelity], target: float) -> Fidelity:
+    """The fewest bytes among those that reach the target; where none does, the highest recall."""
+    reaching = [one for one in fidelities if one.recall >= target - ROUNDING]
+    if reaching:
+        return min(reaching, key=lambda one: (one.bytes, -one.recall))
+    return max(fidelities, key=lambda one: (one.recall, -one.bytes))
+
+
+def smallest_per_method(fidelities: Sequence[Fidelity], target: float) -> list[Fidelity]:
+    methods = dict.fromkeys(one.method for one in fidelities)
+    return [smallest_reaching([one for one in fidelities if one.method == name], target) for name in methods]

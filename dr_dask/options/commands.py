@@ -15,6 +15,7 @@ from dr_dask.options.fields import flag
 from dr_dask.options.images import ImageOptions
 from dr_dask.options.job import Job
 from dr_dask.options.reading import ReadingOptions
+from dr_dask.options.study import CodingOptions, StudyOptions
 from dr_dask.options.tables import TableOptions
 from dr_dask.options.values import one_or_many
 
@@ -25,11 +26,13 @@ _READING = (
     *TableOptions.model_fields,
     *ArrayOptions.model_fields,
 )
-_STUDY = ("methods", "dims", "folds", "seed", "repeats", "scaling", "fit", "shrinkage", "queries")
+_TEST = ("test", "test_labels", "test_split")
+_STUDY = tuple(name for name in StudyOptions.model_fields if name not in _TEST)
+_VOTE = ("vote", "weights", "temperature")
 _CLUSTER = tuple(ClusterOptions.model_fields)
 _FOLDER = ("out", "keep", "allow_shrink")
-_RUN = (*_STUDY, *_GROUPS, "group_duplicates", "anonymous", "export", "fail_below")
-_REDUCE = ("method", "dims", "model", "export", "seed", "scaling", "shrinkage")
+_RUN = (*_STUDY, *_TEST, *_GROUPS, "anonymous", "export", "fail_below")
+_REDUCE = ("method", "dims", "model", "export", "seed", "shrinkage", *CodingOptions.model_fields, *_VOTE)
 
 TAKES = {
     "run": ("source", *_FOLDER, *_RUN, *_RECIPE, *_READING, *_CLUSTER),
@@ -37,14 +40,26 @@ TAKES = {
     "demo": ("out", *_STUDY, "size", *_CLUSTER),
     "ingest": ("source", *_FOLDER, *_RECIPE, *_READING, *_GROUPS, *_CLUSTER),
     "reduce": ("source", *_FOLDER, *_REDUCE, *_RECIPE, *_READING, *_CLUSTER),
-    "predict": ("source", "out", "keep", "method", "dims", "neighbors", "fail_below", *_READING, *_CLUSTER),
+    "predict": (
+        "source",
+        "out",
+        "keep",
+        "method",
+        "dims",
+        "neighbors",
+        "fail_below",
+        *_VOTE,
+        *_READING,
+        *_CLUSTER,
+    ),
 }
-FIXED_BY_MODEL = (*_RECIPE, "seed", "scaling", "shrinkage")
+FIXED_BY_MODEL = (*_RECIPE, "seed", "shrinkage", *CodingOptions.model_fields)
 
-_RIVALS = {"labels": "label_pattern", "group_column": "group_pattern"}
+_RIVALS = {"labels": "label_pattern", "group_column": "group_pattern", "test": "test_split"}
+_SWEPT = ("dims", "vote", "precision")
 _LABELLING = ("labels", "label_pattern", "label_column", "id_column")
 _SELF_LABELLED = (".npz", ".zarr")
-_PLACES = ("source", "out", "model", "cluster", "labels")
+_PLACES = ("source", "out", "model", "cluster", "labels", "test", "test_labels")
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 120
 
@@ -60,8 +75,8 @@ def make_job(command: str, source: str | os.PathLike[str] | None, options: dict[
     filed = _named(job_files.read(source), tuple(Job.model_fields), f" in {source}")
     _validated(filed, f" in {source}")
     unwanted = _displaced(given)
-    if (command == "predict" or "model" in given) and len(_validated(filed).dims or ()) > 1:
-        unwanted.add("dims")  # They are the study's sweep, and the stored model has its own setting.
+    if command == "predict" or "model" in given:  # Lists are the study's; the stored model has its setting.
+        unwanted |= {name for name in _SWEPT if len(getattr(_validated(filed), name) or ()) > 1}
     kept = {name: value for name, value in filed.items() if name in TAKES[command] and name not in unwanted}
     return _validated(job_files.anchored(kept, source) | given)
 

@@ -1,76 +1,89 @@
-"""`predict`: each new row's nearest stored rows, in a stored model's coordinates."""
+"""`predict`: each new row's nearest stored rows, in a saved model's coordinates, and their vote."""
 
 from typing import Any
 
-from dr_dask.pipeline.stored import Stored
+from dr_dask.array.search import Points
+from dr_dask.errors import InputError
+from dr_dask.options.job import Job
+from dr_dask.pipeline.adoption import adopt
+from dr_dask.pipeline.intake import Intake, unknown_classes
+from dr_dask.pipeline.saved import SavedModel
 from dr_dask.planning import costs, tiling
 from dr_dask.progress import log
+from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest import Ingested
-from dr_dask.stages.results.group import Group
-from dr_dask.stages.results.models import Delivery
+from dr_dask.stages.results.group import ResultsGroup
+from dr_dask.stages.results.models import Delivered
 from dr_dask.stages.results.predictions import Predictions
-from dr_dask.stages.search import Answers, Quest, Rows, search
+from dr_dask.stages.search import Search, run_searches
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
 
-SHOWN_CLASSES = 3
 
-
-def stages(stored: Stored, ctx: Context, ingested: Ingested, folder: Location) -> dict[str, Any]:
-    new, old = ingested.dataset, stored.dataset
-    fitted, scales = stored.adopt(ctx)
-    delivery, neighbors = Delivery.of(fitted, scales, 0), min(ctx.job.neighbors, old.rows)
-    if neighbors < ctx.job.neighbors:
-        log.warning("Only %d rows are stored, so each new row gets that many neighbours", neighbors)
-    comparable = _share_classes(new, old)
-    key = name_for(new.key, old.key, delivery.key, neighbors)
-    answers = Answers(ctx.kept("search", key), fitted.method, 1, 1, new.rows, neighbors)
-    problem = tiling.Problem(fitted.method, old.rows, old.features, old.dtype, [new.rows], neighbors)
-    views = [tiling.View(fitted.final[0], delivery.ranges)]
-    costs.require(
-        f"Finding {neighbors:,} neighbours",
-        tiling.least_bytes(problem, tuple(views)),
-        ctx.pool.resources,
-        "fewer --neighbors",
-    )
-    is_stored = answers.mark.exists()
-    log.info("search: %s", "reused" if is_stored else "no answers are stored for these rows and this model")
+def stages(saved: SavedModel, job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str, Any]:
+    new, old = intake.dataset, saved.dataset
+    delivered, ranks = adopt(ctx, job, saved)[1], min(job.neighbors, old.rows)
+    if delivered.vote > old.rows:
+        raise InputError(f"--vote {delivered.vote:,} needs as many stored rows, and there are {old.rows:,}.")
+    if ranks < job.neighbors:
+        log.warning("Only %d rows are stored, so each new row gets that many neighbours", ranks)
+    comparable, votes = _share_classes(new, old), delivered.vote > 1 and old.classes > 0
     with ctx.timed("search"):
-        queries = Rows(new.location / "features", dtype=old.dtype)
-        search(
-            ctx,
-            [] if is_stored else [Quest(problem, views, answers)],
-            queries,
-            Rows(old.location / "features"),
-        )
+        answers = _search(ctx, new, old, delivered, ranks, votes)
     with ctx.timed("results"):
-        group = Group(ctx, new, delivery, key)
+        delivered, key = delivered.keeping(new), answers.folder.name
+        group = ResultsGroup(ctx, new, delivered, key)
         if not group.is_stored:
             group.add_ranks(answers)
-        predictions = Predictions(answers, 0, new, old, ctx.scratch("predictions", key))
+        scratch = ctx.scratch("predictions", key)
+        predictions = Predictions(answers, 0, new, old, scratch, vote=0 if votes else None, ranks=ranks)
         group.finish(predictions.steps)
         right, labelled = predictions.join(folder / "predictions.csv")
     labelled *= comparable
     accuracy = round(100 * right / labelled, 4) if labelled else None
+    asked = {
+        "method": delivered.method,
+        "dims": [delivered.dims],
+        "neighbors": ranks,
+        "vote": [delivered.vote],
+    }
     return {
-        "job": stored.options | {"method": fitted.method, "dims": [delivery.dims], "neighbors": neighbors},
+        "job": saved.options | asked | vars(delivered.ballot),
         "results": group.location,
-        "delivered": {"method": delivery.method, "dims": delivery.dims},
+        "delivered": delivered.describe(),
         "stored_rows": old.rows,
         "predicted": {"right": right, "labelled": labelled, "accuracy": accuracy},
-        "best": {fitted.method: accuracy} if labelled else {},
+        "label_dtype": old.recipe.get("label_dtype", "str"),
+        "best": {delivered.method: accuracy} if labelled else {},
     }
+
+
+def _search(
+    ctx: Context, new: Dataset, old: Dataset, delivered: Delivered, ranks: int, votes: bool
+) -> Answers:
+    k, key = (
+        max(ranks, delivered.vote),
+        name_for(new.key, old.key, delivered.key, delivered.describe(), ranks),
+    )
+    answers = Answers(ctx.kept("search", key), 1, 1, new.rows, k, ranks)
+    problem = tiling.Problem(delivered.method, old.rows, old.features, old.dtype, [new.rows], k)
+    least = tiling.least_bytes(problem, (delivered.space,))
+    costs.require(f"Finding {k:,} neighbours", least, ctx.pool.resources, "fewer --neighbors")
+    marking = Marking(old, (delivered.vote,) if votes else (), delivered.ballot)
+    search = Search(problem, [[delivered.space]], answers, marking)
+    if search.is_stored(ctx):
+        log.info("search: reused")
+    else:
+        log.info("search: no answers are stored for these rows and this model")
+        run_searches(ctx, [search], Points(new.array("features")), Points(old.array("features")))
+    return answers
 
 
 def _share_classes(new: Dataset, old: Dataset) -> bool:
     """Folders such as 2024/ and 2025/ look like labels, and would score 0."""
-    known, names = set(old.column("classes").tolist()), new.column("classes").tolist()
-    unknown = [name for name in names if name not in known]
-    shared = len(unknown) < len(names)
-    if known and unknown:
-        shown = ", ".join(map(repr, unknown[:SHOWN_CLASSES])) + ", ..." * (len(unknown) > SHOWN_CLASSES)
+    shared = bool(set(old.column("classes").tolist()) & set(new.column("classes").tolist()))
+    if old.classes and (unknown := unknown_classes(new, old)):
         outcome = "New rows with such a label count as wrong" if shared else "There is no accuracy to give"
-        log.warning("No stored row has the label %s. %s", shown, outcome)
+        log.warning("No stored row has the label %s. %s", unknown, outcome)
     return shared

@@ -1,44 +1,67 @@
-"""`reduce`: the reduced rows of a whole collection, by a model fitted to it or by a stored one."""
+"""`reduce`: the reduced rows of a whole collection, by a model fitted to it or by a saved one."""
 
+from dataclasses import replace
 from typing import Any
 
-from dr_dask.pipeline.stored import Stored
+from dr_dask.core.reducers import reducer
+from dr_dask.core.votes import Ballot
+from dr_dask.errors import InputError
+from dr_dask.options.job import Job
+from dr_dask.pipeline.adoption import adopt
+from dr_dask.pipeline.intake import Intake
+from dr_dask.pipeline.saved import SavedModel
 from dr_dask.progress import log
+from dr_dask.stages import coding
 from dr_dask.stages.context import Context
-from dr_dask.stages.fit import fit
-from dr_dask.stages.ingest import Ingested
-from dr_dask.stages.ranges import ranges
+from dr_dask.stages.fit import Models, fit
 from dr_dask.stages.results import models
 from dr_dask.stages.results.export import export
-from dr_dask.stages.results.group import Group
+from dr_dask.stages.results.group import ResultsGroup
+from dr_dask.stages.results.models import Delivered
+from dr_dask.stages.split import Folded
 from dr_dask.store.location import Location
+from dr_dask.store.schema import Dataset
 
 
-def stages(stored: Stored | None, ctx: Context, ingested: Ingested, folder: Location) -> dict[str, Any]:
-    dataset = ingested.dataset
+def stages(
+    saved: SavedModel | None, job: Job, ctx: Context, intake: Intake, folder: Location
+) -> dict[str, Any]:
+    dataset = intake.dataset
     with ctx.timed("fit"):
-        if stored:
-            fitted, scales = stored.adopt(ctx)
-        else:
-            [fitted] = fit(ctx, dataset, None, "", ctx.job.methods).values()
-            scales = ranges(ctx, dataset, None, "", [fitted])
-    delivery, scaling = models.Delivery.of(fitted, scales, 0), "minmax" if scales else "none"
-    asked = ctx.job.dims[0] if ctx.job.dims and not stored else None
-    if isinstance(asked, int) and asked != delivery.dims:
-        log.warning("%s gives %d dimensions for these rows, not %d", fitted.method, delivery.dims, asked)
+        fitted, delivered = adopt(ctx, job, saved) if saved else _fit(ctx, job, dataset)
     with ctx.timed("results"):
-        group = Group(ctx, dataset, delivery, "reduce", fitted.dims)
+        delivered = delivered.keeping(dataset)
+        group = ResultsGroup(ctx, dataset, delivered, "reduce", fitted.dims)
         if not group.is_stored:
-            models.write_method(group.location / fitted.method, fitted, scales, delivery, dataset.features)
+            models.write_method(group.location / fitted.method, fitted, delivered, dataset.features)
         group.finish([])
-        if ctx.job.export:
-            export(dataset, group.location, folder, ctx.job.export)
-    model = models.describe(fitted, scaling) | {"advised": delivery.dims}
-    fixed = stored.options if stored else {}
+        if job.export:
+            export(dataset, group.location, folder, job.export, delivered.dims)
+    model = models.describe(fitted, dataset.features) | {"advised": delivered.dims}
+    fixed = saved.options if saved else {"scaling": job.scaling}
     return {
-        "job": fixed | {"method": fitted.method, "dims": list(fitted.dims), "scaling": scaling},
+        "job": fixed | {"method": fitted.method, "dims": list(fitted.dims)},
         "results": group.location,
-        "scaling": scaling,
-        "delivered": {"method": delivery.method, "dims": delivery.dims},
-        "models": {fitted.method: model | ({"key": stored.model_key} if stored else {})},
+        "scaling": fixed["scaling"],
+        "delivered": delivered.describe(),
+        "models": {
+            fitted.method: model | ({"key": saved.model_key, "components": saved.dims} if saved else {})
+        },
     }
+
+
+def _fit(ctx: Context, job: Job, dataset: Dataset) -> tuple[Models, Delivered]:
+    if not dataset.classes and reducer(job.methods[0]).uses_labels:
+        raise InputError(
+            f"--method {job.methods[0]} needs labels, and these rows have none. Give class folders, "
+            "--labels, --label-pattern or --label-column; or use another --method."
+        )
+    rows = Folded(dataset)
+    [fitted] = coding.scaled(ctx, job, rows, fit(ctx, job, rows).values()).values()
+    delivered, [asked] = (
+        Delivered.of(ctx, dataset, fitted, 0, job.precision[0]),
+        job.dims_for(dataset.features),
+    )
+    if isinstance(asked, int) and asked != delivered.dims:
+        log.warning("%s gives %d dimensions for these rows, not %d", fitted.method, delivered.dims, asked)
+    return fitted, replace(delivered, vote=job.vote[0], ballot=Ballot(job.weights, job.temperature))

@@ -5,12 +5,15 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 from dr_dask.cluster import Pool, signals
 from dr_dask.cluster.preflight import PACKAGES
 from dr_dask.errors import DamagedError, DrDaskError, InputError
 from dr_dask.options.job import Job
+from dr_dask.pipeline import intake
+from dr_dask.pipeline.intake import Given, Intake
 from dr_dask.progress import log
 from dr_dask.secrets import redacting
 from dr_dask.stages.context import Context
@@ -24,7 +27,6 @@ from dr_dask.store.receipts import name_for
 from dr_dask.store.record import Record, read_record
 
 if TYPE_CHECKING:
-    from dr_dask.stages.ingest import Ingested
     from dr_dask.store.schema import Dataset, Shape
 
 Inventories = dict[str, list[int]]
@@ -34,17 +36,10 @@ OPERATIONAL = {"source", "out", "cluster", "workers", "memory_limit", "keep", "f
 """Options that cannot change a result."""
 
 
-class Given(NamedTuple):
-    """Arrays from Python, in place of paths."""
-
-    data: Any = None
-    labels: Any = None
-
-
 @dataclass(frozen=True)
 class Command:
     name: str
-    stages: Callable[[Context, "Ingested", Location], dict[str, Any]]
+    stages: Callable[[Job, Context, Intake, Location], dict[str, Any]]
     """Given the run's folder to write to. Returns the command's part of the record, with `results`."""
     prepare: Callable[[Context, "Shape"], None] = lambda ctx, shape: None
     """Refuses what cannot be done, before any work."""
@@ -52,16 +47,13 @@ class Command:
     recipe: dict[str, Any] | None = None
     inputs: Any = None
     """JSON that changes with whatever else the results depend on."""
-    arrange: Callable[[Given], Given] = lambda given: given
     successor: Callable[[], "Command | None"] = lambda: None
     """The command to try after a failure, where another run has meanwhile replaced the stored model."""
 
 
 @redacting()
 def execute(job: Job, given: Given, command: Command) -> Record:
-    if not job.out:
-        raise InputError("Say where the results go, with --out DIR.")
-    out = Location.of(job.out)
+    out = Location.of(str(job.out))
     if job.source and (source := Location.of(job.source)).is_local and (source / MARKER).exists():
         raise InputError(
             f"{source} is an output folder, not a source. Give the original source, with that folder as "
@@ -81,7 +73,7 @@ def execute(job: Job, given: Given, command: Command) -> Record:
         for _ in range(MOST_REPAIRS):
             with _repairing(out):
                 try:
-                    return _attempt(Context(job, out, pool), given, command, output, unaudited)
+                    return _attempt(job, Context(job, out, pool), given, command, output, unaudited)
                 except (DrDaskError, OSError):
                     if not (successor := command.successor()):
                         raise
@@ -89,7 +81,7 @@ def execute(job: Job, given: Given, command: Command) -> Record:
                     "A run has replaced the model in %s, so this one goes on with the new one", job.model
                 )
                 command = successor
-        return _attempt(Context(job, out, pool), given, command, output, unaudited)
+        return _attempt(job, Context(job, out, pool), given, command, output, unaudited)
 
 
 @contextmanager
@@ -118,31 +110,39 @@ def _older_groups(out: Location, previous: Record) -> Inventories:
     return {path: expected for path, expected in found.items() if path not in previous["inventory"]}
 
 
-def _attempt(ctx: Context, given: Given, command: Command, output: Output, unaudited: Inventories) -> Record:
+def _attempt(
+    job: Job, ctx: Context, given: Given, command: Command, output: Output, unaudited: Inventories
+) -> Record:
     from dr_dask.store import shrinking
 
-    ingested, previous = _ingest(ctx, given, command), output.previous
-    record = _common(ctx, command, ingested)
-    if not ctx.job.source:  # an array is known only by its rows
+    prepare, previous = partial(command.prepare, ctx), output.previous
+    whole = intake.ingested(ctx, job, given, command.recipe, command.need_labels, prepare)
+    rows = intake.with_test(ctx, job, given, whole)
+    record = _common(ctx, job, command, rows)
+    if not job.source:  # an array is known only by its rows
         succession.check(
-            ctx.out, previous, command.name, ctx.job.model, previous.get("data_key") == record["data_key"]
+            ctx.out, previous, command.name, job.model, previous.get("data_key") == record["data_key"]
         )
     if command.name != "predict":
-        record["largest"] = shrinking.check(ctx.out, previous, ingested.dataset, ctx.job.allow_shrink)
+        record["largest"] = shrinking.check(ctx.out, previous, whole.dataset, job.allow_shrink)
+    if job.test and rows.test:
+        record["largest_test"] = _largest_test(previous, rows.test, job)
     if previous.get("key") == record["key"] and _is_whole(ctx.out, previous):
         log.info("Nothing has changed since run %s, so its results stand", previous["run"])
         record["job"] = previous["job"] | {name: record["job"][name] for name in OPERATIONAL}
         signals.check()
         return output.republish(record, ctx.used)
     if command.name == "ingest" and previous.get("results"):
-        return _beside_results(ctx, record, ingested, output)
+        return _beside_results(ctx, record, rows, output)
     if previous.get("results") and previous["command"] != command.name:
         log.warning("This replaces the results of `%s`, run %s", previous["command"], previous["run"])
-    ingested.rejected.copy_to(output.folder / "rejected.csv")
-    own = command.stages(ctx, ingested, output.folder)
+    rows.rejected.copy_to(output.folder / "rejected.csv")
+    if rows.test_rejected:
+        rows.test_rejected.copy_to(output.folder / "test_rejected.csv")
+    own = command.stages(job, ctx, rows, output.folder)
     own |= {"job": record["job"] | own.get("job", {}), "results": _within(ctx.out, own["results"])}
     record |= cast(Record, own)
-    groups = [path for path in (record["data"], record["results"]) if path]
+    groups = [path for path in (record["data"], record["test"], record["results"]) if path]
     for path in sorted(unaudited.keys() & groups):
         audit(ctx.out / path, unaudited.pop(path))
     record["inventory"] = {path: inventory(ctx.out / path) for path in groups}
@@ -151,7 +151,18 @@ def _attempt(ctx: Context, given: Given, command: Command, output: Output, unaud
     return output.publish(record, ctx.used)
 
 
-def _beside_results(ctx: Context, record: Record, ingested: "Ingested", output: Output) -> Record:
+def _largest_test(previous: Record, test: "Dataset", job: Job) -> int:
+    """A test set is held to its largest size, as the source is."""
+    most = test.rows if job.allow_shrink else max(test.rows, previous.get("largest_test", 0))
+    if 2 * test.rows < most:
+        raise DrDaskError(
+            f"The test set has {test.rows:,} rows, and has had {most:,}. The published results are kept. "
+            "Check that it is whole and mounted, or give --allow-shrink if this is meant."
+        )
+    return most
+
+
+def _beside_results(ctx: Context, record: Record, rows: Intake, output: Output) -> Record:
     """`ingest` stores rows for the next run, and unpublishes nothing."""
     previous = output.previous
     changes: Record = {"largest": record["largest"]}
@@ -160,44 +171,32 @@ def _beside_results(ctx: Context, record: Record, ingested: "Ingested", output: 
         changes["counts"] = record["counts"]
     else:
         log.warning("The new rows are stored for the next run. Until then, run.json names the earlier ones")
-    rejects = str(_within(ctx.out, ingested.rejected.parent))
+    rejects = str(_within(ctx.out, rows.rejected.parent))
     own: Record = {"results": None, "folder": rejects, "files": ["rejected.csv"], "best": {}}
     signals.check()
     return output.republish(changes, ctx.used) | record | own
 
 
-def _ingest(ctx: Context, given: Given, command: Command) -> "Ingested":
-    from dr_dask.sources.source import open_source
-    from dr_dask.stages.ingest import ingest
-
-    with (
-        ctx.timed("ingest"),
-        open_source(
-            ctx.job, *command.arrange(given), command.recipe, command.need_labels, store=ctx.out
-        ) as source,
-    ):
-        ctx.pool.check_read = source.location
-        ctx.pool.expect(source.shape)
-        command.prepare(ctx, source.shape)
-        return ingest(ctx, source)
-
-
-def _common(ctx: Context, command: Command, ingested: "Ingested") -> Record:
+def _common(ctx: Context, job: Job, command: Command, rows: Intake) -> Record:
     versions = {"python": platform.python_version()} | {n: importlib.metadata.version(n) for n in PACKAGES}
-    dataset, options = ingested.dataset, ctx.job.model_dump(mode="json")
-    rejects = f"{ingested.rejected.parent.name}/{ingested.rejected.name}"
+    dataset, options = rows.dataset, job.model_dump(mode="json")
+    rejects = f"{rows.rejected.parent.name}/{rows.rejected.name}"
+    test = rows.test and [rows.test.key, rows.test_rejected and rows.test_rejected.parent.name]
     deciding = {name: value for name, value in options.items() if name not in OPERATIONAL}
     return {
         "command": command.name,
-        "job": options | _resolved(ctx.job, dataset),
+        "job": options | _resolved(job, dataset),
         "versions": versions,
-        "counts": ingested.counts | {"features": dataset.features, "classes": dataset.classes},
+        "counts": rows.counts | {"features": dataset.features, "classes": dataset.classes},
         "recipe": dataset.recipe,
         "data": str(_within(ctx.out, dataset.location)),
+        "test": _within(ctx.out, rows.test.location if rows.test else None),
         "data_key": dataset.key,
         "rejects_key": rejects,
         "dtype": dataset.dtype,
-        "key": name_for(command.name, command.inputs, dataset.key, rejects, deciding, versions["dr-dask"]),
+        "key": name_for(
+            command.name, command.inputs, dataset.key, rejects, test, deciding, versions["dr-dask"]
+        ),
     }
 
 

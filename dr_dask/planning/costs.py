@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dr_dask.core.reducers import UNLEARNED, reducer
+from dr_dask.core.coding import Coding
+from dr_dask.core.reducers import reducer
+from dr_dask.core.space import Held, Space
 from dr_dask.errors import InputError
-from dr_dask.fitted import Sweep
 from dr_dask.options.job import Job
+from dr_dask.options.study import StudyOptions
 from dr_dask.planning import needs, tiling
 from dr_dask.planning.resources import Resources
-from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 from dr_dask.words import size
 
@@ -24,7 +25,7 @@ RULE_DIMS = 250
 """What a rule is assumed to choose."""
 ROW_BYTES = 200
 """A row's id, hashes, fold and prediction."""
-RESULT_TASK_BYTES = 90_000_000
+RESULT_TASK_BYTES, RESULT_TASK_VALUES, MOST_RESULT_TASKS = 90_000_000, 2**24, 1024
 LONG_SEARCH_SECONDS = 3600
 ADVISED_QUERIES = 20_000
 
@@ -121,56 +122,63 @@ def _ingest(job: Job, shape: Shape) -> Cost:
     return Cost(1 + shape.files // 2000 + stored // 2**26, seconds, shape.worker_bytes, disk)
 
 
-def _results(job: Job, shape: Shape) -> Cost:
+def _results(job: StudyOptions, shape: Shape) -> Cost:
     lengths = [max(_lengths(job, shape, method)) for method in job.methods]
     reduced = max((length for length in lengths if length < shape.features), default=shape.features)
     seconds = shape.rows * (1e-6 + shape.features * reduced / tiling.FLOPS)
     held = min(RESULT_TASK_BYTES, 2000 * shape.rows) + 32 * shape.features * reduced * (
         reduced < shape.features
     )
-    return Cost(2 + min(1024, shape.rows * shape.features // 2**24), seconds, held, 4 * shape.rows * reduced)
+    return Cost(
+        2 + min(MOST_RESULT_TASKS, shape.rows * shape.features // RESULT_TASK_VALUES),
+        seconds,
+        held,
+        4 * shape.rows * reduced,
+    )
 
 
-def _search(job: Job, shape: Shape, resources: Resources, queries: int) -> Cost:
+def _search(job: StudyOptions, shape: Shape, resources: Resources, queries: int) -> Cost:
     in_folds = [(queries + fold) // job.folds for fold in range(job.folds)]
+    k = max(*job.vote, job.recall_at if job.score == "recall" else 1)
     batches = []
     for method in job.methods if queries else ():
-        problem = tiling.Problem(method, shape.rows, shape.features, shape.dtype, in_folds)
-        batches += [
-            (problem, b)
-            for b in tiling.batches(problem, expected_views(job, shape, method), resources.task_bytes)
-        ]
-    for problem, batch in batches:
-        work = f"Searching {shape.features:,} features with {problem.method}"
-        require(work, tiling.least_bytes(problem, batch), resources, "a smaller --size or fewer --dims")
+        problem = tiling.Problem(method, shape.rows, shape.features, shape.dtype, in_folds, k)
+        own = tiling.batches(problem, expected_spaces(job, shape, method), resources.task_bytes)
+        work = f"Searching {shape.features:,} features with {method}"
+        for batch in own:
+            require(work, tiling.least_bytes(problem, batch), resources, "a smaller --size or fewer --dims")
+        passes = len(job.precision) * (job.repeats if reducer(method).draw else 1)
+        batches += [(problem, batch) for batch in own] * passes
     seconds = tiling.task_seconds(sum(tiling.batch_seconds(*pair) for pair in batches), resources.slots)
     cuts = [tiling.cut(*pair, resources.task_bytes, seconds) for pair in batches]
-    answers = [sum(p.queries_of(view) * len(view.lengths) for view in batch) for p, batch in batches]
+    answers = [sum(p.queries_of(space) * len(space.lengths) for space in batch) for p, batch in batches]
     return Cost(
         sum(cut.tasks for cut in cuts),
         sum(cut.seconds for cut in cuts),
         max((cut.task_bytes for cut in cuts), default=0),
-        sum(16 * count * (2 + cut.reference_parts) for count, cut in zip(answers, cuts, strict=True)),
+        sum(16 * count * (2 + k * cut.reference_parts) for count, cut in zip(answers, cuts, strict=True)),
     )
 
 
-def _lengths(job: Job, shape: Shape, method: str) -> list[int]:
-    if method == "none":
+def _lengths(job: StudyOptions, shape: Shape, method: str) -> list[int]:
+    if not reducer(method).reduces:
         return [shape.features]
-    rank = shape.features if method == "rp" else min(shape.features, shape.rows)
-    if method != "rp" and reducer(method).uses_labels and shape.classes:
+    rank = min(shape.features, shape.rows) if reducer(method).fit else shape.features
+    if reducer(method).uses_labels and shape.classes:
         rank = min(rank, max(1, shape.classes - 1))
     return [min(dims if isinstance(dims, int) else RULE_DIMS, rank) for dims in job.dims_for(shape.features)]
 
 
-def expected_views(job: Job, shape: Shape, method: str) -> list[tiling.View]:
-    """As fitting will make them, with stand-ins for the models."""
-    used, learned = tuple(enumerate(_lengths(job, shape, method))), method not in UNLEARNED
-    sweeps = [
-        Sweep(None if method == "none" else Location(f"{repeat}-{fold}-{part[0]}"), fold, repeat, part)
-        for repeat in range(job.repeats if method == "rp" else 1)
-        for fold in (range(job.folds) if learned and job.fit == "per-fold" else [None])
-        for part in ([(pair,) for pair in used] if learned and not reducer(method).nested else [used])
-    ]
-    ranges = {sweep.model: Location("ranges") for sweep in sweeps if job.scaling == "minmax"}
-    return tiling.views_of(sweeps, job.folds, ranges)
+def expected_spaces(job: StudyOptions, shape: Shape, method: str) -> list[Space]:
+    """One repeat's, as fitting will make them, with stand-ins for the models."""
+    used, own = tuple(enumerate(_lengths(job, shape, method))), reducer(method)
+    coding = Coding(scale=None if job.scaling == "none" else np.ones(1), cosine=job.metric == "cosine")
+    by_fold = (own.fit and job.fitted_folds > 1) or (
+        coding.scale is not None and not (job.test or job.test_split)
+    )
+    shared, spaces = Held({}) if own.fit or own.draw else None, []
+    for fold in range(job.folds) if by_fold else [None]:
+        model = Held({}) if own.fit else shared
+        for part in [used] if own.nested and not coding.cosine else [(pair,) for pair in used]:
+            spaces.append(Space(part, model if own.nested else Held({}), fold, coding))
+    return spaces

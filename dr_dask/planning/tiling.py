@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.fitted import Sweep
-from dr_dask.store.location import Location
+from dr_dask.core.reducers import reducer
+from dr_dask.core.space import Space, widths
 
 FLOPS = 50e9
 """Float64 operations per second on one core. This and the next three only balance tasks and feed the plan."""
 READ_BYTES_PER_SECOND = 1e9
-PAIR_SECONDS = {"rp": 1.8e-9, "other": 0.5e-9}
+PAIR_SECONDS = {"ordered": 0.5e-9, "unordered": 1.8e-9}
 PREPARING_SECONDS = 1.2e-8
 """For each coordinate of a reference."""
 
@@ -25,22 +24,9 @@ FEW_QUERIES = 2**14
 """With fewer to a task, preparing the references takes longer than searching them."""
 PIECES = (2**14, 2**16)
 """References at once. Fewer prune worse; more prune no better, and fall out of the cache."""
-MOST_VIEWS = 20
+MOST_SPACES = 20
 LEAST_ROWS = 64
 WORKSPACE_BYTES = 64_000_000
-
-
-@dataclass(frozen=True)
-class View:
-    """The coordinates in which one fold, or every fold, is searched."""
-
-    sweep: Sweep
-    ranges: Location | None = None
-    """Under min-max scaling, a receipt whose `scale` has a row for each fold and a last one for all rows."""
-
-    @property
-    def lengths(self) -> list[int]:
-        return sorted({used for _, used in self.sweep.used})
 
 
 class Problem(NamedTuple):
@@ -59,15 +45,20 @@ class Problem(NamedTuple):
         return self.features * np.dtype(self.dtype).itemsize
 
     @property
+    def is_ordered(self) -> bool:
+        """Whether the spread lies in the first coordinates, or can be turned there, so that they prune."""
+        return bool(reducer(self.method).fit) or not reducer(self.method).reduces
+
+    @property
     def sampled(self) -> bool:
         return 4 * sum(self.queries) < self.rows
 
-    def queries_of(self, view: View) -> int:
-        return sum(self.queries) if view.sweep.fold is None else self.queries[view.sweep.fold]
+    def queries_of(self, space: Space) -> int:
+        return sum(self.queries) if space.fold is None else self.queries[space.fold]
 
 
-Batch = tuple[View, ...]
-"""Views of one repeat that share a pass over the references."""
+Batch = tuple[Space, ...]
+"""Spaces of one repeat that share a pass over the references."""
 
 
 class Cut(NamedTuple):
@@ -84,22 +75,12 @@ class Cut(NamedTuple):
         return self.query_parts * self.reference_parts
 
 
-def views_of(sweeps: Sequence[Sweep], folds: int, ranges: dict[Location | None, Location]) -> list[View]:
-    """Scaled coordinates differ from fold to fold, even where the model does not."""
-    return [
-        View(Sweep(sweep.model, fold, sweep.repeat, sweep.used), ranges.get(sweep.model))
-        for sweep in sweeps
-        for fold in (range(folds) if ranges and sweep.fold is None else [sweep.fold])
-    ]
-
-
-def batches(problem: Problem, views: Sequence[View], task_bytes: int) -> list[Batch]:
+def batches(problem: Problem, spaces: Sequence[Space], task_bytes: int) -> list[Batch]:
     """One to a model; or as many models as fit, where reading or a task's overhead outweighs the search."""
     made: list[Batch] = []
-    wanted = (view for view in views if problem.queries_of(view))
-    for (repeat, _), shared in groupby(wanted, lambda view: (view.sweep.repeat, view.sweep.model)):
+    for _, shared in groupby(filter(problem.queries_of, spaces), lambda space: space.model):
         batch = tuple(shared)
-        if made and made[-1][0].sweep.repeat == repeat and _may_share(problem, made[-1] + batch, task_bytes):
+        if made and _may_share(problem, made[-1] + batch, task_bytes):
             made[-1] += batch
         else:
             made.append(batch)
@@ -109,7 +90,7 @@ def batches(problem: Problem, views: Sequence[View], task_bytes: int) -> list[Ba
 def _may_share(problem: Problem, batch: Batch, task_bytes: int) -> bool:
     fits = _model_bytes(problem, batch) + _all_query_bytes(problem, batch) < task_bytes / 3
     worth_it = problem.sampled or batch_seconds(problem, batch) < SHORTEST_TASK / 4
-    return fits and worth_it and len(batch) <= MOST_VIEWS and least_bytes(problem, batch) <= task_bytes
+    return fits and worth_it and len(batch) <= MOST_SPACES and least_bytes(problem, batch) <= task_bytes
 
 
 def task_seconds(total: float, slots: int) -> float:
@@ -144,10 +125,10 @@ def query_count(problem: Problem, batch: Batch) -> int:
 
 
 def batch_seconds(problem: Problem, batch: Batch, passes: int = 1) -> float:
-    projecting = 2 * problem.features * sum(_widths(batch).values()) / FLOPS
-    preparing = PREPARING_SECONDS * sum(view.lengths[-1] if view.sweep.model else 400 for view in batch)
-    per_pair = PAIR_SECONDS.get(problem.method, PAIR_SECONDS["other"])
-    pairs = sum(problem.queries_of(view) * min(1, view.lengths[-1] / 50) for view in batch) * problem.rows
+    projecting = 2 * problem.features * sum(_projected(batch)) / FLOPS
+    preparing = PREPARING_SECONDS * sum(space.width if space.model else 400 for space in batch)
+    per_pair = PAIR_SECONDS["ordered" if problem.is_ordered else "unordered"]
+    pairs = sum(problem.queries_of(space) * min(1, space.width / 50) for space in batch) * problem.rows
     # Among more rows the nearest is nearer, and a larger share of the rest is pruned.
     pruned = math.pow(max(1, problem.rows / 70_000), -0.15)
     reading = problem.row_bytes / READ_BYTES_PER_SECOND
@@ -159,52 +140,51 @@ def block_rows(dims: int, neighbors: int) -> int:
     return min(2**16, 1 << (max(1, 2**21 // (dims * neighbors)).bit_length() - 1))
 
 
-def _widths(batch: Batch) -> dict[Location, int]:
-    ordered = sorted(batch, key=lambda view: view.lengths[-1])
-    return {view.sweep.model: view.lengths[-1] for view in ordered if view.sweep.model}
+def _projected(batch: Batch) -> list[int]:
+    return [width for model, width in widths(batch).items() if model]
 
 
 def _model_bytes(problem: Problem, batch: Batch) -> int:
-    return 12 * problem.features * sum(width + 16 for width in _widths(batch).values())
+    return 12 * problem.features * sum(width + 16 for width in _projected(batch))
 
 
 def _loading_bytes(problem: Problem, batch: Batch) -> int:
-    return _model_bytes(problem, batch) + 20 * problem.features * max(_widths(batch).values(), default=0)
+    return _model_bytes(problem, batch) + 20 * problem.features * max(_projected(batch), default=0)
 
 
 def _fixed_bytes(problem: Problem, batch: Batch) -> int:
     """Models, the filters' axes, and the chunks, samples and tiles that pass through."""
-    widths = [view.lengths[-1] for view in batch]
+    lengths = [space.width for space in batch]
     small = 40 * max(problem.rows, *problem.queries) * problem.features
-    passing = min(small, WORKSPACE_BYTES + max(1600 * max(widths), 8000 * min(max(widths), 2**14)))
-    return _model_bytes(problem, batch) + passing + 1100 * sum(widths) * (max(problem.queries) > 256)
+    passing = min(small, WORKSPACE_BYTES + max(1600 * max(lengths), 8000 * min(max(lengths), 2**14)))
+    return _model_bytes(problem, batch) + passing + 1100 * sum(lengths) * (max(problem.queries) > 256)
 
 
-def _coordinate_bytes(problem: Problem, view: View) -> int:
-    as_stored = not view.sweep.model and not view.ranges and problem.dtype in ("uint8", "float32")
-    return problem.row_bytes if as_stored else 8 * view.lengths[-1]
+def _coordinate_bytes(problem: Problem, space: Space) -> int:
+    as_stored = not space.model and space.coding.is_plain and problem.dtype in ("uint8", "float32")
+    return problem.row_bytes if as_stored else 8 * space.width
 
 
-def _query_bytes(problem: Problem, view: View) -> int:
+def _query_bytes(problem: Problem, space: Space) -> int:
     """Its coordinates; their float32 filters, in up to several bands; and its answers, with their copies."""
-    filters = 4 * view.lengths[-1] * (2 if len(view.lengths) > 1 else 1)
-    return _coordinate_bytes(problem, view) + filters + 48 * len(view.lengths) * problem.neighbors + 200
+    filters = 4 * space.width * (2 if len(space.lengths) > 1 else 1)
+    return _coordinate_bytes(problem, space) + filters + 48 * len(space.lengths) * problem.neighbors + 200
 
 
 def _all_query_bytes(problem: Problem, batch: Batch) -> int:
-    return sum(problem.queries_of(view) * _query_bytes(problem, view) for view in batch)
+    return sum(problem.queries_of(space) * _query_bytes(problem, space) for space in batch)
 
 
 def _reference_bytes(problem: Problem, batch: Batch) -> int:
     """As stored; reduced; scaled; filtered; and packed into leaves."""
 
-    def held(view: View) -> int:
-        coordinates = _coordinate_bytes(problem, view) * (2 if view.ranges else 1)
-        return coordinates + 8 * (view.lengths[-1] if view.sweep.model else min(view.lengths[-1], 256))
+    def held(space: Space) -> int:
+        coordinates = _coordinate_bytes(problem, space) * (1 if space.coding.is_plain else 3)
+        return coordinates + 8 * (space.width if space.model else min(space.width, 256))
 
-    return problem.row_bytes + max(map(held, batch)) + 300
+    return problem.row_bytes * (1 + (batch[0].fold is not None)) + max(map(held, batch)) + 300
 
 
 def _least_row_bytes(problem: Problem, batch: Batch) -> int:
-    each = max(_reference_bytes(problem, batch), *(_query_bytes(problem, view) for view in batch))
+    each = max(_reference_bytes(problem, batch), *(_query_bytes(problem, space) for space in batch))
     return min(LEAST_ROWS, problem.rows) * each

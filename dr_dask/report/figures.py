@@ -168,7 +168,7 @@ def _dimension_axis(axes: Axes, dims: Sequence[int]) -> None:
 def _costs(study: Study) -> Figure:
     """Three bar charts on one pair of axes: each is scaled to its longest bar, and labelled directly."""
     tops = best_per_method(study.settings)
-    fitting = [0 if top.method == "none" else study.fitted[top.method].seconds for top in tops]
+    fitting = [study.fit_seconds[top.method] for top in tops]
     searching = [study.query_seconds.get((top.method, top.used_dims), 0) for top in tops]
     panels: list[tuple[str, Sequence[float], Any]] = [
         ("Features kept", [top.used_dims for top in tops], "{:,}".format),

@@ -1,22 +1,13 @@
 """The sentences that both the terminal and the page show. None of them holds a user's text."""
 
-from typing import get_args
-
+from dr_dask.core import reducers
 from dr_dask.core.scores import Setting, best_per_method
-from dr_dask.options.job import Method
 from dr_dask.report.findings import Findings
 from dr_dask.study import Study
 from dr_dask.words import plural
 
-_TITLES = {
-    "none": "no reduction",
-    "pca": "PCA",
-    "rp": "random projection",
-    "lda": "LDA",
-    "fa": "factor analysis",
-    "fa-ml": "ML factor analysis",
-}
-NAMES = {method: _TITLES.get(method, method) for method in get_args(Method)}
+NAMES = {method: reducers.reducer(method).title for method in reducers.names()}
+MEANINGS = {method: reducers.reducer(method).meaning for method in NAMES}
 NOTICEABLE = 1.05
 SMALL_SET = 500
 WIDE_INTERVAL = 9

@@ -1,116 +1,164 @@
-"""Cross-validate every method: search, count the right answers, and score each setting."""
+"""Score every setting: search, count what was right, and give accuracies and recalls."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
-from statistics import median_low
 
 import numpy as np
 
+from dr_dask.array.search import Points
 from dr_dask.core import scores
-from dr_dask.core.scores import Setting
-from dr_dask.fitted import Fitted, Sweep
+from dr_dask.core.coding import Coding
+from dr_dask.core.reducers import UNREDUCED
+from dr_dask.core.scores import Fidelity, Reduction, Setting
+from dr_dask.core.space import Space
+from dr_dask.core.votes import Ballot
+from dr_dask.errors import InputError
+from dr_dask.options.study import ScoreOptions
 from dr_dask.planning import tiling
 from dr_dask.progress import log
+from dr_dask.stages import coding, subset
+from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
-from dr_dask.stages.ranges import Ranges
-from dr_dask.stages.search import Answers, Quest, Rows, sample, search, timing
+from dr_dask.stages.fit import Models
+from dr_dask.stages.search import Search, run_searches
 from dr_dask.stages.split import Split
-from dr_dask.store.location import Location
-from dr_dask.store.receipts import load_json, name_for
-from dr_dask.store.schema import Dataset
-from dr_dask.study import Nearest
+from dr_dask.stages.timing import timing
+from dr_dask.store import arrays
+from dr_dask.store.receipts import name_for
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    answers: dict[str, Answers]
+    models: dict[str, Models]
+    answers: dict[tuple[str, str], Answers]
+    """By method and precision."""
+    baseline: Answers | None
+    """Among the stored features, with every rank that was searched for. None where nothing needed them."""
     settings: list[Setting]
+    """The rows of accuracy.csv. Empty without labels."""
+    fidelities: list[Fidelity]
+    """The rows of fidelity.csv. Empty unless recall is scored."""
     query_seconds: dict[tuple[str, int], float]
+    """Time for a query at (method, used_dims), on a sample. The unreduced search is always there."""
     timed_references: int
 
-    def position(self, setting: Setting) -> int:
-        """Among its method's requested dimensions."""
-        return [other for other in self.settings if other.method == setting.method].index(setting)
-
-    def nearest(self, setting: Setting) -> Nearest:
-        answers, position = self.answers[setting.method], self.position(setting)
-        return Nearest(
-            *(answers.read(name, 0, answers.queries, 0, position)[:, 0] for name in ("row", "distance"))
-        )
+    def answers_to(self, reduction: Reduction) -> tuple[Answers, int]:
+        """And the reduction's position among their dimensions."""
+        position = self.models[reduction.method].dims.index(reduction.dims)
+        return self.answers[reduction.method, reduction.precision], position
 
 
-def evaluate(
-    ctx: Context, dataset: Dataset, split: Split, fitted: dict[str, Fitted], ranges: Ranges
-) -> Evaluation:
-    query_fold = split.fold[split.queried]
-    counts = np.bincount(query_fold, minlength=ctx.job.folds).tolist()
-    quests = [_quest(ctx, dataset, split, one, ranges, counts) for one in fitted.values()]
-    missing = [quest for quest in quests if not quest.answers.mark.exists()]
-    for quest in quests:
-        reason = "no answers are stored for these rows, folds and models" if quest in missing else "reused"
-        log.info("search %s: %s", quest.answers.method, reason)
-    clocks = _clocks(ctx, dataset, fitted, ranges)
-    besides = [(0.0, work) for receipt, work in clocks.values() if not receipt.exists()]
-    references = Rows(dataset.location / "features", split.stored)
-    queries = sample.queries(ctx, dataset, split) if missing else references
-    search(ctx, missing, queries, references, query_fold, besides)
-    answers = {quest.answers.method: quest.answers for quest in quests}
-    settings = [setting for method in fitted for setting in _settings(fitted[method], answers[method], split)]
-    timed = {method: load_json(receipt) for method, (receipt, _) in clocks.items()}
-    seconds = {(method, dims): value for method in timed for dims, value in timed[method]["seconds"]}
-    return Evaluation(answers, settings, seconds, timed["none"]["references"])
+def refuse_too_many(options: ScoreOptions, training_rows: int) -> None:
+    recall_at = options.recall_at if options.score == "recall" else 0
+    for flag, count in (("--vote", max(options.vote)), ("--recall-at", recall_at)):
+        if count > training_rows:
+            raise InputError(
+                f"{flag} {count:,} needs as many training rows, and a scored row has only {training_rows:,}. "
+                f"Give a smaller {flag}."
+            )
 
 
-def used_dims(fitted: Fitted) -> list[int]:
-    """For each requested dimension, the median over folds."""
-    used: list[list[int]] = [[] for _ in fitted.dims]
-    for sweep in fitted.sweeps or fitted.final:
-        for position, components in sweep.used:
-            used[position].append(components)
-    return [median_low(counts) for counts in used]
-
-
-def _quest(
-    ctx: Context, dataset: Dataset, split: Split, fitted: Fitted, ranges: Ranges, counts: list[int]
-) -> Quest:
-    folder = ctx.kept("search", name_for(split.key, fitted.key, ctx.job.scaling, len(split.queried)))
-    return Quest(
-        tiling.Problem(fitted.method, dataset.rows, dataset.features, dataset.dtype, counts),
-        tiling.views_of(fitted.sweeps, ctx.job.folds, ranges),
-        Answers(folder, fitted.method, fitted.repeats, len(fitted.dims), len(split.queried), 1),
+def evaluate(ctx: Context, options: ScoreOptions, split: Split, models: dict[str, Models]) -> Evaluation:
+    dataset = split.references.dataset
+    unreduced, marking = _unreduced(options, dataset.features), _marking(ctx, options, split)
+    baseline = _search(ctx, split, unreduced, "float32", marking, keeps_all=True)
+    is_needed = bool(marking.recall_at)
+    marking = marking.against(baseline.answers if is_needed else None)
+    searches: dict[tuple[str, str], Search] = {}
+    for one in models.values():
+        for precision in options.precision:
+            is_baseline = (one.method, precision, options.scaling) == (UNREDUCED, "float32", "none")
+            searches[one.method, precision] = (
+                baseline if is_baseline else _search(ctx, split, one, precision, marking)
+            )
+            is_needed |= is_baseline
+    clocks = {method: timing(ctx, dataset, one) for method, one in (models | {UNREDUCED: unreduced}).items()}
+    others = [one for one in searches.values() if one is not baseline]
+    first = [baseline] if is_needed else []
+    rounds = [first, others] if marking.recall_at else [first + others]
+    _run(ctx, split, rounds, [task for task, _ in clocks.values()])
+    answers = {key: one.answers for key, one in searches.items()}
+    timed = {method: receipt.load() for method, (_, receipt) in clocks.items()}
+    return Evaluation(
+        models,
+        answers,
+        baseline.answers if is_needed else None,
+        [row for key in answers for row in _settings(models[key[0]], key[1], answers[key], marking, split)],
+        [row for key in answers for row in _fidelities(models[key[0]], key[1], answers[key], marking, split)],
+        {
+            (method, dims): seconds
+            for method, own in timed.items()
+            for dims, seconds in zip(own["dims"].tolist(), own["seconds"].tolist(), strict=True)
+        },
+        int(timed[UNREDUCED]["references"]),
     )
 
 
-def _clocks(
-    ctx: Context, dataset: Dataset, fitted: dict[str, Fitted], ranges: Ranges
-) -> dict[str, tuple[Location, partial[None]]]:
-    """Each method's timing task and its receipt. The unreduced search is always timed, as the yardstick."""
-    unreduced: tuple[Sweep, ...] = (Sweep(None, None, 0, ((0, dataset.features),)),)
-    asked = {"none": ("", unreduced, [dataset.features])}
-    asked |= {
-        name: (one.key, one.final, sorted(set(used_dims(one))))
-        for name, one in fitted.items()
-        if name != "none"
-    }
-    clocks = {}
-    for method, (key, sweeps, dims) in asked.items():
-        receipt = ctx.kept("timing", name_for(dataset.key, key, dims, ctx.job.scaling)) / "timing.json"
-        own = {sweep.model: ranges[sweep.model] for sweep in sweeps if sweep.model in ranges}
-        clocks[method] = receipt, partial(timing.measure, dataset, sweeps, own, dims, receipt)
-    return clocks
+def _unreduced(options: ScoreOptions, features: int) -> Models:
+    spaces = (Space(((0, features),), coding=Coding(cosine=options.metric == "cosine")),)
+    return Models(UNREDUCED, options.metric, (features,), (spaces,), spaces, 0.0, {})
 
 
-def _settings(fitted: Fitted, answers: Answers, split: Split) -> list[Setting]:
-    queried = np.bincount(split.label[split.queried])
-    right = np.zeros((answers.dims, answers.repeats, len(queried)), np.int64)
-    for start, stop in answers.spans:
-        truth = split.label[split.queried[start:stop]]
-        for repeat in range(answers.repeats):
-            for position, rows in enumerate(answers.read("row", start, stop, repeat)[..., 0]):
-                right[position, repeat] += np.bincount(
-                    truth[split.label[rows] == truth], minlength=len(queried)
-                )
-    return [
-        Setting(fitted.method, dims, used, scores.score(counts, queried, split.units))
-        for dims, used, counts in zip(fitted.dims, used_dims(fitted), right, strict=True)
-    ]
+def _marking(ctx: Context, options: ScoreOptions, split: Split) -> Marking:
+    dataset, recall_at = split.references.dataset, options.recall_at if options.score == "recall" else 0
+    if not dataset.classes:
+        return Marking(dataset, recall_at=recall_at)
+    truth = dataset.location / "label"
+    if split.sample or split.fold is None:
+        arrays.write_array(truth := ctx.scratch("queries", split.key) / "truth", split.truth, ("row",))
+    return Marking(dataset, options.vote, Ballot(options.weights, options.temperature), truth, recall_at)
+
+
+def _search(
+    ctx: Context, split: Split, models: Models, precision: str, marking: Marking, keeps_all: bool = False
+) -> Search:
+    dataset, count = split.references.dataset, len(split.queried)
+    k = max(*marking.vote, marking.recall_at, 1)
+    key = name_for(split.key, models.key, precision, marking.vote, repr(marking.ballot), marking.recall_at)
+    answers = Answers(
+        ctx.kept("search", key), len(models.scored), len(models.dims), count, k, k if keeps_all else 1
+    )
+    in_folds = [count]
+    if split.fold is not None:
+        in_folds = np.bincount(split.fold[split.queried], minlength=split.references.folds).tolist()
+    problem = tiling.Problem(models.method, dataset.rows, dataset.features, dataset.dtype, in_folds, k)
+    spaces = coding.at_precision(ctx, split.references, models.scored, precision, models.key)
+    return Search(problem, spaces, answers, marking)
+
+
+def _run(ctx: Context, split: Split, rounds: list[list[Search]], clocks: list[object]) -> None:
+    """Recall is counted as blocks are merged, so the true neighbours have a round before the others."""
+    missing = [[one for one in searches if not one.is_stored(ctx)] for searches in rounds]
+    for searches, unfinished in zip(rounds, missing, strict=True):
+        for one in searches:
+            is_missing = any(one is other for other in unfinished)
+            reason = "no answers are stored for these rows, folds and models" if is_missing else "reused"
+            log.info("search %s: %s", one.problem.method, reason)
+    references = Points(split.references.dataset.array("features"), split.references.fold)
+    queries = subset.queries(ctx, split) if any(missing) else references
+    query_fold = None if split.fold is None else split.fold[split.queried]
+    for number, searches in enumerate(missing):
+        run_searches(ctx, searches, queries, references, query_fold, () if number else clocks)
+
+
+def _settings(
+    models: Models, precision: str, answers: Answers, marking: Marking, split: Split
+) -> Iterator[Setting]:
+    if not marking.vote:
+        return
+    queried, units = np.bincount(split.truth, minlength=marking.references.classes), split.units
+    right = np.stack([answers.total("right", repeat) for repeat in range(answers.repeats)], axis=2)
+    for position, (dims, used) in enumerate(zip(models.dims, models.used_dims, strict=True)):
+        for vote, counts in zip(marking.vote, right[:, position], strict=True):
+            yield Setting(
+                models.method, dims, used, scores.score(counts, queried, units), vote, precision=precision
+            )
+
+
+def _fidelities(
+    models: Models, precision: str, answers: Answers, marking: Marking, split: Split
+) -> Iterator[Fidelity]:
+    """Of the first repeat, which is the one that is delivered."""
+    hits, units = answers.total("hits") if marking.recall_at else (), split.units
+    for dims, used, by_hits in zip(models.dims, models.used_dims, hits, strict=False):
+        yield Fidelity(models.method, dims, used, *scores.recall(by_hits, units), precision=precision)

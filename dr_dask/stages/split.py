@@ -1,49 +1,93 @@
-"""Give each row its fold, and choose the rows to score."""
+"""Which rows are scored, and which rows each of them is searched among."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from dr_dask.core import folds
 from dr_dask.errors import InputError
+from dr_dask.options.study import SplitOptions
 from dr_dask.stages.context import Context
 from dr_dask.store import arrays
+from dr_dask.store.arrays import StoredArray
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
 
 
+class Folded(NamedTuple):
+    """A data group, and each row's fold unless every row is for training."""
+
+    dataset: Dataset
+    fold: StoredArray | None = None
+    folds: int = 1
+    fold_key: str = ""
+
+    @property
+    def key(self) -> str:
+        return name_for(self.dataset.key, self.fold_key)
+
+
 @dataclass(frozen=True)
 class Split:
-    key: str
-    """Of the folds alone, since models do not depend on the sample."""
-    stored: Location
+    references: Folded
+    queries: Dataset
+    """The test rows; under cross-validation, the references again."""
     label: np.ndarray
-    fold: np.ndarray
+    """Of the references. Without labels, every row has -1."""
+    fold: np.ndarray | None
     queried: np.ndarray
-    """The rows to score, rising."""
+    """The rows of `queries` to score, rising."""
     sample: Location | None
     """Where `queried` is stored, unless it is every row."""
-    units: int
-    """Independent groups among the rows to score."""
+    truth: np.ndarray
+    """Their labels, as the references number them."""
+    unit: np.ndarray
+    """For each of them, a number that it shares with the rows that are not independent of it."""
+    key: str
+
+    @property
+    def units(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.unit)))
+
+    @property
+    def least_training_rows(self) -> int:
+        return len(self.label) - (0 if self.fold is None else int(np.bincount(self.fold).max()))
 
 
-def split(ctx: Context, dataset: Dataset) -> Split:
-    job, label, id_hash = ctx.job, dataset.column("label"), dataset.column("id_hash")
-    if label.min() == label.max():
+def split(ctx: Context, options: SplitOptions, dataset: Dataset, test: Dataset | None) -> Split:
+    label, queries = dataset.column("label"), test or dataset
+    if dataset.classes and label.min() == label.max():
         only = dataset.column("classes")[label[0]]
         raise InputError(f"Every row has the label {only!r}. Accuracy needs at least two classes.")
-    by_copies = job.group_duplicates and dataset.recipe["kind"] != "table"
-    row_hash = dataset.column("row_hash") if by_copies else None
-    fold, unit = folds.assign(label, id_hash, dataset.column("group"), row_hash, job.folds, job.seed)
-    del row_hash
-    queried = folds.sample(label, id_hash, job.queries or dataset.rows, job.seed)
-    key = name_for(dataset.key, job.folds, job.seed, by_copies)
-    stored = _stored(ctx.kept("folds", key), fold)
-    is_sample = len(queried) < dataset.rows
-    sample = _stored(ctx.kept("sample", name_for(key, len(queried))), queried) if is_sample else None
-    units = np.count_nonzero(np.bincount(unit[queried]))
-    return Split(key, stored, label, fold, queried, sample, int(units))
+    truth, id_hash = (
+        relabelling(test, dataset)[test.column("label")] if test else label,
+        queries.column("id_hash"),
+    )
+    strata = np.maximum(truth, 0)
+    if test:
+        references, fold, unit = Folded(dataset), None, test.column("group")
+    else:
+        by_copies = options.group_duplicates and dataset.recipe["kind"] != "table"
+        row_hash = dataset.column("row_hash") if by_copies else None
+        fold, unit = folds.assign(
+            strata, id_hash, dataset.column("group"), row_hash, options.folds, options.seed
+        )
+        del row_hash
+        fold_key = name_for(dataset.key, options.folds, options.seed, by_copies)
+        stored = StoredArray(_stored(ctx.kept("folds", fold_key), fold), fold.shape, fold.dtype.name)
+        references = Folded(dataset, stored, options.folds, fold_key)
+    queried = folds.sample(strata, id_hash, options.queries or queries.rows, options.seed)
+    key = name_for(references.key, queries.key, options.seed, len(queried))
+    sample = _stored(ctx.kept("sample", key), queried) if len(queried) < queries.rows else None
+    return Split(references, queries, label, fold, queried, sample, truth[queried], unit[queried], key)
+
+
+def relabelling(queries: Dataset, references: Dataset) -> np.ndarray:
+    """For each class of the queries and then for no label, the references' number for it, or -1."""
+    numbers = {name: number for number, name in enumerate(references.column("classes").tolist())}
+    return np.array([*(numbers.get(name, -1) for name in queries.column("classes").tolist()), -1], np.int32)
 
 
 def _stored(entry: Location, values: np.ndarray) -> Location:

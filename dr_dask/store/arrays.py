@@ -5,6 +5,8 @@ One process creates an array; after that, one task owns each chunk.
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import google_crc32c
@@ -130,9 +132,34 @@ def take(location: Location, rows: np.ndarray) -> np.ndarray:
     """These rows, in the order given, holding one chunk at a time."""
     array = open_array(location)
     step = array.chunks[0]
+    if array.ndim == 1 and len(rows) >= array.shape[0]:  # No more to hold, and far quicker than sorting.
+        return np.asarray(array[:])[rows]
     taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
     order = np.argsort(rows, kind="stable")
     chunks, starts = np.unique(rows[order] // step, return_index=True)
     for chunk, places in zip(chunks.tolist(), np.split(order, starts[1:]), strict=False):
         taken[places] = np.asarray(array[chunk * step : (chunk + 1) * step])[rows[places] - chunk * step]
     return taken
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """A stored array as the engine takes it: small enough for any task, and opened by the first read."""
+
+    location: Location
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        return self._array.chunks
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return read_rows(self._array, rows.start, rows.stop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StoredArray, (self.location, self.shape, self.dtype)
+
+    @cached_property
+    def _array(self) -> zarr.Array:
+        return open_array(self.location)

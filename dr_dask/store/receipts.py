@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 import zipfile
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,18 +23,28 @@ def name_for(*parts: Any) -> str:
 
 
 def save_arrays(location: Location, **arrays: Any) -> None:
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
-    location.write_bytes(buffer.getvalue())
+    with location.writer() as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
-def load_arrays(location: Location) -> dict[str, np.ndarray]:
-    """The saved arrays, checked against the archive's checksums."""
+def load_arrays(location: Location, prefix: str = "") -> dict[str, np.ndarray]:
+    """The saved arrays whose names begin with `prefix`, checked against the archive's checksums."""
     try:
-        with np.load(io.BytesIO(location.read_bytes()), allow_pickle=False) as archive:
-            return dict(archive)
+        file = location.open() if prefix or location.is_local else io.BytesIO(location.read_bytes())
+        with file, np.load(file, allow_pickle=False) as archive:
+            return {name.removeprefix(prefix): archive[name] for name in archive if name.startswith(prefix)}
     except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError, NotImplementedError) as error:
         raise DamagedError(location.url) from error
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """Saved arrays, to be loaded by whoever needs them."""
+
+    location: Location
+
+    def load(self, prefix: str = "") -> dict[str, np.ndarray]:
+        return load_arrays(self.location, prefix)
 
 
 def save_json(location: Location, value: Any) -> None:

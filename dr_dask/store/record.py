@@ -27,11 +27,13 @@ class Record(TypedDict, total=False):
     dtype: str
     data: str
     results: str | None
+    test: str | None  # the test set's data group
     data_key: str
     rejects_key: str
     key: str  # changes with anything that a result depends on
     inventory: dict[str, list[int]]  # each group's objects and bytes
     largest: Largest  # older folders lack it
+    largest_test: int
     stage_seconds: dict[str, float]
 
     # Added by publishing.
@@ -55,6 +57,8 @@ class Record(TypedDict, total=False):
 
     # Of `run`.
     accuracy: list[dict[str, Any]]
+    fidelity: list[dict[str, Any]]
+    reaches_target: bool
     recommended: dict[str, Any]
     guess: dict[str, float]
     beats_guessing: bool
@@ -67,6 +71,7 @@ class Record(TypedDict, total=False):
     # Of `predict`.
     predicted: dict[str, Any]
     stored_rows: int
+    label_dtype: str  # of the stored rows
 
 
 def read_record(place: Location) -> Record:

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from dr_dask.core.reducers import reducer
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
+
+SAMPLE_CHUNKS, SAMPLE_VALUES = 6, 5_000_000
 
 DATA_ARRAYS = {
     "features": ("row", "feature"),  # uint8 pixels, float32 model features, or a table's or array's numbers
@@ -33,10 +36,12 @@ METHOD_ARRAYS = {
     "used_dims": ("dims",),
     "neighbor": ("repeat", "dims", "row"),
     "mean": ("feature",),
-    "components": ("component", "feature"),
-    "scale": ("component",),
-    "explained_variance": ("component",),
+    "components": ("fitted_component", "feature"),  # xarray needs another name than the embedding's
+    "scale": ("fitted_component",),
+    "explained_variance": ("fitted_component",),
 }
+
+MODEL_ARRAYS = ("mean", "components", "explained_variance")
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,24 @@ class Dataset:
     def column(self, name: str, selection: Any = ...) -> np.ndarray:
         return arrays.read(self.location / name, selection)
 
+    def array(self, name: str) -> arrays.StoredArray:
+        """`features` or `label`, for the engine."""
+        shape, dtype = (
+            ((self.rows, self.features), self.dtype) if name == "features" else ((self.rows,), "int32")
+        )
+        return arrays.StoredArray(self.location / name, shape, dtype)
+
     def random_rows(self, chunks: np.ndarray, count: int) -> np.ndarray:
         """Up to `count` row numbers from these chunks of `features`, shuffled the same way every time."""
         step = self.chunk_rows
         rows = (chunks[:, None] * step + np.arange(min(step, self.rows))).ravel()
         return np.random.default_rng(0).permutation(rows[rows < self.rows])[:count]
+
+    def sample(self, count: int) -> np.ndarray:
+        """Features from a few chunks spread over the rows, since neighbouring rows tend to be alike."""
+        chunks = np.unique(np.linspace(0, (self.rows - 1) // self.chunk_rows, SAMPLE_CHUNKS).astype(int))
+        count = min(count, max(2, SAMPLE_VALUES // self.features))
+        return arrays.take(self.location / "features", self.random_rows(chunks, count))
 
     @property
     def row_bytes(self) -> int:
@@ -88,3 +106,7 @@ class Shape:
     source_bytes: int = 0
     worker_bytes: int = 0
     """The most that one ingest task holds, a pretrained model included."""
+
+
+def place_of(group: Location, method: str, dims: int) -> Location:
+    return group if reducer(method).nested else group / str(dims)

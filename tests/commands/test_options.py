@@ -87,7 +87,7 @@ def test_job_files_as_people_type_them(tmp_path, content):
         ('label_pattern: "obj(\\d+)"', "single quotes"),
         ("", "holds no options"),
         ("source: {a: b}", "Bad source"),
-        ("labels: a.csv\nlabel_pattern: (a)", "exclude each other"),
+        ("group_column: a\ngroup_pattern: (a)", "exclude each other"),
     ],
 )
 def test_a_bad_job_file_is_explained(tmp_path, content, words):

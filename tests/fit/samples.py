@@ -16,9 +16,9 @@ from dr_dask.options.job import Job
 from dr_dask.planning.resources import Resources
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
+from dr_dask.stages.split import Folded
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
-from dr_dask.store.receipts import load_arrays
 from dr_dask.store.schema import Dataset
 
 
@@ -30,9 +30,13 @@ class Stopped(Exception):
 class Watched(Context):
     """Runs graphs in this thread, and notes each task's kind and the most memory that one held."""
 
+    options: Job = None
     ran: list[str] = field(default_factory=list)
     peak: int = 0
     stop_after: int | None = None
+
+    def guarded(self, function):
+        return function
 
     def compute(self, stage, work):
         with Callback(pretask=self._begin, posttask=self._end):
@@ -51,7 +55,9 @@ class Watched(Context):
 
 def watched(folder, memory_limit=2_000_000_000, workers=2, stop_after=None, **options):
     pool = SimpleNamespace(resources=Resources(workers, 1, memory_limit))
-    return Watched(Job(**options), Location.of(folder / "out"), pool, stop_after=stop_after)
+    return Watched(
+        Job(**options), Location.of(folder / "out"), pool, options=Job(**options), stop_after=stop_after
+    )
 
 
 def stored(ctx, features, label=None, fold=None):
@@ -68,12 +74,16 @@ def stored(ctx, features, label=None, fold=None):
     if fold is not None:
         arrays.write_array(place / "fold", fold.astype(np.int16), ("row",))
     dataset = Dataset(place, key, *features.shape, features.dtype.name, int(label.max()) + 1, {})
-    return dataset, None if fold is None else place / "fold"
+    if fold is None:
+        return Folded(dataset)
+    return Folded(
+        dataset, arrays.StoredArray(place / "fold", fold.shape, "int16"), int(fold.max()) + 1, "folds"
+    )
 
 
-def run(ctx, features, label=None, fold=None):
+def run(ctx, features, label=None, fold=None, options=None):
     with threadpool_limits(1):
-        return fit(ctx, *stored(ctx, features, label, fold), "folds", ctx.job.methods)
+        return fit(ctx, options or ctx.options, stored(ctx, features, label, fold))
 
 
 def fitted(folder, features, label=None, fold=None, **options):
@@ -86,11 +96,11 @@ def on_cluster(folder, features, label=None, fold=None, **options):
     """What the stage returns, on the real cluster that `options` describe."""
     job = Job(**options)
     with Pool(job) as pool:
-        return run(Context(job, Location.of(folder / "out"), pool), features, label, fold)
+        return run(Context(job, Location.of(folder / "out"), pool), features, label, fold, job)
 
 
-def model(sweep):
-    return load_arrays(sweep.model)
+def model(space):
+    return space.model.load()
 
 
 def final(folder, features, label=None, *, method, **options):
@@ -100,10 +110,13 @@ def final(folder, features, label=None, *, method, **options):
 
 def model_bytes(results):
     return {
-        (method, sweep.fold, sweep.repeat, sweep.used): sweep.model.read_bytes()
+        (method, space.fold, repeat, space.used): [
+            model(space)[name].tobytes() for name in ("mean", "components")
+        ]
         for method, result in results.items()
-        for sweep in result.sweeps + result.final
-        if sweep.model
+        for repeat, spaces in enumerate([result.scored[0] + result.final, *result.scored[1:]])
+        for space in spaces
+        if space.model
     }
 
 

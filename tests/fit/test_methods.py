@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
 
-from dr_dask.core.reducers import fa_ml
+from dr_dask.core.reducers.methods import fa_ml
 from dr_dask.errors import InputError
 from tests.fit.samples import correlated, dealt, final, fitted, model
 
@@ -24,7 +24,7 @@ def reduced(found, rows):
 
 
 def used(result):
-    return [count for _, count in sorted(pair for sweep in result.final for pair in sweep.used)]
+    return [count for _, count in sorted(pair for space in result.final for pair in space.used)]
 
 
 def assert_is_pca(found, rows):
@@ -40,9 +40,9 @@ def assert_is_pca(found, rows):
 def test_pca_of_every_fold_equals_a_full_svd(tmp_path, shape, dtype):
     rows, fold = correlated(*shape, dtype=dtype), dealt(shape[0], 3)
     result = fitted(tmp_path, rows, fold=fold, methods="pca", dims="4,10")["pca"]
-    assert [sweep.fold for sweep in result.sweeps] == [0, 1, 2]
-    for sweep in result.sweeps + result.final:
-        assert_is_pca(model(sweep), rows[fold != sweep.fold])
+    assert [space.fold for space in result.scored[0]] == [0, 1, 2]
+    for space in result.scored[0] + result.final:
+        assert_is_pca(model(space), rows[fold != space.fold])
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.bool_, np.uint16, np.int64, np.float16])
@@ -65,8 +65,8 @@ def test_pca_resolves_features_of_very_different_sizes(tmp_path):
 
 def test_more_folds_than_one_merge_takes(tmp_path):
     rows, fold = correlated(200, 8), dealt(200, 40)
-    for sweep in fitted(tmp_path, rows, fold=fold, methods="pca", dims=3)["pca"].sweeps:
-        assert_is_pca(model(sweep), rows[fold != sweep.fold])
+    for space in fitted(tmp_path, rows, fold=fold, methods="pca", dims=3)["pca"].scored[0]:
+        assert_is_pca(model(space), rows[fold != space.fold])
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE])
@@ -118,11 +118,11 @@ def test_identical_rows_give_one_component_of_zeros(tmp_path, shape, dtype):
 def test_folds_of_no_rows_and_models_of_one_row(tmp_path, features, dtype):
     rows, fold = correlated(4, features, dtype=dtype), np.array([0, 0, 0, 2])
     for result in fitted(tmp_path, rows, fold=fold, methods=LEARNED, dims="1,5,kaiser").values():
-        assert {sweep.fold for sweep in result.sweeps} == {0, 1, 2}
-        for sweep in result.sweeps:
-            components = model(sweep)["components"]
+        assert {space.fold for space in result.scored[0]} == {0, 1, 2}
+        for space in result.scored[0]:
+            components = model(space)["components"]
             assert np.isfinite(components).all()
-            assert all(1 <= count <= len(components) for _, count in sweep.used)
+            assert all(1 <= count <= len(components) for _, count in space.used)
 
 
 @pytest.mark.parametrize("shape", [TALL, WIDE])
@@ -142,9 +142,9 @@ def classes_apart(rows, features, classes, dtype=float):
 def test_lda_without_shrinkage_spans_the_same_subspace_as_scikit_learn(tmp_path, classes, dims, dtype):
     rows, label = classes_apart(20_000, 12, classes, dtype)
     fold = dealt(len(rows), 2)
-    sweep = fitted(tmp_path, rows, label, fold, methods="lda", dims=dims, shrinkage=0)["lda"].sweeps[0]
+    space = fitted(tmp_path, rows, label, fold, methods="lda", dims=dims, shrinkage=0)["lda"].scored[0][0]
     oracle = LinearDiscriminantAnalysis().fit(rows[fold != 0].astype(float), label[fold != 0])
-    assert subspace_angles(model(sweep)["components"].T, oracle.scalings_[:, :dims]).max() < 1e-7
+    assert subspace_angles(model(space)["components"].T, oracle.scalings_[:, :dims]).max() < 1e-7
 
 
 @pytest.mark.parametrize("shape", [(300, 30), WIDE])
@@ -180,10 +180,10 @@ def log_likelihood(found, rows):
 def test_fa_ml_is_at_least_as_likely_as_scikit_learn(tmp_path, rows):
     result = fitted(tmp_path, rows, methods="fa-ml", dims="1,3,8")["fa-ml"]
     assert result.notes["converged"] is True
-    for dims, sweep in zip((1, 3, 8), result.final, strict=True):
+    for dims, space in zip((1, 3, 8), result.final, strict=True):
         oracle = FactorAnalysis(dims, svd_method="lapack").fit(rows)
-        assert len(model(sweep)["components"]) == dims
-        assert log_likelihood(model(sweep), rows) >= oracle.score(rows) - 1e-6
+        assert len(model(space)["components"]) == dims
+        assert log_likelihood(model(space), rows) >= oracle.score(rows) - 1e-6
 
 
 def test_fa_ml_gives_the_factors_that_scikit_learn_does(tmp_path):
@@ -197,7 +197,7 @@ def test_fa_ml_survives_a_duplicated_column(tmp_path):
     result = fitted(tmp_path, rows, methods="fa-ml")["fa-ml"]
     assert result.notes["converged"] is True
     assert used(result) == [*range(1, 14), 13]
-    assert all(abs(reduced(model(sweep), rows)).max() < 10 for sweep in result.final)
+    assert all(abs(reduced(model(space), rows)).max() < 10 for space in result.final)
 
 
 def test_fa_ml_says_when_it_has_not_converged(tmp_path, monkeypatch, caplog):
@@ -217,7 +217,7 @@ def test_rules_are_resolved_on_each_folds_own_spectrum(tmp_path):
 
     for held_out in (0, 1):
         training = rows[fold != held_out]
-        found = {name: [n for _, n in result.sweeps[held_out].used] for name, result in results.items()}
+        found = {name: [n for _, n in result.scored[0][held_out].used] for name, result in results.items()}
         assert found["pca"] == found["rp"] == counts(training)
         assert found["lda"] == np.minimum(counts(training), len(set(label[fold != held_out])) - 1).tolist()
         assert found["fa"] == counts(StandardScaler().fit_transform(training[:, training.std(axis=0) > 0]))
@@ -228,7 +228,7 @@ def test_the_model_of_all_rows_has_as_many_components_as_any_fold_used(tmp_path)
     rows[:100, 0] *= 100
     result = fitted(tmp_path, rows, fold=np.arange(200) // 100, methods="pca", dims="95%")["pca"]
     assert used(result) == [1]
-    assert len(model(result.final[0])["components"]) == result.sweeps[0].used[0][1] > 8
+    assert len(model(result.final[0])["components"]) == result.scored[0][0].used[0][1] > 8
 
 
 def test_random_matrices_are_seeded_nested_and_two_thirds_zero(tmp_path):
@@ -236,7 +236,7 @@ def test_random_matrices_are_seeded_nested_and_two_thirds_zero(tmp_path):
 
     def matrices(name, **options):
         result = fitted(tmp_path / name, rows, fold=fold, methods="rp", repeats=2, **options)["rp"]
-        return [model(sweep)["components"] for sweep in result.sweeps]
+        return [model(space)["components"] for [space] in result.scored]
 
     first, second = matrices("a", dims=100)
     values, counts = np.unique(first, return_counts=True)

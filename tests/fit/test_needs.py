@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 from dr_dask.cluster import graphs
-from dr_dask.cluster.guard import Guard
 from dr_dask.core.reducers import shapes
 from dr_dask.errors import InputError
 from dr_dask.planning import needs
 from dr_dask.planning.resources import Resources
 from dr_dask.stages.fit import fit
+from dr_dask.stages.split import Folded
+from dr_dask.store.arrays import StoredArray
 from dr_dask.store.schema import Dataset, Shape
 from tests.fit.samples import (
     Stopped,
@@ -44,7 +45,7 @@ METHODS = "pca,rp,lda,fa"
 def test_what_cannot_fit_is_refused_before_any_work(tmp_path, shape, method, message):
     ctx = watched(tmp_path, 600_000_000, methods=method)
     with pytest.raises(InputError, match=message):
-        fit(ctx, Dataset(ctx.out / "absent", "key", *shape, {}), None, "", [method])
+        fit(ctx, ctx.options, Folded(Dataset(ctx.out / "absent", "key", *shape, {})))
     assert not ctx.ran and not any(tmp_path.iterdir())
 
 
@@ -59,7 +60,7 @@ def test_what_cannot_fit_is_refused_before_any_work(tmp_path, shape, method, mes
 )
 def test_large_shapes_fit_workers_of_one_gigabyte(tmp_path, shape, methods):
     ctx = watched(tmp_path, 10**9, methods=methods)
-    need = needs.fit_bytes(ctx.job, Shape(*shape))
+    need = needs.fit_bytes(ctx.options, Shape(*shape))
     assert 0 < max(need.values()) <= ctx.pool.resources.task_bytes
 
 
@@ -88,7 +89,7 @@ def test_no_task_holds_more_than_was_projected(
     values, label = (2 * signal + 128 + random.random(signal.shape)).clip(0, 255), dealt(rows, classes)
     for method in methods.split(","):
         ctx = watched(tmp_path / method, methods=method, dims=dims, folds=2)
-        [need] = needs.fit_bytes(ctx.job, Shape(rows, features, dtype, classes)).values()
+        [need] = needs.fit_bytes(ctx.options, Shape(rows, features, dtype, classes)).values()
         ctx.pool.resources = Exactly(need)
         run(watched(tmp_path, methods=method, dims=1), correlated(9, 3))  # imports are not the task's
         with traced():
@@ -102,7 +103,9 @@ def test_a_task_that_summarizes_many_folds_holds_no_more_than_the_projected_peak
     ctx.stop_after = 1
     with traced(), pytest.raises(Stopped):
         run(ctx, rows, fold=dealt(1200, 60))
-    assert needs.fit_bytes(ctx.job, shape)["pca"] < ctx.peak <= needs.fit_peak(ctx.job, shape, resources)
+    assert (
+        needs.fit_bytes(ctx.options, shape)["pca"] < ctx.peak <= needs.fit_peak(ctx.options, shape, resources)
+    )
 
 
 @contextmanager
@@ -125,16 +128,16 @@ def test_a_hundred_million_rows_make_a_small_graph_that_fills_a_large_cluster(tm
     ctx, built = watched(tmp_path, workers=256), []
 
     def build(stage, work):
-        built.append(graphs.of_collections(Guard("token", None), work)[0].tasks)
+        built.append(graphs.of_collections(work).tasks)
         raise Stopped
 
     ctx.compute = build
     dataset = Dataset(ctx.out / "data", "key", 10**8, features, "uint8", 100, {})
     with pytest.raises(Stopped):
-        fit(ctx, dataset, ctx.out / "fold", "folds", ctx.job.methods)
+        fit(ctx, ctx.options, Folded(dataset, StoredArray(ctx.out / "fold", (10**8,), "int16"), 10, "folds"))
     kinds = Counter(len(task.dependencies) > 0 for task in built[0].values())
     assert kinds[False] >= 2 * 256
-    assert len(built[0]) <= needs.fit_tasks(ctx.job, dataset)
+    assert len(built[0]) <= needs.fit_tasks(ctx.options, dataset)
     assert len(pickle.dumps(built[0])) < 5e6  # half of what Dask warns at
 
 

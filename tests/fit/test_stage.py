@@ -47,15 +47,15 @@ def test_changing_a_folds_rows_and_labels_leaves_its_models_unchanged(tmp_path, 
 def test_fitting_on_all_rows_gives_every_fold_one_model(tmp_path):
     rows = correlated(100, 8)
     result = fitted(tmp_path, rows, fold=dealt(100, 5), methods="pca", fit="all-rows")["pca"]
-    assert result.sweeps == result.final
-    assert_allclose(model(result.sweeps[0])["mean"], rows.mean(axis=0))
+    assert [space.model for space in result.scored[0]] == [space.model for space in result.final]
+    assert_allclose(model(result.scored[0][0])["mean"], rows.mean(axis=0))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float64])
 def test_models_are_the_same_bytes_however_the_work_is_cut(tmp_path, solver, dtype):
     rows = correlated(*SHAPES[solver], dtype=dtype)
     options, fold = {"methods": METHODS, "dims": 4, "folds": 3}, dealt(len(rows), 3)
-    least = needs.fit_bytes(watched(tmp_path, **options).job, Shape(*rows.shape, rows.dtype.name, 3))
+    least = needs.fit_bytes(watched(tmp_path, **options).options, Shape(*rows.shape, rows.dtype.name, 3))
     small = watched(tmp_path / "a", int((280e6 + max(least.values())) / 0.75) + 2, workers=1, **options)
     large = watched(tmp_path / "b", workers=64, **options)
     assert model_bytes(run(small, rows, fold=fold)) == model_bytes(run(large, rows, fold=fold))
@@ -76,12 +76,14 @@ def test_an_unchanged_job_runs_no_task_and_an_added_method_reuses_the_rest(tmp_p
     fold = dealt(len(rows), 3)
     first = run(started := watched(tmp_path, methods="fa,rp", **options), rows, fold=fold)
     assert "fit fa: 4 of 4 models are not stored" in caplog.text
-    assert run(again := watched(tmp_path, methods="fa,rp", **options), rows, fold=fold) == first
+    assert model_bytes(
+        run(again := watched(tmp_path, methods="fa,rp", **options), rows, fold=fold)
+    ) == model_bytes(first)
     assert (again.ran, again.used) == ([], started.used)
     assert "fit fa: reused" in caplog.text
 
     more = run(added := watched(tmp_path, methods="fa,rp,lda", **options), rows, fold=fold)
-    assert more["fa"] == first["fa"]
+    assert more["fa"].seconds == first["fa"].seconds
     assert set(added.ran) <= {"fit"} | ({"moments", "merge"} if solver == "iterative" else set())
     alone = fitted(tmp_path / "alone", rows, fold=fold, methods="lda", **options)
     assert model_bytes(alone) == model_bytes({"lda": more["lda"]})

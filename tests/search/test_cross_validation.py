@@ -64,7 +64,10 @@ def test_scores_follow_from_the_neighbours(dr, tmp_path):
     out = tmp_path / "out"
     dr("run", oracle.saved(tmp_path, features, labels), "--out", out, "--dims", "2,5,40,95%", "--repeats", 3)
     results, rows = group(out, "results"), table(out / "accuracy.csv")
-    assert ",".join(rows[0]) == "method,dims,used_dims,accuracy,sd,ci_low,ci_high,balanced_accuracy"
+    assert (
+        ",".join(rows[0])
+        == "method,dims,used_dims,accuracy,sd,ci_low,ci_high,balanced_accuracy,vote,precision,bytes"
+    )
     assert [row["used_dims"] for row in rows if row["dims"] in ("12", "40")] == ["12", "12", "12", "2", "12"]
     for row in rows:
         at = results[row["method"]].attrs["requested"].index(row["dims"])

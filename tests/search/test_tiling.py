@@ -1,9 +1,10 @@
+import numpy as np
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from dr_dask.fitted import Sweep
+from dr_dask.core.coding import Coding
+from dr_dask.core.space import Held, Space
 from dr_dask.planning import tiling
-from dr_dask.store.location import Location
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
@@ -20,11 +21,12 @@ from dr_dask.store.location import Location
 def test_no_task_outgrows_its_memory(rows, share, features, dims, per_fold, scaled, task_bytes, slots):
     problem = tiling.Problem("pca", rows, features, "uint8", [max(1, int(rows * share / 10))] * 10)
     used = tuple(enumerate(min(features, length) for length in dims))
-    sweeps = [Sweep(Location(str(fold)), fold, 0, used) for fold in (range(10) if per_fold else [None])]
-    views = tiling.views_of(sweeps, 10, {sweep.model: Location("ranges") for sweep in sweeps if scaled})
-    batches = tiling.batches(problem, views, task_bytes)
+    coding, shared = Coding(scale=np.ones(1) if scaled else None), Held({})
+    folds = range(10) if per_fold or scaled else [None]
+    spaces = [Space(used, Held({}) if per_fold else shared, fold, coding) for fold in folds]
+    batches = tiling.batches(problem, spaces, task_bytes)
     assume(all(tiling.least_bytes(problem, batch) <= task_bytes for batch in batches))
     seconds = tiling.task_seconds(sum(tiling.batch_seconds(problem, batch) for batch in batches), slots)
-    assert [view for batch in batches for view in batch] == views
+    assert [space for batch in batches for space in batch] == spaces
     for batch in batches:
         assert tiling.cut(problem, batch, task_bytes, seconds).task_bytes <= task_bytes

@@ -1,14 +1,26 @@
-"""Dimensionality reductions: arrays in, arrays out.
+"""Dimensionality reductions, and the one registry of them: every module in `methods` is a method."""
 
-A method that learns from rows is a module here with a `REDUCER`, and its name in `job.Method`.
-"""
-
+import pkgutil
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from dr_dask.core.reducers.base import Reducer
+from dr_dask.core.reducers import methods
 
-UNLEARNED = ("none", "rp")
+if TYPE_CHECKING:
+    from dr_dask.core.reducers.base import Reducer
+
+Dim = int | str
+"""A number of dimensions, or a rule for one: "kaiser", or a share of variance such as "95%"."""
+
+UNREDUCED = "none"
+"""The method that the others are measured against."""
+PRINCIPAL = "pca"
+"""The method that `reduce` uses unless told otherwise, and whose components the report draws."""
 
 
-def reducer(method: str) -> Reducer:
-    return import_module(f"{__name__}.{method.replace('-', '_')}").REDUCER
+def names() -> list[str]:
+    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(methods.__path__)]
+
+
+def reducer(method: str) -> "Reducer":
+    return import_module(f"{methods.__name__}.{method.replace('-', '_')}").REDUCER

@@ -1,6 +1,6 @@
 """What a reducer is given, and what it gives back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import matmul
@@ -61,9 +61,26 @@ class Model:
     converged: bool | None = None
 
 
+def no_unit(dimensions: int) -> float:
+    return 1.0
+
+
 class Reducer(NamedTuple):
-    fit: Callable[..., Model]
+    """A method. It has `fit` or `draw`; with neither, its coordinates are the features themselves."""
+
+    title: str
+    meaning: str
+    """What it keeps, in a sentence for the report."""
+    fit: Callable[..., Model] | None = None
     """(columns, spectrum, dimensions, **options). The spectrum is never empty."""
+    draw: Callable[[int, int, int, int], np.ndarray] | None = None
+    """(dimensions, features, seed, repeat) -> components that depend on no rows."""
+    unit: Callable[[int], float] = no_unit
+    """What that many coordinates are divided by when they are delivered."""
+    solver: str | None = None
+    """What run.json calls its way of drawing."""
+    reduces: bool = True
+    """Whether it heeds the dimensions that are asked for."""
     standardized: bool = False
     """Whether its spectrum is of the correlations."""
     standardized_rules: bool = False
@@ -73,7 +90,11 @@ class Reducer(NamedTuple):
     uses_labels: bool = False
     needs_whole_spectrum: bool = False
     options: tuple[str, ...] = ()
-    """The job's options that it takes."""
+    """The job's options that `fit` takes."""
+
+    def reads_rows(self, dims: Sequence[int | str]) -> bool:
+        """Even a method that learns nothing needs the spectrum to resolve a rule."""
+        return bool(self.fit) or (self.reduces and any(isinstance(dim, str) for dim in dims))
 
 
 def oriented(axes: np.ndarray) -> np.ndarray:

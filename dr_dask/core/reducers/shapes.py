@@ -33,13 +33,12 @@ def solver_for(rows: int, features: int) -> Solver:
     return "tall" if features <= MOST_TALL_FEATURES else "iterative"
 
 
-def leaves(rows: int, least_rows: int) -> list[tuple[int, int]]:
-    """Equal ranges of rows. Their number is a power of two, which spreads evenly over most clusters."""
-    count = min(MOST_LEAVES, 1 << max(1, rows // least_rows).bit_length() - 1)
-    return [(rows * leaf // count, rows * (leaf + 1) // count) for leaf in range(count)]
+def leaves(rows: int, least_rows: int) -> int:
+    """How many blocks the rows are read in: a power of two, which spreads evenly over most clusters."""
+    return min(MOST_LEAVES, 1 << max(1, rows // least_rows).bit_length() - 1)
 
 
-def summary_leaves(rows: int, features: int, folds: int) -> list[tuple[int, int]]:
+def summary_leaves(rows: int, features: int, folds: int) -> int:
     """A leaf stores a triangle for each fold, so it takes enough rows to be worth that.
 
     Once there are enough leaves for a small cluster, they grow before they multiply further.
@@ -52,7 +51,7 @@ def basis_size(wanted: int) -> int:
     return wanted + max(32, wanted // 2)
 
 
-def iteration_leaves(rows: int, basis: int) -> list[tuple[int, int]]:
+def iteration_leaves(rows: int, basis: int) -> int:
     """A leaf stores as many rows as the basis has, so it reads many more."""
     return leaves(rows, 12 * basis)
 

@@ -11,6 +11,8 @@ from dr_dask.errors import InputError
 
 LARGEST = 1e60
 """Fitting takes fourth powers of values."""
+SMALLEST = 1e-140
+"""Below this, a feature's squares lose their digits."""
 
 
 @dataclass
@@ -69,5 +71,12 @@ class Sums:
             raise InputError(
                 f"Feature {huge[0] + 1} has values too large to fit a model to, beyond {LARGEST:g}. "
                 "Rescale it, or give --na-values if they are codes for missing values."
+            )
+        spread = np.maximum(deviation, np.abs(offset))
+        least = SMALLEST if spread.max() > 1 / LARGEST else 1 / LARGEST
+        if len(tiny := np.flatnonzero((spread > 0) & (spread < least))):
+            raise InputError(
+                f"Feature {tiny[0] + 1} varies by less than {least:g}, too little to fit a model to. "
+                "Rescale it, or leave it out."
             )
         return Columns(self.rows, mean, deviation, self.class_counts, self.class_sums)

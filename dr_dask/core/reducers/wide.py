@@ -8,7 +8,7 @@ from dr_dask.core.reducers.shapes import is_8_bit
 from dr_dask.core.reducers.sums import Sums
 
 
-class Rows:
+class WideRows:
     def __init__(self, rows: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> None:
         self.rows, self.labels, self.classes = rows, labels, classes
 

@@ -9,7 +9,6 @@ from dr_dask.report.checks import Links, spread
 from dr_dask.report.findings import Model, Sample
 from dr_dask.stages.inspect.distances import Space
 from dr_dask.store import arrays
-from dr_dask.store.receipts import load_arrays
 from dr_dask.store.schema import Dataset
 from dr_dask.study import Study
 
@@ -45,9 +44,8 @@ def thumbnails(dataset: Dataset, rows: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def pca(study: Study) -> Model | None:
-    stored = study.fitted["pca"].final[0].model if "pca" in study.fitted else None
-    if stored is None:
+    if study.pca is None:
         return None
-    model = load_arrays(stored)
+    model = study.pca.load()
     leading = model["components"][: max(2, MODEL_VALUES // study.dataset.features)]
     return Model(model["mean"], leading, model["explained_variance"] / (model["total_variance"] or 1))

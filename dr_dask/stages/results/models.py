@@ -1,92 +1,133 @@
-"""Models in a results group: written as plain arrays, and taken up again by a later command."""
+"""Models in a results group, written as plain arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from dr_dask.core.reducers import UNLEARNED, reducer
-from dr_dask.fitted import Fitted, Sweep
-from dr_dask.stages.coordinates import scale_of, unit
-from dr_dask.stages.evaluate import used_dims
-from dr_dask.stages.ranges import Ranges
+from dr_dask.core.coding import QUANTIZED, float32_keeps
+from dr_dask.core.reducers import reducer
+from dr_dask.core.space import Space, reducing
+from dr_dask.core.votes import Ballot
+from dr_dask.progress import log
+from dr_dask.stages import coding
+from dr_dask.stages.context import Context
+from dr_dask.stages.fit import Models
+from dr_dask.stages.split import Folded
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
-from dr_dask.store.receipts import load_arrays, name_for
-from dr_dask.store.schema import METHOD_ARRAYS
+from dr_dask.store.receipts import name_for
+from dr_dask.store.schema import METHOD_ARRAYS, MODEL_ARRAYS, Dataset, place_of
+
+ROUNDING_SAMPLE = 1024
 
 
 @dataclass(frozen=True)
-class Delivery:
-    """The setting whose reduced rows are handed over, and its model of all rows."""
+class Delivered:
+    """The setting whose reduced rows are handed over, with its model of all rows."""
 
     method: str
-    dims: int
-    model: Location | None
-    ranges: Location | None
+    space: Space
+    key: str
+    wide: bool = False
+    """Whether the rows stay float64, since float32 would not keep their neighbours."""
+    vote: int = 1
+    ballot: Ballot = Ballot()
 
     @classmethod
-    def of(cls, fitted: Fitted, ranges: Ranges, position: int, dims: int | None = None) -> "Delivery":
+    def of(
+        cls,
+        ctx: Context,
+        dataset: Dataset,
+        models: Models,
+        position: int,
+        precision: str,
+        dims: int | None = None,
+    ) -> "Delivered":
         """`dims` is what the folds used. The model of all rows may have fewer, or a fixed number."""
-        sweep, own = next((s, used) for s in fitted.final for at, used in s.used if at == position)
-        if dims and dims != own and sweep.model and is_nested(fitted.method):
-            own = min(dims, len(load_arrays(sweep.model)["components"]))
-        return cls(fitted.method, own, sweep.model, ranges.get(sweep.model))
+        space, own = next((s, used) for s in models.final for at, used in s.used if at == position)
+        if dims and dims != own and reducer(models.method).nested:
+            own = min(dims, _components(space, dims))
+        spaces = [[replace(space, used=((0, own),))]]
+        [[space]] = coding.at_precision(ctx, Folded(dataset), spaces, precision, models.key)
+        return cls(models.method, space, name_for(models.key, own, precision))
 
-    @property
-    def key(self) -> str:
-        return name_for(
-            self.method, self.dims, *(p and [p.parent.name, p.name] for p in (self.model, self.ranges))
+    def keeping(self, dataset: Dataset) -> "Delivered":
+        """Wide if these rows need it."""
+        space, is_exact = self.space, self.space.model is None and dataset.dtype != "float64"
+        if self.wide or space.coding.precision != "float32" or (is_exact and space.coding.is_plain):
+            return self
+        reduced = space.coding.stored(
+            reducing(space.model, space.width)(dataset.sample(ROUNDING_SAMPLE)), True
         )
+        if float32_keeps(reduced, dataset.rows):
+            return self
+        log.info("The reduced rows are delivered as float64, since float32 would change their neighbours")
+        return replace(self, wide=True)
 
     @property
-    def unit(self) -> float:
-        return unit(self.method, self.dims, bool(self.ranges))
+    def dims(self) -> int:
+        return self.space.width
+
+    def describe(self) -> dict[str, Any]:
+        """For run.json, and the results group's attributes."""
+        own = self.space.coding
+        return {
+            "method": self.method,
+            "dims": self.dims,
+            "precision": "float64" if self.wide else own.precision,
+            "metric": "cosine" if own.cosine else "euclidean",
+            "vote": self.vote,
+            "weights": self.ballot.weights,
+            "temperature": self.ballot.temperature,
+        }
 
 
-def write_method(group: Location, fitted: Fitted, ranges: Ranges, delivery: Delivery, features: int) -> None:
-    used = used_dims(fitted)
+def write_method(group: Location, models: Models, delivered: Delivered, features: int) -> None:
+    used = models.used_dims
     numbers = [
-        dims if isinstance(dims, int) else count for dims, count in zip(fitted.dims, used, strict=True)
+        dims if isinstance(dims, int) else count for dims, count in zip(models.dims, used, strict=True)
     ]
     for name, counts in (("dims", numbers), ("used_dims", used)):
         arrays.write_array(group / name, np.array(counts), METHOD_ARRAYS[name])
-    for sweep in fitted.final:
-        place = place_of(group, fitted.method, sweep.used[0][1])
-        for name, values in _model_arrays(fitted.method, sweep, ranges, delivery, features).items():
+    for space in models.final:
+        place = place_of(group, models.method, space.used[0][1])
+        model = {
+            name: one
+            for name, one in (space.model.load() if space.model else {}).items()
+            if name in MODEL_ARRAYS
+        }
+        width = len(model["components"]) if model else features
+        unit = space.coding.unit(delivered.dims if delivered.method == models.method else width)
+        model["scale"] = np.full(width, unit) if space.coding.scale is None else space.coding.scale
+        for name, values in model.items():
             arrays.write_array(place / name, values, METHOD_ARRAYS[name])
         arrays.create_group(place)
-    arrays.create_group(group, {"requested": [str(dims) for dims in fitted.dims]})
+    arrays.create_group(group, {"requested": [str(dims) for dims in models.dims]})
 
 
-def place_of(group: Location, method: str, dims: int) -> Location:
-    return group if is_nested(method) else group / str(dims)
+def write_quantizer(results: Location, delivered: Delivered) -> None:
+    own, dims, group = delivered.space.coding, delivered.dims, results / "quantizer"
+    if own.precision in QUANTIZED and own.ranges:
+        fitted = {name: getattr(own.ranges, name)[:dims] for name in ("low", "high", "mean")}
+        for name, values in (fitted | {"centre": own.centre(dims)}).items():
+            arrays.write_array(group / name, values, ("coordinate",))
+        arrays.create_group(group, {"step": own.step(dims)} if own.precision == "int8" else {})
 
 
-def is_nested(method: str) -> bool:
-    return method in UNLEARNED or reducer(method).nested
-
-
-def _model_arrays(
-    method: str, sweep: Sweep, ranges: Ranges, delivery: Delivery, features: int
-) -> dict[str, np.ndarray]:
-    stored = load_arrays(sweep.model) if sweep.model else {}
-    model = {name: stored[name] for name in ("mean", "components", "explained_variance") if name in stored}
-    width = len(model["components"]) if model else features
-    scale = scale_of(ranges.get(sweep.model), None)
-    exported = unit(method, delivery.dims if delivery.method == method else width, is_scaled=False)
-    return model | {"scale": np.full(width, exported) if scale is None else scale}
-
-
-def describe(fitted: Fitted, scaling: str) -> dict[str, Any]:
+def describe(models: Models, features: int) -> dict[str, Any]:
     """For run.json: how the model was fitted, and the dimensions that it can serve."""
-    own = {position: used for sweep in fitted.final for position, used in sweep.used}
-    used = used_dims(fitted) if is_nested(fitted.method) else [own[at] for at in range(len(fitted.dims))]
-    model = fitted.final[0].model
-    most = len(load_arrays(model)["components"]) if model and is_nested(fitted.method) else max(own.values())
+    own = {position: used for space in models.final for position, used in space.used}
+    used, most = [own[position] for position in range(len(models.dims))], max(own.values())
+    if reducer(models.method).nested:
+        used, most = models.used_dims, _components(models.final[0], features)
     return {
-        **fitted.notes,
-        "key": name_for(fitted.key, scaling),
+        **models.notes,
+        "key": models.key,
         "components": most,
-        "dims": {str(dims): min(count, most) for dims, count in zip(fitted.dims, used, strict=True)},
+        "dims": {str(dims): min(count, most) for dims, count in zip(models.dims, used, strict=True)},
     }
+
+
+def _components(space: Space, features: int) -> int:
+    return len(space.model.load("components")[""]) if space.model else features

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from dr_dask.stages.answers import Answers
 from dr_dask.stages.checkpoints import Step, spans
-from dr_dask.stages.search import Answers
 from dr_dask.store import arrays, csv_files
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json, save_json
@@ -27,6 +27,9 @@ class Predictions:
     sample: Location | None = None
     """The rows of `queries` that were answered, unless all were."""
     fold: Location | None = None
+    vote: int | None = None
+    """Where several neighbours vote, which of the answers' votes counts."""
+    ranks: int = 1
 
     @property
     def steps(self) -> list[Step]:
@@ -34,8 +37,9 @@ class Predictions:
 
     def join(self, to: Location) -> tuple[int, int]:
         """Returns how many queries were right, and how many have a label to be right about."""
-        ranks = ["", *(f"_{rank}" for rank in range(2, self.answers.neighbors + 1))]
+        ranks = ["", *(f"_{rank}" for rank in range(2, self.ranks + 1))]
         found = [name + rank for rank in ranks for name in ("predicted", "neighbor", "distance")]
+        found += [] if self.vote is None else ["share"]
         with to.writer() as file:
             file.write(csv_files.encode([["id", "label", *(["fold"] if self.fold else []), *found]]))
             for span in self._spans:
@@ -47,7 +51,7 @@ class Predictions:
     @property
     def _spans(self) -> list[tuple[int, int]]:
         cells = PART_CELLS * (4 if self.references.rows > 2**20 else 1)
-        return spans(self.answers.queries, max(1, cells // self.answers.neighbors))
+        return spans(self.answers.queries, max(1, cells // self.ranks))
 
     def _part(self, span: tuple[int, int]) -> Location:
         return self.scratch / f"{span[0]}.csv"
@@ -58,16 +62,22 @@ class Predictions:
     def _write_part(self, span: tuple[int, int]) -> None:
         rows = arrays.read(self.sample, slice(*span)) if self.sample else np.arange(*span)
         found, distance = (
-            self.answers.read(name, *span, position=self.position) for name in ("row", "distance")
+            self.answers.read(name, *span, (self.position,))[:, : self.ranks] for name in ("row", "distance")
         )
         ids, labels = _names(self.queries, rows)
         neighbors, predicted = (
             names.reshape(found.shape) for names in _names(self.references, found.ravel())
         )
+        shares = []
+        if self.vote is not None:
+            winners, share = (
+                self.answers.read(n, *span, (self.vote, self.position)) for n in ("predicted", "share")
+            )
+            predicted[:, 0], shares = _classes(self.references)[winners], [share]
         columns = [ids, labels, *([arrays.take(self.fold, rows)] if self.fold else [])]
         for rank in range(found.shape[1]):
             columns += [predicted[:, rank], neighbors[:, rank], distance[:, rank]]
-        self._part(span).write_bytes(csv_files.encode_columns(columns))
+        self._part(span).write_bytes(csv_files.encode_columns(columns + shares))
         labelled = (labels != "") & (predicted[:, 0] != "")
         save_json(
             self._tally(span), [int(np.sum(labelled & (labels == predicted[:, 0]))), int(labelled.sum())]
@@ -75,6 +85,10 @@ class Predictions:
 
 
 def _names(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Ids and labels, as text. No label is an empty one."""
-    classes = np.array([*dataset.column("classes").tolist(), ""], np.dtypes.StringDType())
-    return arrays.take(dataset.location / "id", rows), classes[arrays.take(dataset.location / "label", rows)]
+    ids, labels = (arrays.take(dataset.location / name, rows) for name in ("id", "label"))
+    return ids, _classes(dataset)[labels]
+
+
+def _classes(dataset: Dataset) -> np.ndarray:
+    """As text, with an empty one for no label."""
+    return np.array([*dataset.column("classes").tolist(), ""], np.dtypes.StringDType())

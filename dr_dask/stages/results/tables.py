@@ -1,40 +1,72 @@
-"""accuracy.csv, best.csv and timing.csv."""
+"""accuracy.csv, fidelity.csv, best.csv and timing.csv."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from dr_dask.core import scores
-from dr_dask.core.scores import Setting
+from dr_dask.core.scores import Fidelity, Setting
 from dr_dask.store.csv_files import write_csv
+from dr_dask.store.location import Location
 from dr_dask.study import Study
 
 SCORES = ("accuracy", "sd", "ci_low", "ci_high", "balanced_accuracy")
-COLUMNS = ("method", "dims", "used_dims", *SCORES)
+STORAGE = ("precision", "bytes")
 DECIMALS = 4
 
 
-def as_row(setting: Setting) -> dict[str, Any]:
+def as_row(scored: Setting | Fidelity) -> dict[str, Any]:
     """One run of a method has no spread over repeats."""
-    figures = {name: round(getattr(setting.score, name) or 0.0, DECIMALS) for name in SCORES}
-    return {"method": setting.method, "dims": setting.dims, "used_dims": setting.used_dims, **figures}
+    row = {name: getattr(scored, name) for name in ("method", "dims", "used_dims")}
+    storage = {name: getattr(scored, name) for name in STORAGE}
+    if isinstance(scored, Fidelity):
+        return (
+            row | storage | {n: round(getattr(scored, n), DECIMALS) for n in ("recall", "ci_low", "ci_high")}
+        )
+    figures = {name: round(getattr(scored.score, name) or 0.0, DECIMALS) for name in SCORES}
+    return row | figures | {"vote": scored.vote} | storage
 
 
 def write_scores(study: Study) -> None:
-    write_csv(study.folder / "accuracy.csv", COLUMNS, (list(as_row(s).values()) for s in study.settings))
+    if study.fidelities:
+        _write(study.folder / "fidelity.csv", [as_row(one) for one in study.fidelities])
+    if study.settings:
+        _write(study.folder / "accuracy.csv", [as_row(one) for one in study.settings])
+    _write(study.folder / "best.csv", _best_settings(study) if study.settings else _best_fidelities(study))
+
+
+def _best_settings(study: Study) -> list[dict[str, Any]]:
+    """The columns that accuracy.csv has gained come last, so that the others keep their places."""
+    assert study.guess and study.recommended
+    guessing = {
+        "guess_accuracy": round(study.guess.accuracy, DECIMALS),
+        "beats_guessing": str(study.beats_guessing).lower(),
+    }
     kinds = [
-        *(("best", s) for s in scores.best_per_method(study.settings)),
+        *(("best", one) for one in scores.best_per_method(study.settings)),
         ("recommended", study.recommended),
     ]
-    guessing = round(study.guess.accuracy, DECIMALS), str(study.beats_guessing).lower()
-    rows = ([*as_row(setting).values(), kind, *guessing] for kind, setting in kinds)
-    write_csv(study.folder / "best.csv", (*COLUMNS, "kind", "guess_accuracy", "beats_guessing"), rows)
+    rows = [as_row(setting) | {"kind": kind} | guessing for kind, setting in kinds]
+    return [row | {name: row.pop(name) for name in ("vote", *STORAGE)} for row in rows]
+
+
+def _best_fidelities(study: Study) -> list[dict[str, Any]]:
+    assert study.smallest
+    best = scores.smallest_per_method(study.fidelities, study.job.target_recall)
+    return [
+        *(as_row(one) | {"kind": "best"} for one in best),
+        as_row(study.smallest) | {"kind": "recommended"},
+    ]
+
+
+def _write(file: Location, rows: list[dict[str, Any]]) -> None:
+    write_csv(file, list(rows[0]), (list(row.values()) for row in rows))
 
 
 def write_timing(study: Study, stage_seconds: Mapping[str, float], references: int) -> None:
     rows: list[list[Any]] = [
         [stage, "", "", f"{seconds:.3f}", "", ""] for stage, seconds in stage_seconds.items()
     ]
-    rows += [["fit", method, "", f"{one.seconds:.4f}", "", ""] for method, one in study.fitted.items()]
+    rows += [["fit", method, "", f"{seconds:.4f}", "", ""] for method, seconds in study.fit_seconds.items()]
     rows += [
         ["search", method, dims, "", f"{seconds:.3g}", references]
         for (method, dims), seconds in study.query_seconds.items()

@@ -1,0 +1,1 @@
+"""The engine, on Dask arrays: summarize, fit, project and search. It knows no job and no folder."""

@@ -1,0 +1,1 @@
+"""One module for each method, named as `--methods` spells it, with a `REDUCER`."""

@@ -1,0 +1,46 @@
+"""What every format must do to a row, as plain arrays."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.core.coding import QUANTIZED
+from dr_dask.pipeline.saved import SavedModel
+
+MARK = "dr_dask_model"
+"""Near one end of every exported file, so that a later export may replace it."""
+
+
+class Steps(NamedTuple):
+    """In order: `normalize`; (row - mean) @ components.T / scale; `cosine`; then the precision."""
+
+    features: int
+    normalize: bool
+    mean: np.ndarray | None
+    components: np.ndarray | None
+    """None where the leading features are kept as they are."""
+    scale: np.ndarray
+    cosine: bool
+    precision: str
+    centre: np.ndarray | None
+    step: float | None
+
+    @classmethod
+    def of(cls, saved: SavedModel) -> "Steps":
+        model, coding, dims, dataset = saved.model(), saved.coding(), saved.dims, saved.dataset
+        divisor, is_quantized = coding.divisor(dims), coding.precision in QUANTIZED
+        return cls(
+            dataset.features,
+            dataset.recipe["normalize"],
+            model.get("mean"),
+            model.get("components"),
+            np.full(dims, divisor) if coding.scale is None else coding.scale,
+            coding.cosine,
+            saved.setting["precision"],
+            coding.centre(dims) / divisor if is_quantized else None,
+            coding.step(dims) / divisor if coding.precision == "int8" else None,
+        )
+
+    @property
+    def dims(self) -> int:
+        return len(self.scale)

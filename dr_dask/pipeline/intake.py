@@ -1,0 +1,111 @@
+"""The rows that a command works on: its source's, and for a study with a test set, that set's too."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from dr_dask.errors import InputError
+from dr_dask.options.job import Job
+from dr_dask.stages.context import Context
+from dr_dask.store.location import Location
+
+if TYPE_CHECKING:
+    from dr_dask.stages.ingest import Ingested
+    from dr_dask.store.schema import Dataset, Shape
+
+TRAINING = "train"
+SHOWN_CLASSES = 3
+
+
+class Given(NamedTuple):
+    """Arrays from Python, in place of paths."""
+
+    data: Any = None
+    labels: Any = None
+    test: Any = None
+    test_labels: Any = None
+
+
+class Intake(NamedTuple):
+    dataset: "Dataset"
+    counts: dict[str, int]
+    rejected: Location
+    test: "Dataset | None" = None
+    test_rejected: Location | None = None
+    """Only where there are any."""
+
+
+def ingested(
+    ctx: Context,
+    job: Job,
+    given: Given,
+    recipe: dict[str, Any] | None,
+    need_labels: bool,
+    prepare: Callable[["Shape"], None] = lambda shape: None,
+) -> "Ingested":
+    """The sources and the stages take a while to import, which the workers' start overlaps."""
+    from dr_dask.sources.source import open_source
+    from dr_dask.stages.ingest import ingest
+
+    with (
+        ctx.timed("ingest"),
+        open_source(job, given.data, given.labels, recipe, need_labels, store=ctx.out) as source,
+    ):
+        ctx.pool.check_read = source.location
+        ctx.pool.expect(source.shape)
+        prepare(source.shape)
+        return ingest(ctx, source)
+
+
+def with_test(ctx: Context, job: Job, given: Given, whole: "Ingested") -> Intake:
+    if job.test_split:
+        return _by_split(ctx, job.test_split, whole)
+    if not job.test:
+        return Intake(*whole)
+    dataset = whole.dataset
+    own = job.model_copy(
+        update={"source": job.test if given.test is None else None, "labels": job.test_labels}
+    )
+    test = ingested(ctx, own, Given(given.test, given.test_labels), dataset.recipe, bool(dataset.classes))
+    _check_classes(test.dataset, dataset)
+    return Intake(*whole, test.dataset, test.rejected if test.counts["rejected"] else None)
+
+
+def _by_split(ctx: Context, asked: str, whole: "Ingested") -> Intake:
+    from dr_dask.sources.names import split_name
+    from dr_dask.stages.subset import subset
+
+    dataset, name, splits = whole.dataset, split_name(asked), whole.dataset.recipe.get("splits", [])
+    if name not in splits or TRAINING not in splits or name == TRAINING:
+        has = f"the splits {', '.join(map(repr, splits))}" if splits else "no splits"
+        raise InputError(
+            f"--test-split {asked} needs that split and a training split, and the labelled rows have "
+            f"{has}. Name another split, or give the test rows as --test SOURCE."
+        )
+    split = dataset.column("split")
+    with ctx.timed("ingest"):
+        training, test = (
+            subset(ctx, dataset, one, (split == splits.index(one)).nonzero()[0]) for one in (TRAINING, name)
+        )
+    _check_classes(test, training)
+    return Intake(training, whole.counts | {"rows": training.rows}, whole.rejected, test)
+
+
+def _check_classes(test: "Dataset", training: "Dataset") -> None:
+    if not training.classes:
+        return
+    if not test.classes:
+        raise InputError(
+            "The test rows have no labels. Give them with --test-labels, or use `dr-dask predict`."
+        )
+    if unknown := unknown_classes(test, training):
+        raise InputError(
+            f"The test rows have labels that no training row has: {unknown}. Check that both sets name "
+            "their classes alike, or leave those rows out."
+        )
+
+
+def unknown_classes(new: "Dataset", old: "Dataset") -> str:
+    """The first few, for a message."""
+    known = set(old.column("classes").tolist())
+    unknown = [name for name in new.column("classes").tolist() if name not in known]
+    return ", ".join(map(repr, unknown[:SHOWN_CLASSES])) + (", ..." if unknown[SHOWN_CLASSES:] else "")

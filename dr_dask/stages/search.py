@@ -1,0 +1,111 @@
+"""Run the engine's searches on stored rows, cut to suit the workers, and store what is missing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dr_dask.array import blocks, search
+from dr_dask.array.search import Grid, Points
+from dr_dask.core.space import Arrays, Saved, Space
+from dr_dask.planning import tiling
+from dr_dask.stages.answers import Answers, Marking
+from dr_dask.stages.checkpoints import Checkpoints
+from dr_dask.stages.context import Context
+from dr_dask.store.receipts import load_json, name_for, save_json
+
+
+class Search(NamedTuple):
+    """Of one method, at one precision."""
+
+    problem: tiling.Problem
+    spaces: Sequence[Sequence[Space]]
+    """For each repeat."""
+    answers: Answers
+    marking: Marking
+
+    def is_stored(self, ctx: Context) -> bool:
+        stored = Checkpoints(ctx, self.answers.folder).names()
+        return len(stored) == self.answers.repeats * len(self.answers.spans)
+
+
+def run_searches(
+    ctx: Context,
+    searches: Sequence[Search],
+    queries: Points,
+    references: Points,
+    query_fold: np.ndarray | None = None,
+    besides: Sequence[Any] = (),
+) -> None:
+    """`besides` are other small tasks, which fill the workers' last moments."""
+    resources = ctx.pool.resources
+    total = sum(
+        tiling.batch_seconds(one.problem, batch)
+        for one in searches
+        for spaces in one.spaces
+        for batch in tiling.batches(one.problem, spaces, resources.task_bytes)
+    )
+    limits, tiles, merges = [resources.task_bytes, tiling.task_seconds(total, resources.slots)], [], []
+    for one in searches:
+        kept, strips = Checkpoints(ctx, one.answers.folder), defaultdict(list)
+        stored = kept.names()
+        for repeat, grid, asked, seconds, strip in _strips(ctx, one, queries, references, query_fold, limits):
+            wanted = grid.answer_blocks(asked[0], asked[-1])
+            for block in wanted:
+                strips[repeat, block].append((grid, strip))
+            if any(one.answers.name(repeat, block) not in stored for block in wanted):
+                tiles += [(seconds, tile) for tile in strip]
+        for (repeat, block), own in strips.items():
+            work = partial(_merge, one.answers, one.marking, repeat, block, [(g, len(s)) for g, s in own])
+            merges.append(kept(one.answers.name(repeat, block), work, *(t for _, s in own for t in s)))
+    longest_first = [tile for _, tile in sorted(tiles, key=lambda pair: -pair[0])]
+    Checkpoints(ctx, ctx.out).settle("search", [*longest_first, *merges, *besides])
+
+
+def _strips(
+    ctx: Context,
+    one: Search,
+    queries: Points,
+    references: Points,
+    query_fold: np.ndarray | None,
+    limits: list[Any],
+) -> Iterator[tuple[int, Grid, range, float, Any]]:
+    """(repeat, grid, queries, a tile's seconds, tiles) for each block of queries of each pass."""
+    problem, scratch = one.problem, Checkpoints(ctx, ctx.scratch("search", one.answers.folder.name))
+    # A resumed run keeps the first attempt's tiles, though the cluster may have grown or shrunk since.
+    earlier = load_json(scratch.folder / "limits.json")
+    if earlier and earlier[0] <= limits[0]:
+        limits = earlier
+    else:
+        save_json(scratch.folder / "limits.json", limits)
+    edges = [*(start for start, _ in one.answers.spans), one.answers.queries]
+    for repeat, spaces in enumerate(one.spaces):
+        for number, batch in enumerate(tiling.batches(problem, spaces, limits[0])):
+            cut = tiling.cut(problem, batch, *limits)
+            grid = Grid(batch, one.answers.k, cut.piece, edges)
+            sizes = _query_sizes(batch, query_fold, one.answers.queries, cut.query_parts)
+            asked = queries._replace(rows=blocks.in_blocks(queries.rows, sizes))
+            offered = blocks.in_blocks(references.rows, blocks.even_sizes(problem.rows, cut.reference_parts))
+            name = f"{name_for(limits[0])[:8]}-{repeat}-{number}"
+            tiles = search.tiles(grid, asked, references._replace(rows=offered), scratch, name)
+            for stop, size, strip in zip(np.cumsum(sizes).tolist(), sizes, tiles.to_delayed(), strict=True):
+                yield repeat, grid, range(stop - size, stop), cut.seconds / cut.tasks, strip
+
+
+def _query_sizes(batch: tiling.Batch, fold: np.ndarray | None, count: int, parts: int) -> list[int]:
+    """Blocks with equal numbers of the batch's queries, which groups may have bunched together."""
+    folds = {space.fold for space in batch}
+    if fold is None or None in folds or parts == 1:
+        return blocks.even_sizes(count, parts)
+    members = np.flatnonzero(np.isin(fold, np.array(list(folds))))
+    starts = members[np.cumsum(blocks.even_sizes(len(members), parts))[:-1]]
+    return np.diff([0, *starts, count]).tolist()
+
+
+def _merge(
+    answers: Answers, marking: Marking, repeat: int, block: int, strips: list[tuple[Grid, int]], *tiles: Saved
+) -> Arrays:
+    found = search.answers(strips, block, answers.dims, *tiles)
+    return marking.marked(answers.ranks, repeat, block * answers.block, *found)
