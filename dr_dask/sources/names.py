@@ -8,7 +8,7 @@ EXAMPLES = 3
 SPLIT_WORD = "train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval|pred"
 _SPLIT_IN = re.compile(rf"(?<![a-z])({SPLIT_WORD})(?![a-z])", re.IGNORECASE)
 _SPLIT_NAMES = {"training": "train", "testing": "test", "valid": "val", "validation": "val"}
-_ROLES = re.compile(r"(?<=[^/])(\.[A-Za-z_]+\d?)+$")
+_ROLES = re.compile(r"\.[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)*$")
 _ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _OTHER_ARCHIVE = re.compile(r"\.(7z|rar|tar\.(zst|lz4|lzma|z)|(zip|7z)\.001)$", re.IGNORECASE)
 _CLUTTER = re.compile(
@@ -72,10 +72,6 @@ def is_archive(name: str) -> bool:
 
 def is_columnar(name: str) -> bool:
     return name.lower().endswith((".parquet", ".pq", ".arrow", ".feather"))
-
-
-def is_array(name: str) -> bool:
-    return name.lower().endswith((".npy", ".npz", ".h5", ".hdf5", ".safetensors", ".zarr"))
 
 
 def is_container(name: str) -> bool:

@@ -96,7 +96,7 @@ def _many_files(request: Request, location: Location, labels: Any) -> Source:
     shards = _data_files(request, location) if found.may_be_illustrations() else []
     if found.catalog.rows and shards and not (found.root / "README.md").exists():
         raise InputError(_two_kinds(location, next(found.catalog.ids()), shards[0].name))
-    arrays = [file for file in shards if names.is_array(file.name)]
+    arrays = [file for file in shards if formats.is_array_name(file.name)]
     if arrays and (tables := [file for file in shards if names.is_columnar(file.name)]):
         raise InputError(_two_kinds(location, arrays[0].name, tables[0].name))
     if arrays:
@@ -106,7 +106,7 @@ def _many_files(request: Request, location: Location, labels: Any) -> Source:
         return found.as_source()
     from dr_dask.sources.tables import is_table
 
-    if is_table(location):
+    if is_table(location, request.job.exclude):
         return open_table(request, location)
     raise found.nothing_found()
 
@@ -122,9 +122,9 @@ def _label_files(job: Job) -> list[Location]:
 def _data_files(request: Request, location: Location) -> list[Location]:
     from dr_dask.sources.files.walking import files_of
 
-    files = set(files_of(location, request.job.exclude)) - set(_label_files(request.job))
-    data = (file for file in files if names.is_array(file.name) or names.is_columnar(file.name))
-    return sorted(data, key=lambda file: names.in_number_order(file.url))
+    labels, files = set(_label_files(request.job)), files_of(location, request.job.exclude)
+    data = (file for file in files if formats.is_array_name(file.name) or names.is_columnar(file.name))
+    return [file for file in data if file not in labels]
 
 
 def _two_kinds(location: Location, one: str, other: str) -> str:

@@ -3,7 +3,6 @@
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ class Found(NamedTuple):
     path: str
     file: File
     stamp: str
-    place: str | None = None
+    place: str = ""
     """What it is sorted by, if not by its id."""
 
 
@@ -36,7 +35,7 @@ class Catalog:
         database.executemany(f"INSERT INTO found VALUES ({', '.join('?' * 12)})", map(_record, found))
         # Of two members with one name the later counts, as it does when the archive is unpacked.
         database.execute(
-            f"CREATE TABLE files AS SELECT coalesce(id, place) AS id, id IS NOT NULL AS in_table,"
+            f"CREATE TABLE files AS SELECT iif(id = '', place, id) AS id, id != '' AS in_table,"
             f" fingerprint, {_FILE}, max(rowid) FROM found GROUP BY place, path ORDER BY place, path"
         )
         database.execute("DROP TABLE found")
@@ -75,10 +74,11 @@ class Catalog:
     def notes(self, *fields: str) -> sqlite3.Cursor:
         return self._database.execute(f"SELECT {', '.join(fields)} FROM noted ORDER BY rowid")
 
-    def samples(self) -> Iterator[tuple[str, str]]:
-        """(id, sample) of each row."""
-        noted = self.notes("sample") if self._annotated else repeat(("",))
-        return ((id, sample or names.sample_of(id)) for id, (sample,) in zip(self.ids(), noted, strict=False))
+    def samples(self) -> Iterator[str]:
+        if not self._annotated:
+            return map(names.sample_of, self.ids())
+        noted = zip(self.ids(), self.notes("sample"), strict=True)
+        return (sample or names.sample_of(id) for id, (sample,) in noted)
 
     def shared_folder(self) -> str:
         """What every id begins with, up to a slash."""
@@ -116,5 +116,5 @@ def _record(found: Found) -> tuple[object, ...]:
     fingerprint = hashes.of_text(f"{url}\0{path}\0{file.size}\0{stamp}") >> 1  # SQLite's integers are signed
     # Names need not be valid text, and two that differ only in such bytes may share an id.
     distinct = "" if id == path else os.fsencode(path)
-    order = (id, None) if place is None else (names.as_id(place), id)
+    order = (names.as_id(place), id) if place else (id, "")
     return *order, distinct, fingerprint, url if url.isascii() else os.fsencode(url), *file[1:]

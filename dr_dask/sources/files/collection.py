@@ -92,4 +92,5 @@ class Collection:
         """A list or a table names its rows, and groups keep a sample's pictures together."""
         if not (self._is_list or self.lister.tables or self._job.group_pattern):
             self.catalog.annotate(self.lister.notes)
-            refuse_second_pictures(lambda: compress(self.catalog.samples(), keep))
+            samples = compress(self.catalog.samples(), keep)
+            refuse_second_pictures(lambda: compress(self.catalog.ids(), keep), samples)

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import tee
+from itertools import chain, tee
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources import hashes, names
+from dr_dask.sources import names
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.records import LabelRecord
@@ -61,7 +61,7 @@ class Fields:
 
     def of_members(self, members: Iterable[Member], source: str) -> Iterator[Member]:
         """The same members, with a note for each companion."""
-        pictured = array("Q")
+        pictured = array("q")
         with tempfile.TemporaryFile("w+") as samples:
             for member in members:
                 if member.role == "image":
@@ -78,13 +78,12 @@ class Fields:
                 yield from _or_doubt(self._of_json(_objects(samples, np.sort(pictured)), source))
 
     def _of_json(self, samples: Iterator[tuple[str, dict[str, object]]], source: str) -> Iterator[Member]:
-        try:
-            from dr_dask.sources.labels.files import read_mappings
-        except ImportError:
-            return iter(())
+        from dr_dask.sources.labels.files import read_mappings
 
         named, objects = tee(samples)
-        rows = (fields for _, fields in objects)
+        if not (first := next(objects, None)):
+            return iter(())
+        rows = (fields for _, fields in chain([first], objects))
         records = read_mappings(rows, self.with_ids("none"), f"the .json files of {source}", self.needed)
         return (self.note(name, record) for (name, _), record in zip(named, records, strict=True))
 
@@ -108,16 +107,16 @@ def _or_doubt(notes: Iterator[Member]) -> Iterator[Member]:
 
 
 def _sample_hash(path: str) -> int:
-    return hashes.of_text(names.before_first_dot(path))
+    return hash(names.before_first_dot(path))
 
 
 def _objects(samples: IO[str], pictured: np.ndarray) -> Iterator[tuple[str, dict[str, object]]]:
     """Only those that belong to an image. Others, such as _stats.json, have other fields."""
     for name, _, text in map(json.loads, samples):
-        sample = np.uint64(_sample_hash(name))
+        sample = _sample_hash(name)
         if (at := pictured.searchsorted(sample)) < len(pictured) and pictured[at] == sample:
             with suppress(ValueError, RecursionError):
-                if isinstance(fields := json.loads(text), dict):
+                if isinstance(fields := json.loads(text), dict) and fields:
                     yield name, fields
 
 

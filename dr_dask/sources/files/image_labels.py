@@ -67,7 +67,7 @@ class ImageLabels:
 
     def _patterned(self, own: Labels) -> Labels:
         job = self._job
-        if assign.is_given(job.group_column) and not own.group.any():
+        if assign.is_given(job.group_column) and (self._lister.notes.doubt or not own.group.any()):
             self._refuse_column("--group-column")
         if not (job.label_pattern or job.group_pattern):
             return own

@@ -48,7 +48,7 @@ class Lister:
         for member in self.fields.of_members(self._loose(put_aside), self.source.name):
             if member.role != "image":
                 self._note(member, "")
-            elif self._is_wanted(member.name):
+            elif not self._job.image_column or self._is_wanted(member.name):
                 yield member.detail
         containers = list(self._containers(put_aside))
         for container, listing in zip(containers, self._listings(containers), strict=True):

@@ -2,17 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Callable, Iterable
-from itertools import groupby, islice
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, pairwise, starmap
+from operator import eq
+from os.path import commonprefix
+
+import numpy as np
 
 from dr_dask.errors import InputError
 
 MASKS_TRIED = 1000
-_WORD = (
-    r"(?:masks?|seg|segm|segmentations?|gt|ground_?truth|labels?|annotations?|anno|trimaps?|matte|depth"
-    r"|superpixels)"
+_WORDS = (
+    *("mask", "seg", "segm", "segmentation", "gt", "groundtruth", "ground_truth", "label"),
+    *("anno", "annotation", "trimap", "matte", "depth", "superpixel"),
 )
+_WORD = f"(?:{'|'.join(_WORDS)})s?"
 _MASK = re.compile(
     rf"(?<![^/]){_WORD}(?=/)|(?<![^/]){_WORD}[ _.-](?=[^/]+\.\w+$)|[ _.-]{_WORD}(?=([ _.-]\w+)?\.\w+$)",
     re.IGNORECASE,
@@ -20,12 +24,12 @@ _MASK = re.compile(
 _PICTURE = re.compile(r"(?<![^/])(?:jpeg)?(?:images?|imgs?|scans?)(?=/)", re.IGNORECASE)
 _PICTURE_WORD = re.compile(r"[ _.-](image|img|input|rgb|sat)$|(?<![^/])(image|img)[ _.-](?=[^/]*$)", re.I)
 
-Samples = Callable[[], Iterable[tuple[str, str]]]
-"""(id, sample) of each row, in the order of the ids."""
+Ids = Callable[[], Iterable[str]]
 
 
-def refuse_second_pictures(samples: Samples) -> None:
-    if found := _mask(samples) or _second_member(samples):
+def refuse_second_pictures(ids: Ids, samples: Iterable[str]) -> None:
+    """The ids are sorted, and `samples` has the sample of each."""
+    if found := _mask(ids) or _second_member(ids, samples):
         picture, second, glob = found
         raise InputError(
             f"'{second}' seems to be a mask or second picture of '{picture}'. Leave one kind out, as with "
@@ -33,11 +37,10 @@ def refuse_second_pictures(samples: Samples) -> None:
         )
 
 
-def _mask(samples: Samples) -> tuple[str, str, str] | None:
+def _mask(ids: Ids) -> tuple[str, str, str] | None:
     """1_mask.png beside 1.jpg, or masks/1.png beside images/1.jpg."""
     masks = {}
-    marked = (match for id, _ in samples() if (match := _MASK.search(id)))
-    for match in islice(marked, MASKS_TRIED):
+    for match in islice(_marked(iter(ids())), MASKS_TRIED):
         before, after = match.string[: match.start()], match.string[match.end() :]
         if after.startswith("/"):
             masks[_plain(f"{before}*{_MASK.sub('', after)}")] = match.string, match[0]
@@ -45,24 +48,29 @@ def _mask(samples: Samples) -> tuple[str, str, str] | None:
             masks[_plain(before + after)] = match.string, f"{match[0]}*"
         else:
             masks[_plain(f"{before}.")] = match.string, f"*{match[0]}{after[0]}*"
-    for id, _ in samples() if masks else ():
+    for id in ids() if masks else ():
         mask = masks.get(_plain(id)) or masks.get(_plain(_PICTURE.sub("*", id, 1)))
         if mask and not _MASK.search(id):
             return id, *mask
     return None
 
 
+def _marked(ids: Iterator[str]) -> Iterator[re.Match[str]]:
+    """Looking for the words in many ids at once is far quicker than the pattern."""
+    while some := list(islice(ids, 4096)):
+        if any(map("/".join(some).lower().__contains__, _WORDS)):
+            yield from filter(None, map(_MASK.search, some))
+
+
 def _plain(id: str) -> str:
     return _PICTURE_WORD.sub("", id.rpartition(".")[0])
 
 
-def _second_member(samples: Samples) -> tuple[str, str, str] | None:
+def _second_member(ids: Ids, samples: Iterable[str]) -> tuple[str, str, str] | None:
     """s0.input.jpg and s0.output.png, where that is the rule: a stray copy in another format is a row."""
-    single, several, found = 0, 0, None
-    for sample, rows in groupby(samples(), itemgetter(1)):
-        (first, _), *others = rows
-        if others:
-            several, found = several + 1, found or (first, others[-1][0], f"*{others[-1][0][len(sample) :]}")
-        else:
-            single += 1
-    return found if several > max(1, single) else None
+    repeats = np.fromiter(starmap(eq, pairwise(samples)), bool)
+    several = np.count_nonzero(repeats & ~np.r_[False, repeats][:-1])
+    if 2 * several <= max(2, len(repeats) + 1 - np.count_nonzero(repeats)):
+        return None
+    first, second = islice(ids(), repeats.argmax(), repeats.argmax() + 2)
+    return first, second, "*" + second[len(commonprefix([first, second]).rpartition(".")[0]) :]

@@ -74,9 +74,6 @@ class DataGroup:
             log.info(
                 "ingest: writing %s rows; none are stored for this source and options", f"{target.rows:,}"
             )
-        if callable(steps):
-            works = list(steps(list(range(target.blocks))))
-            steps = map(Step, map(target.mark, range(target.blocks - len(works), target.blocks)), works)
         self.ctx.pool.warm()
         target.create()
         columns.write(self.location)
@@ -141,6 +138,3 @@ class RowColumns:
 
 def _column(location: Location, rows: int, dtype: Any) -> Any:
     return arrays.create_array(location, (rows,), (arrays.COLUMN_CHUNK,), dtype, ("row",))
-
-
-Group, Columns = DataGroup, RowColumns
