@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 SILENCE_SECONDS = 15
 """A connection that says nothing for this long has failed."""
+REQUEST_SECONDS = 60
 _SECOND = timedelta(seconds=1)
 
 
@@ -38,7 +39,8 @@ class Account:
         self.client = session.create_client("s3", region, endpoint_url=endpoint, config=config)
         self.bucket = cache(self._bucket)
 
-    def _bucket(self, name: str) -> S3Store:
+    def _bucket(self, name: str, is_upload: bool) -> S3Store:
+        """The service is silent for as long as an upload takes."""
         signing: Any = {"credential_provider": self._keys} if self._credentials else {"skip_signature": True}
         return S3Store(
             name,
@@ -46,8 +48,8 @@ class Account:
             region=self.client.meta.region_name,
             client_options={
                 "allow_http": True,  # only if the endpoint says so
-                "read_timeout": SILENCE_SECONDS * _SECOND,
-                "timeout": 60 * _SECOND,
+                "read_timeout": (REQUEST_SECONDS if is_upload else SILENCE_SECONDS) * _SECOND,
+                "timeout": REQUEST_SECONDS * _SECOND,
             },
             retry_config={"max_retries": 5, "retry_timeout": 3 * _SECOND},
             **signing,

@@ -26,7 +26,10 @@ _outages: defaultdict[Any, Outage] = defaultdict(Outage)
 
 
 def _request(
-    url: str, call: Callable[[S3Store, str], T], odd_call: Callable[[Any, str, str], T] | None = None
+    url: str,
+    call: Callable[[S3Store, str], T],
+    odd_call: Callable[[Any, str, str], T] | None = None,
+    is_upload: bool = False,
 ) -> T:
     """`call(bucket, key)`, or for odd keys `odd_call(client, name, key)`, through an outage.
 
@@ -46,7 +49,7 @@ def _request(
             found = (
                 odd_call(account.client, name, key)
                 if is_odd and odd_call
-                else call(account.bucket(name), key)
+                else call(account.bucket(name, is_upload), key)
             )
         except (
             BaseError,
@@ -66,7 +69,7 @@ def _request(
         if not may_pass:
             outage.end()
             raise failure
-        outage.wait(DrDaskError(str(failure)), max(started, time.monotonic() - aws.SILENCE_SECONDS))
+        outage.wait(DrDaskError(str(failure)), max(started, time.monotonic() - aws.REQUEST_SECONDS))
 
 
 def _explained(url: str, error: Exception) -> tuple[Exception, bool]:
@@ -76,7 +79,7 @@ def _explained(url: str, error: Exception) -> tuple[Exception, bool]:
         status = error.response["ResponseMetadata"]["HTTPStatusCode"]
         text = f"<Code>{error.response['Error'].get('Code')}</Code> status code: {status}"
     code = re.search(r"<Code>(\w+)</Code>", text) or re.search(r"status code: (\d+[\w ]*)", text)
-    cause = code[1] if code else text.partition("\n")[0]
+    cause = code[1] if code else text.partition("\n")[0].rpartition(" - ")[2]
     if "NoSuchBucket" in text:
         return InputError(f"The bucket of {url} does not exist. Create it, or check AWS_ENDPOINT_URL."), False
     if isinstance(error, FileNotFoundError) or "status code: 404" in text:
@@ -177,7 +180,7 @@ class S3(Backend):
             content.seek(0)
             bucket.put(key, content, chunk_size=2**24, max_concurrency=2)
 
-        _request(url, put)
+        _request(url, put, is_upload=True)
 
     def swap(self, url: str, content: bytes, stamp: str | None) -> str | None:
         def put(bucket: S3Store, key: str) -> str | None:
