@@ -295,3 +295,36 @@ def test_leukemia_with_genes_as_rows(shared):
     assert found.names == list(frame["Gene Accession Number"])
     np.testing.assert_array_equal(found.features, frame[found.ids].T)
     assert sorted(map(int, found.ids)) == list(range(1, 39))
+
+
+@pytest.fixture(scope="module")
+def many_rows():
+    values = np.random.default_rng(3).normal(size=(2400, 250)).round(6)
+    return values, [
+        f"r{row},{','.join(map(repr, cells))},0{row % 3}" for row, cells in enumerate(values.tolist())
+    ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda line: line,
+        lambda line: f"\n{',' * 251}\n{line}",
+        lambda line: line.replace("-", "−"),
+        lambda line: f'{line[:-2]} "{line[-2:]}"',
+    ],
+)
+def test_a_large_file_is_read_alike_whatever_follows_its_clean_rows(tmp_path, many_rows, change):
+    values, lines = many_rows
+    found = read(save(tmp_path / "t.csv", "\n".join([*lines[:2000], change(lines[2000]), *lines[2001:]])))
+    np.testing.assert_array_equal(found.features, values)
+    assert (found.ids[-1], found.labels) == ("r2399", ["00", "01", "02"] * 800)
+
+
+@pytest.mark.parametrize("cell", ["", "lost"])
+def test_a_late_fault_of_a_large_file_has_its_row(tmp_path, many_rows, cell):
+    lines = many_rows[1]
+    text = "\n".join([*lines[:2000], f"x,{cell},{lines[0].split(',', 2)[2]}", *lines[2000:]])
+    assert "row 2001, column 2 " in refusal(
+        save(tmp_path / "t.csv", text.replace(",", ";").replace(".", ","))
+    )

@@ -1,6 +1,7 @@
 """Text whose cells lie between commas, semicolons, tabs, bars or spaces."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from itertools import chain
 from dr_dask.errors import InputError
 from dr_dask.sources.tables import header
 from dr_dask.sources.tables.cells import IMAGE_SUFFIX, matched
-from dr_dask.sources.tables.table import Hints, Line, Table
+from dr_dask.sources.tables.table import Batch, Hints, Line, Numeric, Table
 
 SAMPLE_LINES = 100
 SAMPLE_CHARACTERS = 500_000
@@ -39,13 +40,32 @@ def _counts(line: str) -> bool:
     return bool(line.strip()) and not line.startswith(("%", "# ", "##"))
 
 
-def table(head: list[str], rest: Iterator[str], hints: Hints) -> Table:
-    sample, text = list(filter(_counts, head)), chain(head, rest)
+def table(head: list[str], rest: io.TextIOBase, hints: Hints) -> Table:
+    sample = list(filter(_counts, head))
     separator = hints.delimiter or _separator(sample)
-    lines = (
-        _split_at_spaces(text, _cell_pattern(sample, hints)) if separator == " " else _split(text, separator)
-    )
-    return header.table((line for line in lines if "```" not in "".join(line.cells[:1])), hints, separator)
+    if separator == " ":
+        lines = _split_at_spaces(chain(head, rest), _cell_pattern(sample, hints))
+        return header.table(filter(_is_row, lines), hints, separator)
+    if hints.numeric is None or "".join(head).count('"') % 2:
+        return header.table(_split(chain(head, rest), separator), hints, separator)
+    found = header.table(_split(head, separator), hints, separator)
+    found.batches = chain(found.batches, _later_batches(rest, len(head) + 1, found, hints.numeric))
+    return found
+
+
+def _later_batches(text: io.TextIOBase, first: int, table: Table, numeric: Numeric) -> Iterator[Batch]:
+    def by_cell(lines: Iterable[str], first: int) -> Iterator[Batch]:
+        return header.batches(_split(lines, table.separator, first), table.columns, table.unused)
+
+    if table.unused:
+        return by_cell(text, first)
+    from dr_dask.sources.tables import arrow_csv  # Arrow is slow to import, and large
+
+    return arrow_csv.batches(text, first, table, numeric, by_cell)
+
+
+def _is_row(line: Line) -> bool:
+    return any(map(str.strip, line.cells)) and not line.cells[0].startswith("```")
 
 
 def _separator(sample: list[str]) -> str:
@@ -66,14 +86,15 @@ def _reader(lines: Iterable[str], separator: str):  # type: ignore[no-untyped-de
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
+def _split(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Line]:
     reader = _reader(chain(lines, ["\n"]), separator)
-    number = 1
+    number = first
     for cells in reader:
         if cells and cells[-1].endswith("\n\n") and not next(reader, None):
             raise InputError(f"row {number} opens a quotation mark that is never closed. Mend that row.")
-        yield Line(number, cells)
-        number = reader.line_num + 1
+        if _is_row(line := Line(number, cells)):
+            yield line
+        number = reader.line_num + first
 
 
 def _cell_pattern(sample: list[str], hints: Hints) -> re.Pattern[str]:

@@ -48,13 +48,13 @@ def describe_table(
         )
         # Faults in the first rows are reported before any work starts.
         converter = Converter(layout, NumberReader(job.decimal, job.na_values, table.separator))
-        for batch in head.batches:
+        for batch in head.batches if head.complete else head.batches[:1]:
             for _ in converter.rows(batch):
                 pass
         if head.complete:
             converter.finish()
     _tell(location, head, found, converter.width)
-    return layout
+    return replace(layout, decimal="".join(sorted(converter.reader.marks)))
 
 
 def _as_stored(location: Location, job: Job, stored: TableLayout) -> Job:

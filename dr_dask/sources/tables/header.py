@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -12,6 +12,8 @@ from dr_dask.sources.tables import headings
 from dr_dask.sources.tables.cells import is_image_name, matched
 from dr_dask.sources.tables.numbers import MISSING, NumberReader, is_word
 from dr_dask.sources.tables.table import (
+    Batch,
+    Column,
     Hints,
     Line,
     Table,
@@ -51,12 +53,16 @@ def table(lines: Iterator[Line], hints: Hints, separator: str = "") -> Table:
         rows = (_fitted(line, width, spaced) for line in rows if not _is_comment(line))
     return Table(
         columns,
-        text_batches(_regular(rows, width, blank), width_of(columns)),
+        batches(rows, columns, blank),
         named=bool(names),
         unused=frozenset(blank),
         separator=separator,
         notes=(f"skipped the title above row {sample[start].number}",) if start else (),
     )
+
+
+def batches(lines: Iterable[Line], columns: list[Column], blank: Collection[int]) -> Iterator[Batch]:
+    return text_batches(_regular(lines, len(columns), blank), width_of(columns))
 
 
 def _sample(lines: Iterator[Line]) -> list[Line]:
@@ -273,7 +279,7 @@ def _fitted(line: Line, width: int, spaced: bool) -> Line:
     return Line(line.number, [*cells[: width - 1], " ".join(cells[width - 1 :])] if spaced else cells)
 
 
-def _regular(lines: Iterable[Line], width: int, blank: list[int]) -> Iterator[Line]:
+def _regular(lines: Iterable[Line], width: int, blank: Collection[int]) -> Iterator[Line]:
     for line in lines:
         if len(line.cells) < width or (len(line.cells) > width and _reach(line) > width):
             raise InputError(

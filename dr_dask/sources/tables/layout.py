@@ -30,6 +30,8 @@ class TableLayout:
     one_hot: tuple[int, ...] = ()
     """A 0/1 column for each class, in place of `label_at`."""
     split_at: int | None = None
+    decimal: str = ""
+    """The decimal marks that the first rows show."""
 
     @property
     def feature_names(self) -> list[str]:

@@ -64,9 +64,9 @@ class NumberReader:
 
     def finish(self, values: np.ndarray) -> np.ndarray:
         """As float64, with the infinities and the codes of --na-values as missing."""
-        values = values.astype(np.float64)
+        values = values.astype(np.float64, copy=False)
         if self.codes or np.isinf(values).any():
-            values[np.isinf(values) | np.isin(values, self.codes)] = np.nan
+            return np.where(np.isinf(values) | np.isin(values, self.codes), np.nan, values)
         return values
 
     def _at_once(self, cells: list[str]) -> np.ndarray | None:

@@ -16,21 +16,34 @@ from dr_dask.sources.tables.head import are_classes
 from dr_dask.sources.tables.layout import TableLayout
 from dr_dask.sources.tables.numbers import MISSING, NOT_A_NUMBER, NumberReader, is_ambiguous
 from dr_dask.sources.tables.opening import hints_of, open_rows
-from dr_dask.sources.tables.table import Batch, batch_rows
+from dr_dask.sources.tables.table import Batch, Numeric, batch_rows
 from dr_dask.store.location import Location
 
 ROWS_NUMBERS = 500_000
 """The most numbers handed over at once. One nominal cell can become thousands."""
+MANY_NUMBERS = 500_000
+"""Fewer than this many are read sooner than Arrow is imported."""
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
 
 def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[RowBatch]:
     """The rows in order, in float64. Some faults show only after the last row, so take them all."""
-    with open_rows(location, replace(hints_of(job), transposed=layout.transposed), layout.ignored) as table:
+    hints = replace(
+        hints_of(job), transposed=layout.transposed, header=job.header if layout.transposed else layout.named
+    )
+    if (
+        not layout.transposed
+        and layout.estimated_rows * len(layout.features) > MANY_NUMBERS
+        and len(layout.decimal) < 2
+    ):
+        plain = all(layout.columns[at].is_plain for at in layout.features)
+        hints = replace(hints, numeric=Numeric(layout.features, layout.decimal) if plain else None)
+    with open_rows(location, hints, layout.ignored) as table:
         if [column.name for column in table.columns] != [column.name for column in layout.columns]:
             raise InputError("the file's columns changed while it was being read. Run the job again.")
         converter = Converter(layout, NumberReader(job.decimal, layout.na_values, table.separator))
+        converter.reader.marks.update(layout.decimal)
         for batch in table.batches:
             yield from converter.rows(batch)
         converter.finish()
@@ -71,7 +84,14 @@ class Converter:
             id, label, group, split = (
                 list(compress(cells[part], keep[part])) for cells in (ids, labels, groups, splits)
             )
-            yield RowBatch(self._expand(values[part][keep[part]]), id, label, group, split, dropped)
+            yield RowBatch(
+                self._expand(values[part][keep[part]] if gone else values[part]),
+                id,
+                label,
+                group,
+                split,
+                dropped,
+            )
 
     def finish(self) -> None:
         """The checks that need every row."""
@@ -91,7 +111,10 @@ class Converter:
     def _values(self, batch: Batch) -> np.ndarray:
         numbers = [batch.numbers(self.plain, self.reader)] if self.plain else []
         numbers += [batch.vectors(at, self.layout.columns[at], self.reader) for at in self.lists]
-        values = np.column_stack([*numbers, *(self._codes(batch, at) for at in self.nominal)])
+        numbers += [self._codes(batch, at)[:, None] for at in self.nominal]
+        values = np.hstack(numbers) if len(numbers) > 1 else numbers[0]
+        if np.isfinite(values).all():
+            return values
         faults = np.isinf(values)
         if not faults.any() and self.layout.missing == "error":
             faults = np.isnan(values)

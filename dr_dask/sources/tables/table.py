@@ -18,6 +18,13 @@ BATCH_CELLS = 100_000
 _NUMBERS = re.compile(r"\[[-+.,\s\deE]+\]")
 
 
+class Numeric(NamedTuple):
+    """The columns that hold the features, where each is a plain number."""
+
+    positions: tuple[int, ...]
+    decimal: str
+
+
 @dataclass(frozen=True)
 class Hints:
     """What is known of a file before it is opened."""
@@ -32,6 +39,7 @@ class Hints:
     """A list of labels or paths, whose lines may stop short."""
     ids: Ids | None = None
     """The ids that such a list labels."""
+    numeric: Numeric | None = None
 
 
 class Line(NamedTuple):
@@ -67,6 +75,8 @@ class Batch:
     rows: Sequence[int]
     """Their numbers in the file."""
     unit: str = "row"
+    features: np.ndarray | None = None
+    """The columns of `Hints.numeric` side by side, where they were parsed so."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -85,6 +95,8 @@ class Batch:
 
     def numbers(self, positions: Sequence[int], reader: NumberReader) -> np.ndarray:
         """(rows, positions) as NumberReader.read gives them."""
+        if self.features is not None:
+            return reader.finish(self.features)
         columns = [self.columns[at] for at in positions]
         cells = chain.from_iterable(column for column in columns if not isinstance(column, np.ndarray))
         read = iter(reader.read(list(cells)).reshape(-1, len(self)))
