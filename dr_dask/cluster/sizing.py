@@ -8,6 +8,9 @@ from dask.utils import parse_timedelta
 from distributed import Adaptive, SpecCluster
 
 from dr_dask.cluster.spec import Spec
+from dr_dask.cluster.waiting import until
+
+SUBMIT_SECONDS = 60
 
 
 def keep_sized(cluster: Any, spec: Spec) -> "Replacing | None":
@@ -15,8 +18,12 @@ def keep_sized(cluster: Any, spec: Spec) -> "Replacing | None":
         spec.adaptive.model_dump() if spec.adaptive else {"minimum": spec.workers, "maximum": spec.workers}
     )
     if isinstance(cluster, SpecCluster):
-        # A fixed size adapts too, since only that submits again. A list of hosts, as over SSH, cannot.
-        return cast(Replacing, cluster.adapt(Adaptive=Replacing, **limits)) if cluster.new_spec else None
+        if not cluster.new_spec:  # a list of hosts, as over SSH
+            return None
+        # A fixed size adapts too, since only that submits again.
+        policy = cast(Replacing, cluster.adapt(Adaptive=Replacing, **limits))
+        until(lambda: policy.has_submitted or len(cluster.requested) >= policy.minimum, SUBMIT_SECONDS)
+        return policy
     if spec.adaptive:
         cluster.adapt(**limits)
     else:
@@ -31,6 +38,7 @@ class Replacing(Adaptive):
 
     def __init__(self, cluster: SpecCluster, **limits: Any) -> None:
         self.last_seen: dict[Any, float] = {}
+        self.has_submitted = False
         self.refusal: Exception | None = None
         """Why the queue did not take the last jobs."""
         super().__init__(cluster, interval="200ms", wait_count=15, **limits)
@@ -52,3 +60,4 @@ class Replacing(Adaptive):
             await self.cluster
         except Exception as error:
             self.refusal = error
+        self.has_submitted = True
