@@ -11,8 +11,8 @@ from dr_dask.pipeline.saved import SavedModel
 from dr_dask.stages import coding
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import Models
+from dr_dask.stages.folded import Folded
 from dr_dask.stages.results.models import Delivered
-from dr_dask.stages.split import Folded
 from dr_dask.store.receipts import Receipt, save_arrays
 
 

@@ -72,7 +72,7 @@ def with_test(ctx: Context, job: Job, given: Given, whole: "Ingested") -> Intake
 
 def _by_split(ctx: Context, asked: str, whole: "Ingested") -> Intake:
     from dr_dask.sources.names import split_name
-    from dr_dask.stages.subset import subset
+    from dr_dask.stages.subset import by_split
 
     dataset, name, splits = whole.dataset, split_name(asked), whole.dataset.recipe.get("splits", [])
     if name not in splits or TRAINING not in splits or name == TRAINING:
@@ -81,11 +81,8 @@ def _by_split(ctx: Context, asked: str, whole: "Ingested") -> Intake:
             f"--test-split {asked} needs that split and a training split, and the labelled rows have "
             f"{has}. Name another split, or give the test rows as --test SOURCE."
         )
-    split = dataset.column("split")
     with ctx.timed("ingest"):
-        training, test = (
-            subset(ctx, dataset, one, (split == splits.index(one)).nonzero()[0]) for one in (TRAINING, name)
-        )
+        training, test = by_split(ctx, dataset, TRAINING, name)
     _check_classes(test, training)
     return Intake(training, whole.counts | {"rows": training.rows}, whole.rejected, test)
 

@@ -12,6 +12,7 @@ from dr_dask.planning import costs, tiling
 from dr_dask.progress import log
 from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
+from dr_dask.stages.folded import Folded
 from dr_dask.stages.results.group import ResultsGroup
 from dr_dask.stages.results.models import Delivered
 from dr_dask.stages.results.predictions import Predictions
@@ -76,7 +77,7 @@ def _search(
         log.info("search: reused")
     else:
         log.info("search: no answers are stored for these rows and this model")
-        run_searches(ctx, [search], Points(new.array("features")), Points(old.array("features")))
+        run_searches(ctx, [search], Points(new.array("features")), Folded(old))
     return answers
 
 

@@ -14,11 +14,11 @@ from dr_dask.progress import log
 from dr_dask.stages import coding
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import Models, fit
+from dr_dask.stages.folded import Folded
 from dr_dask.stages.results import models
 from dr_dask.stages.results.export import export
 from dr_dask.stages.results.group import ResultsGroup
 from dr_dask.stages.results.models import Delivered
-from dr_dask.stages.split import Folded
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset
 

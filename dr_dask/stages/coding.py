@@ -8,14 +8,11 @@ from dr_dask.core.coding import QUANTIZED, Coding
 from dr_dask.core.ranges import Ranges
 from dr_dask.core.space import Saved, Space
 from dr_dask.options.study import CodingOptions
-from dr_dask.stages.checkpoints import Checkpoints, spans
+from dr_dask.stages.checkpoints import Checkpoints
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import Models
-from dr_dask.stages.split import Folded
+from dr_dask.stages.folded import Folded
 from dr_dask.store.receipts import Receipt, name_for
-
-BLOCK_VALUES = 2**27
-MOST_BLOCKS = 256
 
 
 def scaled(
@@ -23,7 +20,7 @@ def scaled(
 ) -> dict[str, Models]:
     """With their scaling and metric, in float32. Scales differ by fold even where models do not."""
     cosine, quantizes = options.metric == "cosine", bool(set(options.precision) & set(QUANTIZED))
-    by_fold = rows.fold is not None and (options.scaling != "none" or quantizes)
+    by_fold = rows.fold is not None and (options.scaling != "none" or quantizes or rows.means is not None)
 
     def each_fold(space: Space) -> list[Space]:
         return (
@@ -83,22 +80,15 @@ def _flat(change: Callable[[Space], list[Space]], spaces: Iterable[Space]) -> tu
 
 def _ranges(ctx: Context, rows: Folded, spaces: list[Space], key: str) -> list[Ranges]:
     """Of each space's coordinates over its training rows. `key` changes with the spaces' codings."""
-    dataset, graphs = rows.dataset, []
-    by_model: dict[Saved | None, list[Space]] = {}
+    shared: dict[tuple[Saved | None, int | None], list[Space]] = {}
     for space in spaces:
-        by_model.setdefault(space.model, []).append(space)
-    wanted = max(BLOCK_VALUES // dataset.features, dataset.rows // MOST_BLOCKS)
-    step = dataset.chunk_rows * (1 + wanted // dataset.chunk_rows)
-    sizes = [stop - start for start, stop in spans(dataset.rows, step)]
-    for model, own in by_model.items():
-        name = name_for(rows.key, key, model_key(model), list(dict.fromkeys((s.fold, s.width) for s in own)))
-        scratch, kept = (
-            Checkpoints(ctx, ctx.scratch("ranges", name)),
-            Checkpoints(ctx, ctx.kept("ranges", name)),
-        )
-        graphs.append(project.ranges(dataset.array("features"), rows.fold, sizes, own, scratch, kept))
+        shared.setdefault((space.model, None if rows.means is None else space.fold), []).append(space)
+    tasks = [
+        rows.ranges(ctx, name_for(key, model_key(model), [(one.fold, one.width) for one in own]), own)
+        for (model, _), own in shared.items()
+    ]
     found: dict[Space, Ranges] = {}
-    for own, saved in zip(by_model.values(), kept.settle("ranges", graphs), strict=True):
+    for own, saved in zip(shared.values(), Checkpoints(ctx, ctx.out).settle("ranges", tasks), strict=True):
         found |= zip(own, project.ranges_of(own, saved), strict=True)
     return [found[space] for space in spaces]
 

@@ -1,7 +1,7 @@
 """Score every setting: search, count what was right, and give accuracies and recalls."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from dr_dask.stages import coding, subset
 from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import Models
+from dr_dask.stages.folded import Folded
 from dr_dask.stages.search import Search, run_searches
 from dr_dask.stages.split import Split
 from dr_dask.stages.timing import timing
@@ -60,7 +61,7 @@ def refuse_too_many(options: ScoreOptions, training_rows: int) -> None:
 
 def evaluate(ctx: Context, options: ScoreOptions, split: Split, models: dict[str, Models]) -> Evaluation:
     dataset = split.references.dataset
-    unreduced, marking = _unreduced(options, dataset.features), _marking(ctx, options, split)
+    unreduced, marking = _unreduced(options, split.references), _marking(ctx, options, split)
     baseline = _search(ctx, split, unreduced, "float32", marking, keeps_all=True)
     is_needed = bool(marking.recall_at)
     marking = marking.against(baseline.answers if is_needed else None)
@@ -94,9 +95,10 @@ def evaluate(ctx: Context, options: ScoreOptions, split: Split, models: dict[str
     )
 
 
-def _unreduced(options: ScoreOptions, features: int) -> Models:
-    spaces = (Space(((0, features),), coding=Coding(cosine=options.metric == "cosine")),)
-    return Models(UNREDUCED, options.metric, (features,), (spaces,), spaces, 0.0, {})
+def _unreduced(options: ScoreOptions, rows: Folded) -> Models:
+    whole = Space(((0, rows.dataset.features),), coding=Coding(cosine=options.metric == "cosine"))
+    scored = (whole,) if rows.means is None else tuple(replace(whole, fold=n) for n in range(rows.folds))
+    return Models(UNREDUCED, options.metric, (whole.width,), (scored,), (whole,), 0.0, {})
 
 
 def _marking(ctx: Context, options: ScoreOptions, split: Split) -> Marking:
@@ -134,11 +136,10 @@ def _run(ctx: Context, split: Split, rounds: list[list[Search]], clocks: list[ob
             is_missing = any(one is other for other in unfinished)
             reason = "no answers are stored for these rows, folds and models" if is_missing else "reused"
             log.info("search %s: %s", one.problem.method, reason)
-    references = Points(split.references.dataset.array("features"), split.references.fold)
-    queries = subset.queries(ctx, split) if any(missing) else references
+    queries = subset.queries(ctx, split) if any(missing) else Points(None)
     query_fold = None if split.fold is None else split.fold[split.queried]
     for number, searches in enumerate(missing):
-        run_searches(ctx, searches, queries, references, query_fold, () if number else clocks)
+        run_searches(ctx, searches, queries, split.references, query_fold, () if number else clocks)
 
 
 def _settings(

@@ -21,7 +21,7 @@ from dr_dask.planning import needs
 from dr_dask.progress import log
 from dr_dask.stages.checkpoints import Checkpoints, unsaved
 from dr_dask.stages.context import Context
-from dr_dask.stages.split import Folded
+from dr_dask.stages.folded import Folded
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import Receipt, name_for, save_arrays
 
@@ -70,13 +70,15 @@ def fit(ctx: Context, options: FitOptions, rows: Folded) -> dict[str, Models]:
         if order.reducer.reads_rows(dims)
     }
     for labelled in (False, True):  # They serve a method that is added later, even while no model needs them.
-        ctx.kept("summary", name_for(rows.key, labelled, LAYOUT))
+        ctx.kept("summary", name_for(rows.key, labelled, LAYOUT, None))
     missing = {method: _unfitted(rows, method, place) for method, place in places.items()}
     if unfinished := [order for order in orders if missing.get(order.method)]:
         needs.refuse_unfit(options, rows.dataset, ctx.pool.resources, [order.method for order in unfinished])
         for batch in _batches(rows, unfinished):
             wanted = {fold: [one for one in batch if fold in missing[one.method]] for fold in _held_out(rows)}
-            _fit_batch(ctx, rows, {fold: own for fold, own in wanted.items() if own}, places)
+            wanted = {fold: own for fold, own in wanted.items() if own}
+            for together in [wanted] if rows.means is None else [{fold: own} for fold, own in wanted.items()]:
+                _fit_batch(ctx, rows, together, places)
     return {
         order.method: _learned(rows, order, places[order.method])
         if order.reducer.fit
@@ -116,8 +118,9 @@ def _fit_batch(
     labelled = any(order.reducer.uses_labels for own in orders.values() for order in own)
     labelled = shapes.sums_classes(dataset.classes, labelled) if _solver(rows) == "tall" else labelled
     labels = dataset.array("label") if labelled else None
-    key = name_for(rows.key, labelled and _solver(rows) == "tall", LAYOUT)
-    training = Training(dataset.array("features"), labels, dataset.classes, rows.fold, rows.folds)
+    filled_for = None if rows.means is None else next(iter(orders))
+    key = name_for(rows.key, labelled and _solver(rows) == "tall", LAYOUT, filled_for)
+    training = Training(rows.features(filled_for), labels, dataset.classes, rows.fold, rows.folds)
     scratch, kept = Checkpoints(ctx, ctx.scratch("summary", key)), Checkpoints(ctx, ctx.kept("summary", key))
     at_once = needs.folds_per_task(dataset, rows.folds, labelled, resources)
     supplies = solve.supplies(training, orders, scratch, kept, resources.slots, at_once)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from dr_dask.planning import tiling
 from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.checkpoints import Checkpoints
 from dr_dask.stages.context import Context
+from dr_dask.stages.folded import Folded
 from dr_dask.store.receipts import load_json, name_for, save_json
 
 
@@ -35,7 +37,7 @@ def run_searches(
     ctx: Context,
     searches: Sequence[Search],
     queries: Points,
-    references: Points,
+    references: Folded,
     query_fold: np.ndarray | None = None,
     besides: Sequence[Any] = (),
 ) -> None:
@@ -45,7 +47,7 @@ def run_searches(
         tiling.batch_seconds(one.problem, batch)
         for one in searches
         for spaces in one.spaces
-        for batch in tiling.batches(one.problem, spaces, resources.task_bytes)
+        for batch in _batches(one.problem, spaces, references, resources.task_bytes)
     )
     limits, tiles, merges = [resources.task_bytes, tiling.task_seconds(total, resources.slots)], [], []
     for one in searches:
@@ -68,7 +70,7 @@ def _strips(
     ctx: Context,
     one: Search,
     queries: Points,
-    references: Points,
+    references: Folded,
     query_fold: np.ndarray | None,
     limits: list[Any],
 ) -> Iterator[tuple[int, Grid, range, float, Any]]:
@@ -82,16 +84,28 @@ def _strips(
         save_json(scratch.folder / "limits.json", limits)
     edges = [*(start for start, _ in one.answers.spans), one.answers.queries]
     for repeat, spaces in enumerate(one.spaces):
-        for number, batch in enumerate(tiling.batches(problem, spaces, limits[0])):
+        for number, batch in enumerate(_batches(problem, spaces, references, limits[0])):
             cut = tiling.cut(problem, batch, *limits)
             grid = Grid(batch, one.answers.k, cut.piece, edges)
             sizes = _query_sizes(batch, query_fold, one.answers.queries, cut.query_parts)
-            asked = queries._replace(rows=blocks.in_blocks(queries.rows, sizes))
-            offered = blocks.in_blocks(references.rows, blocks.even_sizes(problem.rows, cut.reference_parts))
+            asked = queries._replace(
+                rows=blocks.in_blocks(references.features(batch[0].fold, queries.rows), sizes)
+            )
+            offered = blocks.in_blocks(
+                references.features(batch[0].fold), blocks.even_sizes(problem.rows, cut.reference_parts)
+            )
             name = f"{name_for(limits[0])[:8]}-{repeat}-{number}"
-            tiles = search.tiles(grid, asked, references._replace(rows=offered), scratch, name)
+            tiles = search.tiles(grid, asked, Points(offered, references.fold), scratch, name)
             for stop, size, strip in zip(np.cumsum(sizes).tolist(), sizes, tiles.to_delayed(), strict=True):
                 yield repeat, grid, range(stop - size, stop), cut.seconds / cut.tasks, strip
+
+
+def _batches(
+    problem: tiling.Problem, spaces: Sequence[Space], references: Folded, task_bytes: int
+) -> list[tiling.Batch]:
+    """Folds whose rows differ cannot share a pass over them."""
+    runs = groupby(spaces, lambda space: None if references.means is None else space.fold)
+    return [batch for _, run in runs for batch in tiling.batches(problem, list(run), task_bytes)]
 
 
 def _query_sizes(batch: tiling.Batch, fold: np.ndarray | None, count: int, parts: int) -> list[int]:

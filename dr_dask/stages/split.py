@@ -1,7 +1,6 @@
 """Which rows are scored, and which rows each of them is searched among."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,24 +8,12 @@ from dr_dask.core import folds
 from dr_dask.errors import InputError
 from dr_dask.options.study import SplitOptions
 from dr_dask.stages.context import Context
+from dr_dask.stages.folded import Folded, with_training_means
 from dr_dask.store import arrays
 from dr_dask.store.arrays import StoredArray
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
-
-
-class Folded(NamedTuple):
-    """A data group, and each row's fold unless every row is for training."""
-
-    dataset: Dataset
-    fold: StoredArray | None = None
-    folds: int = 1
-    fold_key: str = ""
-
-    @property
-    def key(self) -> str:
-        return name_for(self.dataset.key, self.fold_key)
 
 
 @dataclass(frozen=True)
@@ -77,7 +64,7 @@ def split(ctx: Context, options: SplitOptions, dataset: Dataset, test: Dataset |
         del row_hash
         fold_key = name_for(dataset.key, options.folds, options.seed, by_copies)
         stored = StoredArray(_stored(ctx.kept("folds", fold_key), fold), fold.shape, fold.dtype.name)
-        references = Folded(dataset, stored, options.folds, fold_key)
+        references = with_training_means(ctx, Folded(dataset, stored, options.folds, fold_key))
     queried = folds.sample(strata, id_hash, options.queries or queries.rows, options.seed)
     key = name_for(references.key, queries.key, options.seed, len(queried))
     sample = _stored(ctx.kept("sample", key), queried) if len(queried) < queries.rows else None

@@ -8,6 +8,7 @@ import numpy as np
 from dr_dask.array.search import Points
 from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
+from dr_dask.stages.folded import training_means
 from dr_dask.stages.split import Split
 from dr_dask.store import arrays, folder
 from dr_dask.store.arrays import StoredArray
@@ -26,7 +27,9 @@ def queries(ctx: Context, split: Split) -> Points:
         return Points(dataset.array("features"), split.references.fold)
     place = ctx.scratch("queries", split.key)
     step = min(dataset.chunk_rows, max(LEAST_CHUNK, count * ROWS_PER_TASK // dataset.rows))
-    run_steps(ctx, "sample", _gathering(dataset.location, "features", split.sample, count, place, step))
+    names = ["features"] if split.references.means is None else ["features", "missing"]
+    steps = [_gathering(dataset.location, name, split.sample, count, place, step) for name in names]
+    run_steps(ctx, "sample", [step for own in steps for step in own])
     features = StoredArray(place / "features", (count, dataset.features), dataset.dtype)
     if split.fold is None:
         return Points(features)
@@ -34,12 +37,24 @@ def queries(ctx: Context, split: Split) -> Points:
     return Points(features, StoredArray(place / "fold", (count,), split.fold.dtype.name))
 
 
-def subset(ctx: Context, dataset: Dataset, name: str, rows: np.ndarray) -> Dataset:
-    """A data group of these rows, which `name` tells from the data set's other subsets."""
+def by_split(ctx: Context, dataset: Dataset, training: str, test: str) -> tuple[Dataset, Dataset]:
+    """A data group for each of the two splits. Missing values take the training rows' means."""
+    split, names = dataset.column("split"), dataset.recipe["splits"]
+    stored = StoredArray(dataset.location / "split", split.shape, split.dtype.name)
+    means = training_means(ctx, dataset, stored, names.index(training))
+    one, other = (
+        _subset(ctx, dataset, n, np.flatnonzero(split == names.index(n)), means) for n in (training, test)
+    )
+    return one, other
+
+
+def _subset(ctx: Context, dataset: Dataset, name: str, rows: np.ndarray, means: np.ndarray | None) -> Dataset:
     key = name_for(dataset.key, name)
     place, label = ctx.kept("data", key), dataset.column("label")[rows]
     present = np.unique(label[label >= 0])
-    recipe: dict[str, Any] = dataset.recipe | {"splits": []}
+    recipe: dict[str, Any] = (
+        dataset.recipe | {"splits": []} | ({} if means is None else {"means": means.tolist()})
+    )
     made = Dataset(place, key, len(rows), dataset.features, dataset.dtype, len(present), recipe)
     if (place / "zarr.json").exists():
         return made
@@ -54,9 +69,11 @@ def subset(ctx: Context, dataset: Dataset, name: str, rows: np.ndarray) -> Datas
     for array, values in own.items():
         arrays.write_array(place / array, values, DATA_ARRAYS[array])
     stored = {entry.name for entry in dataset.location.entries()} & DATA_ARRAYS.keys()
-    copied = sorted(stored - {*own, "split", "splits"})
+    copied = sorted(stored - {*own, "split", "splits", "missing"})
     steps = [
-        step for array in copied for step in _gathering(dataset.location, array, chosen, len(rows), place)
+        step
+        for array in copied
+        for step in _gathering(dataset.location, array, chosen, len(rows), place, means=means)
     ]
     run_steps(ctx, "split", steps)
     sizes = {size: getattr(made, size) for size in ("rows", "features", "dtype", "classes")}
@@ -65,7 +82,13 @@ def subset(ctx: Context, dataset: Dataset, name: str, rows: np.ndarray) -> Datas
 
 
 def _gathering(
-    group: Location, name: str, rows: Location, count: int, to: Location, step: int | None = None
+    group: Location,
+    name: str,
+    rows: Location,
+    count: int,
+    to: Location,
+    step: int | None = None,
+    means: np.ndarray | None = None,
 ) -> list[Step]:
     source = arrays.open_array(group / name)
     shape, chunk = source.shape[1:], step or source.chunks[0]
@@ -73,12 +96,22 @@ def _gathering(
     arrays.create_array(
         to / name, (count, *shape), (chunk, *shape), dtype, DATA_ARRAYS[name], name != "features"
     )
-    gather = partial(_gather, group / name, rows, to / name)
+    gather = partial(_gather, group / name, rows, to / name, means if name == "features" else None)
     cut = spans(count, step or chunk * (1 + count // (1024 * chunk)))
     return [Step(to / f"done/{name}-{span[0]}", partial(gather, span, chunk)) for span in cut]
 
 
-def _gather(source: Location, rows: Location, to: Location, span: tuple[int, int], chunk: int) -> None:
+def _gather(
+    source: Location,
+    rows: Location,
+    to: Location,
+    means: np.ndarray | None,
+    span: tuple[int, int],
+    chunk: int,
+) -> None:
     array, chosen = arrays.open_array(to, write=True), arrays.read(rows, slice(*span))
     for start, stop in spans(len(chosen), chunk):
-        array[span[0] + start : span[0] + stop] = arrays.take(source, chosen[start:stop])
+        values = arrays.take(source, chosen[start:stop])
+        if means is not None:
+            values = np.where(arrays.take(source.parent / "missing", chosen[start:stop]), means, values)
+        array[span[0] + start : span[0] + stop] = values

@@ -21,6 +21,7 @@ DATA_ARRAYS = {
     "group": ("row",),  # int64: the lowest row of the same patient or group; the row itself where none
     "split": ("row",),  # int16 index into splits, or -1; only where the source names splits
     "splits": ("part",),  # text, sorted
+    "missing": ("row", "feature"),  # bool; only where --missing mean filled something in
     "thumbnail": ("row", "y", "x", "channel"),  # uint8; only where the features are not the pixels
 }
 

@@ -16,7 +16,7 @@ from dr_dask.options.job import Job
 from dr_dask.planning.resources import Resources
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
-from dr_dask.stages.split import Folded
+from dr_dask.stages.folded import Folded
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset

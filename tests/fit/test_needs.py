@@ -15,7 +15,7 @@ from dr_dask.errors import InputError
 from dr_dask.planning import needs
 from dr_dask.planning.resources import Resources
 from dr_dask.stages.fit import fit
-from dr_dask.stages.split import Folded
+from dr_dask.stages.folded import Folded
 from dr_dask.store.arrays import StoredArray
 from dr_dask.store.schema import Dataset, Shape
 from tests.fit.samples import (

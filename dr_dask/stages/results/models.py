@@ -13,7 +13,7 @@ from dr_dask.progress import log
 from dr_dask.stages import coding
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import Models
-from dr_dask.stages.split import Folded
+from dr_dask.stages.folded import Folded
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
