@@ -1,6 +1,5 @@
 """Opening arrays, in files or in the caller's memory."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -9,13 +8,12 @@ import numpy as np
 import zarr
 
 from dr_dask.errors import DrDaskError, InputError
-from dr_dask.options.job import Job
 from dr_dask.sources import names
 from dr_dask.sources.arrays import conforming
 from dr_dask.sources.arrays.chunked import ChunkedArray
 from dr_dask.sources.arrays.data_group import data_group
+from dr_dask.sources.arrays.items import ArrayRows
 from dr_dask.sources.arrays.ordering import shards_of
-from dr_dask.sources.arrays.shards import ArrayRows, Shard
 from dr_dask.sources.images import axes
 from dr_dask.sources.kinds import TASK_BYTES, ArraySource, Source, stored_dtype
 from dr_dask.sources.labels import assign
@@ -35,23 +33,14 @@ def open_held(request: Request, data: Any, labels: Any) -> Source:
     return _open(request, given_rows(data, request.stored), labels)
 
 
-def open_array_files(request: Request, location: Location, files: Iterable[Location], labels: Any) -> Source:
+def open_array_files(request: Request, location: Location, files: list[Location], labels: Any) -> Source:
     """`files` are the shards that `location` stands for, or it alone."""
     items = data_group(location) if location.exists() and location.entry().is_folder else None
-    items = items or ArrayRows(_shards(request.job, location, files, labels is not None), location)
+    own_labels = labels is None and not request.job.labels and not request.job.label_pattern
+    items = items or ArrayRows(shards_of(location, files, request.job, own_labels), location)
     if request.job.absent_chunks == "reject":
         _find_absent(items, request)
     return _open(request, items, labels)
-
-
-def _shards(job: Job, location: Location, files: Iterable[Location], labelled: bool) -> list[Shard]:
-    files = list(files)
-    if job.labels and len(files) > 1:
-        from dr_dask.sources.labels.files import label_files
-
-        labels = set(label_files(job))
-        files = [file for file in files if file not in labels] or files
-    return shards_of(location, files, job, not (labelled or job.labels or job.label_pattern))
 
 
 def _find_absent(items: ArrayRows, request: Request) -> None:

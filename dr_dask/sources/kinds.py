@@ -16,7 +16,7 @@ from dr_dask.store.schema import Shape
 if TYPE_CHECKING:
     from dr_dask.sources.arrays import ArrayRows
     from dr_dask.sources.files.catalog import Catalog
-    from dr_dask.sources.pictures import PictureRecipe
+    from dr_dask.sources.picture_recipe import PictureRecipe
 
 TASK_BYTES = 120_000_000
 """One block of rows, and the copies that are made of it on its way to the store."""

@@ -21,7 +21,7 @@ PICTURE_BYTES = 150_000_000
 def open_pictures(
     request: Request, location: Location | None, items: "Catalog | ArrayRows", labels: assign.Labels
 ) -> PictureSource:
-    from dr_dask.sources.pictures import PictureRecipe
+    from dr_dask.sources.picture_recipe import PictureRecipe
 
     keep = assign.rows_to_keep(labels, items.ids(), request.job, request.need_labels, "images")
     recipe = PictureRecipe.for_source(request.job, request.stored, items)

@@ -13,13 +13,13 @@ from dr_dask.options.job import Job
 from dr_dask.sources import images
 from dr_dask.sources.arrays import conforming
 from dr_dask.sources.arrays.given import given_rows
-from dr_dask.sources.arrays.shards import ArrayRows
+from dr_dask.sources.arrays.items import ArrayRows
 from dr_dask.sources.kinds import ArraySource, PictureSource, TableSource, stored_dtype
 from dr_dask.sources.scaling import stored_rows
 from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
-    from dr_dask.sources.pictures import PictureRecipe
+    from dr_dask.sources.picture_recipe import PictureRecipe
 
 
 class Reader:
@@ -106,7 +106,7 @@ class Reader:
 
     @cached_property
     def _pictures(self) -> "PictureRecipe":
-        from dr_dask.sources.pictures import PictureRecipe
+        from dr_dask.sources.picture_recipe import PictureRecipe
 
         return PictureRecipe.from_stored(self.recipe, Job())
 

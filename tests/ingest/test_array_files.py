@@ -111,6 +111,53 @@ def test_hdf5_that_cannot_serve(tmp_path, monkeypatch):
         read(path)
 
 
+@pytest.mark.parametrize("options", [[], ["--normalize"]])
+def test_shards_are_read_in_natural_order_and_again_only_if_changed(ingest, tmp_path, options):
+    (folder := tmp_path / "shards").mkdir()
+
+    def write(*numbers):
+        for n in numbers:
+            np.savez_compressed(
+                folder / f"part-{n}.npz", x=ROWS[2 * n : 2 * n + 2], y=PETS[2 * n : 2 * n + 2]
+            )
+
+    write(0, *range(2, 12))
+    ingest(folder, *options)
+    write(1, 7)
+    stored = ingest(folder, *options)
+    assert (stored.counts["decoded"], stored.counts["reused"]) == (4, 20)
+    ingest(npz(tmp_path, {"x": ROWS, "y": PETS}), *options, out="whole").assert_equal(stored)
+
+
+def test_shards_with_files_of_labels(tmp_path):
+    for name, part in SPLITS.items():
+        np.save(tmp_path / f"x_{name}.npy", ROWS[part])
+        np.save(tmp_path / f"y_{name}.npy", PETS[part])
+        (tmp_path / f"y_{name}.txt").write_text("\n".join(PETS[part]))
+    for source, kind in (
+        (tmp_path, "npy"),
+        (tmp_path / "x_*.npy", "txt"),
+        (tmp_path / "x_{test,train,val}.npy", "npy"),
+    ):
+        rows, _, texts, splits = read(source, labels=str(tmp_path / f"y_*.{kind}"))
+        assert (rows, texts, splits) == (
+            ROWS.tolist(),
+            list(PETS),
+            ["train"] * 14 + ["val"] * 6 + ["test"] * 4,
+        )
+        with pytest.raises(InputError, match="in their order"):
+            read(source, labels=[str(tmp_path / f"y_{name}.{kind}") for name in SPLITS])
+
+
+def test_folders_of_samples_are_not_taken_for_shards(tmp_path):
+    for name in ("cat", "dog"):
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "0.npy", ROWS)
+    with pytest.raises(InputError, match="unlike folders"):
+        read(tmp_path)
+    assert len(read(tmp_path / "*/*.npy")[0]) == 48
+
+
 @pytest.fixture
 def wide(monkeypatch):
     """Many blocks of rows. So small a job runs in this process, where blocks are made small."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.sources.arrays.shards import ArrayRows
+from dr_dask.sources.arrays.items import ArrayRows
 from dr_dask.sources.images import axes
 
 

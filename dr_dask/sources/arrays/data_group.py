@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dr_dask.sources.arrays.formats import stamp_of
+from dr_dask.sources.arrays.items import ArrayRows, Shard
 from dr_dask.sources.arrays.lazy import LazyArray, Read
-from dr_dask.sources.arrays.shards import ArrayRows, Shard
 from dr_dask.store import arrays, folder
 from dr_dask.store.location import Location
 
@@ -15,7 +15,7 @@ _NAMES = {"label": "classes", "split": "splits"}
 
 
 @dataclass(frozen=True)
-class StoredArray(LazyArray):
+class GroupArray(LazyArray):
     """One of ours, which has every chunk and is read with checks."""
 
     location: Location
@@ -25,7 +25,7 @@ class StoredArray(LazyArray):
     """The row at which it begins."""
 
     @classmethod
-    def at(cls, location: Location, names: Location | None = None) -> "StoredArray":
+    def at(cls, location: Location, names: Location | None = None) -> "GroupArray":
         array = arrays.open_array(location)
         return cls(array.shape, array.dtype, location, names)
 
@@ -49,10 +49,10 @@ def data_group(location: Location) -> ArrayRows | None:
     if attributes["recipe"]["kind"] == "model":
         roles += ["thumbnail", "row_hash"]
     columns: dict[str, LazyArray] = {
-        role: StoredArray.at(location / role, location / _NAMES[role] if role in _NAMES else None)
+        role: GroupArray.at(location / role, location / _NAMES[role] if role in _NAMES else None)
         for role in roles
         if role != "split" or attributes["recipe"].get("splits")
     }
-    shard = Shard(StoredArray.at(location / "features"), str(location), stamp_of(location), columns)
+    shard = Shard(GroupArray.at(location / "features"), str(location), stamp_of(location), columns)
     shard.normalized = attributes["recipe"]["normalize"]
     return ArrayRows([shard], location, attributes["recipe"])

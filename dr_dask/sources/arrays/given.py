@@ -10,8 +10,8 @@ from PIL import Image
 
 from dr_dask.errors import InputError
 from dr_dask.sources import names
+from dr_dask.sources.arrays.items import ArrayRows, Shard
 from dr_dask.sources.arrays.lazy import HeldArray, LazyArray
-from dr_dask.sources.arrays.shards import ArrayRows, Shard
 from dr_dask.sources.images import axes, upright_array
 
 SMALLEST_SIDE, THINNEST = 16, 3

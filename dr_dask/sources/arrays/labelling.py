@@ -14,8 +14,8 @@ from dr_dask.options.job import Job
 from dr_dask.sources import hashes, names
 from dr_dask.sources.arrays import formats, members
 from dr_dask.sources.arrays.given import as_array, held
+from dr_dask.sources.arrays.items import ArrayRows
 from dr_dask.sources.arrays.lazy import LazyArray
-from dr_dask.sources.arrays.shards import ArrayRows
 from dr_dask.sources.labels import assign
 from dr_dask.sources.labels.assign import Labels
 from dr_dask.sources.records import LabelRecord
@@ -86,23 +86,24 @@ def _of_files(items: ArrayRows, job: Job, needed: bool) -> tuple[Labels, Iterabl
     files = label_files(job)
     if all(map(formats.is_array, files)):
         arrays = [array for file in files for array in members.labels_in(file, job)]
-        _require_pairs(items, files, arrays)
+        _require_pairs(items, files, [array.shape[:1] for array in arrays])
         return _of_arrays(arrays, ", ".join(job.labels)), None
     records = read_label_files(job, items.ids if items.has("id") else None, needed)
     first = next(records, None)
     records = chain([first] if first else [], records)
     if items.has("id") and first and first.id is not None:
         return Labels.absent(items.rows), records
+    _require_pairs(items, files, [shard.array.shape[:1] for shard in items.shards])
     return _of_lists(records, items.rows), None
 
 
-def _require_pairs(items: ArrayRows, files: list[Location], arrays: list[LazyArray]) -> None:
+def _require_pairs(items: ArrayRows, files: list[Location], lengths: list[tuple[int, ...]]) -> None:
     """Where each shard has a file of labels, the two lists must be in one order."""
-    if not 1 < len(files) == len(arrays) == len(items.shards):
+    if not 1 < len(files) == len(lengths) == len(items.shards):
         return
-    for shard, file, array in zip(items.shards, files, arrays, strict=True):
+    for shard, file, length in zip(items.shards, files, lengths, strict=True):
         splits = {shard.split, names.split_in(file.name)} - {""}
-        if array.shape[:1] != shard.array.shape[:1] or len(splits) > 1:
+        if length != shard.array.shape[:1] or len(splits) > 1:
             order = names.examples(shard.name for shard in items.shards)
             raise InputError(
                 f"The labels in {file} would go with {shard.name}, which has other rows. "

@@ -7,17 +7,19 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import TypeVar
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.sources import names
 from dr_dask.sources.arrays import formats
+from dr_dask.sources.arrays.items import Shard
 from dr_dask.sources.arrays.lazy import LazyArray
 from dr_dask.sources.arrays.raw import RawArray
-from dr_dask.sources.arrays.shards import Shard
 from dr_dask.sources.labels.assign import is_given
 from dr_dask.store.location import Location
 
+LISTED = 12
 SAMPLE = 10_000
 """Values that show whether an array repeats itself."""
 _GLUED = re.compile(rf"(?<=[a-z])(?=[A-Z])|(?<=^[xyXY])(?=(?:{names.SPLIT_WORD})$)")  # trainX, xtrain
@@ -61,6 +63,9 @@ class NamedArray:
         )
 
 
+Part = TypeVar("Part", NamedArray, Shard)
+
+
 def shards_in(file: Location, job: Job, own_labels: bool = True) -> list[Shard]:
     """One for each split, the training rows first. Without `own_labels`, the file's are not looked for."""
     stamp, found = formats.stamp_of(file), _named_arrays(file)
@@ -87,9 +92,12 @@ def labels_in(file: Location, job: Job) -> list[LazyArray]:
     return [one.array for one in _one_role(file, found, "labels", "--label-column")]
 
 
-def rank(split: str) -> tuple[int, str]:
-    """Sorts the training split first, and the test split after the validation split."""
-    return {"train": 0, "val": 1, "dev": 1}.get(split, 2), split
+def training_first(parts: list[Part]) -> list[Part]:
+    if len(parts) == 1:
+        return parts
+    from dr_dask.sources.tables.content import split_rank
+
+    return sorted(parts, key=lambda part: split_rank(part.split))
 
 
 def _named_arrays(file: Location) -> list[NamedArray]:
@@ -109,7 +117,7 @@ def _rows(file: Location, found: list[NamedArray], key: str | None) -> list[Name
 def _called(file: Location, found: list[NamedArray], name: str, flag: str) -> list[NamedArray]:
     called = [one for one in found if one.name == name] or [one for one in found if one.is_called(name)]
     if not called:
-        held = ", ".join(map(str, found[:12])) if found and found[0].name else "nothing else that has a name"
+        held = _listed(found) if found and found[0].name else "nothing else that has a name"
         raise InputError(
             f"{flag} '{name}' names no array in {file}, which holds {held}. Correct it or leave it out."
         )
@@ -120,46 +128,43 @@ def _one_role(file: Location, found: list[NamedArray], what: str, flag: str) -> 
     """One array, or the splits of one."""
     if not found:
         raise InputError(f"{file} holds no array. Save the {what} in it.")
-    splits = Counter(one.split for one in found)
-    if len(found) > 1 and (len({one.role for one in found}) > 1 or "" in splits or max(splits.values()) > 1):
-        shared = [
-            role
-            for role, count in Counter(one.role for one in found if one.split).items()
-            if role and count > 1
-        ]
-        every = f", or all its splits with {flag} {shared[0].replace(' ', '_')}" if shared else ""
-        raise InputError(
-            f"Several arrays in {file} could be the {what}: {', '.join(map(str, found[:12]))}. "
-            f"Name one with {flag}{every}."
-        )
-    return sorted(found, key=lambda one: rank(one.split))
+    splits = {one.split for one in found} - {""}
+    if len(found) == 1 or (len({one.role for one in found}) == 1 and len(splits) == len(found)):
+        return training_first(found)
+    roles = Counter(one.role.replace(" ", "_") for one in found if one.split and one.role)
+    shared = [role for role, count in roles.items() if count > 1]
+    every = f", or all its splits with {flag} {shared[0]}" if shared else ""
+    samples = " If each is one sample, stack them into one array." if len(found) > LISTED else ""
+    raise InputError(
+        f"Several arrays in {file} could be the {what}: {_listed(found)}. "
+        f"Name one with {flag}{every}.{samples}"
+    )
+
+
+def _listed(found: list[NamedArray]) -> str:
+    return ", ".join(map(str, found[:LISTED]))
 
 
 def _columns(
     file: Location, rows: NamedArray, others: list[NamedArray], job: Job, own_labels: bool
 ) -> dict[str, LazyArray]:
-    """Beside --labels, the options that name columns are about that file."""
     fitting = [other for other in others if other.fits(rows)]
-    chosen = {
-        "id": _ids(others, fitting),
-        "split": [
-            other
-            for other in fitting
-            if other.role == "split" and other.array.dtype.kind in "SUTO" and other.sample
-        ],
-    }
+    texts = [other for other in fitting if other.array.dtype.kind in "SUTO" and other.sample]
+    chosen = {"id": _ids(others, fitting), "split": [other for other in texts if other.role == "split"]}
     for role, name in (("id", job.id_column), ("group", job.group_column), ("label", job.label_column)):
-        absent = not any(other.is_called(name or "") for other in others)
-        if name and not (absent and (job.labels or (role == "label" and rows.split not in ("", "train")))):
-            chosen[role] = _called(file, others, name, f"--{role}-column") if is_given(name) else []
+        # The option may be about the file of --labels, and a test split may have no labels.
+        optional = job.labels or (role == "label" and rows.split not in ("", "train"))
+        if name and not is_given(name):
+            chosen[role] = []
+        elif name and (not optional or any(other.is_called(name) for other in others)):
+            chosen[role] = _called(file, others, name, f"--{role}-column")
     if own_labels and not job.label_column:
         taken = [one for some in chosen.values() for one in some]
         chosen["label"] = _labels(others, [other for other in fitting if other not in taken])
-    return {
-        role: _one_role(file, some, f"{role}s", f"--{role}-column")[0].array
-        for role, some in chosen.items()
-        if some
+    found = {
+        role: _one_role(file, some, f"{role}s", f"--{role}-column") for role, some in chosen.items() if some
     }
+    return {role: some[0].array for role, some in found.items()}
 
 
 def _ids(others: list[NamedArray], fitting: list[NamedArray]) -> list[NamedArray]:

@@ -2,39 +2,37 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.sources import names
 from dr_dask.sources.arrays import members
-from dr_dask.sources.arrays.shards import Shard
+from dr_dask.sources.arrays.items import Shard
 from dr_dask.store.location import Location
 
 OPEN_AT_ONCE = 16
 
 
-def natural(file: Location) -> list[str | int]:
-    """Sorts part-2 before part-10."""
-    return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", file.url))]
-
-
-def shards_of(source: Location, files: Iterable[Location], job: Job, own_labels: bool) -> list[Shard]:
-    """In the natural order of the files' names. Where the files hold splits, the training rows come first."""
-    files = sorted(files, key=natural)
+def shards_of(source: Location, files: list[Location], job: Job, own_labels: bool) -> list[Shard]:
+    """The training split first, and otherwise in the natural order of the files' names."""
     if len(files) == 1:
         return members.shards_in(files[0], job, own_labels)
-    shared = len(posixpath.commonprefix([file.url for file in files]).rpartition("/")[0])
+    from dr_dask.sources.tables.content import in_order, split_of
+
+    shared = posixpath.commonprefix([file.url for file in files]).rfind("/") + 1
+    by_path = {file.url[shared:]: file for file in files}
+    paths = in_order(by_path)
     if source.exists():
-        _refuse_other_folders(source, [file.url[shared + 1 :] for file in files])
+        _refuse_other_folders(source, paths)
+
+    def shards_in(path: str) -> list[Shard]:
+        found = members.shards_in(by_path[path], job, own_labels)
+        return [replace(shard, split=shard.split or split_of(path)) for shard in found]
+
     with ThreadPoolExecutor(OPEN_AT_ONCE) as pool:
-        held = list(pool.map(lambda file: members.shards_in(file, job, own_labels), files))
-    shards = sorted((shard for some in held for shard in some), key=lambda shard: members.rank(shard.split))
-    for file, some in zip(files, held, strict=True):
-        for shard in some:
-            shard.split = shard.split or names.split_in(file.url[shared:])
-    return shards
+        return members.training_first([shard for some in pool.map(shards_in, paths) for shard in some])
 
 
 def _refuse_other_folders(source: Location, paths: list[str]) -> None:

@@ -3,9 +3,9 @@
 from dr_dask.sources.images.bands import count_bands
 from dr_dask.sources.images.dispatch import array_bands, decode, from_array
 from dr_dask.sources.images.levels import shared_range, to_bytes
+from dr_dask.sources.images.magic import HEAD_BYTES, is_image
 from dr_dask.sources.images.plain import upright_array
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
-from dr_dask.sources.images.signatures import HEAD_BYTES, is_image
 
 __all__ = [
     "HEAD_BYTES",

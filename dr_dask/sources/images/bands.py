@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dr_dask.sources.images.magic import format_of
 from dr_dask.sources.images.recipe import PixelRecipe, Unreadable
-from dr_dask.sources.images.signatures import format_of
 
 RGB = 2
 ALPHA = ((1,), (2,))

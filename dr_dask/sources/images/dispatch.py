@@ -14,9 +14,9 @@ from dr_dask.sources.images.deep import Samples, band_pixels, deep_pixels
 from dr_dask.sources.images.deep_files import deep_samples, tiff_pixels
 from dr_dask.sources.images.geometry import UPRIGHT
 from dr_dask.sources.images.jpeg import jpeg_pixels
+from dr_dask.sources.images.magic import format_of
 from dr_dask.sources.images.plain import orientation, plain_pixels
 from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
-from dr_dask.sources.images.signatures import format_of
 
 END_IN_A_MARK = ("JPEG", "PNG", "JPEG2000")
 """Zeros at the end of these are padding, or fill an unfinished download and would be decoded as picture."""

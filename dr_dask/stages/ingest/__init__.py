@@ -24,7 +24,7 @@ def ingest(ctx: Context, source: Source) -> Ingested:
     assert isinstance(source, ArraySource | PictureSource)
     with within_reach(ctx, source):
         if isinstance(source, ArraySource):
-            from dr_dask.stages.ingest.arrays import ingest_array
+            from dr_dask.stages.ingest.array_rows import ingest_array
 
             return ingest_array(ctx, source)
         from dr_dask.stages.ingest.picture_rows import ingest_pictures

@@ -11,7 +11,7 @@ from dr_dask.sources import images
 from dr_dask.sources.files.reader import File, Unread
 from dr_dask.sources.images import PixelRecipe, Unreadable
 from dr_dask.sources.patients import Pseudonyms
-from dr_dask.sources.pictures import PictureRow
+from dr_dask.sources.picture_recipe import PictureRow
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.packs import PackWriter
 from dr_dask.store.location import Location

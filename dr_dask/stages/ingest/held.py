@@ -12,9 +12,9 @@ import numpy as np
 
 from dr_dask.sources import hashes
 from dr_dask.sources.arrays.chunked import ChunkedArray, is_by_column
+from dr_dask.sources.arrays.items import ArrayRows, Shard
 from dr_dask.sources.arrays.lazy import HeldArray
 from dr_dask.sources.arrays.raw import RawArray
-from dr_dask.sources.arrays.shards import ArrayRows, Shard
 from dr_dask.sources.arrays.tiled import Place, TiledArray
 from dr_dask.sources.kinds import ArraySource, PictureSource
 from dr_dask.stages.checkpoints import Step, run_steps, spans

@@ -16,7 +16,7 @@ from dr_dask.sources.images import shared_range
 from dr_dask.sources.kinds import PictureSource
 from dr_dask.sources.labels.assign import Labels, require_classes
 from dr_dask.sources.patients import Pseudonyms
-from dr_dask.sources.pictures import PictureRecipe
+from dr_dask.sources.picture_recipe import PictureRecipe
 from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs

@@ -3,8 +3,8 @@
 import numpy as np
 
 from dr_dask.sources import hashes
-from dr_dask.sources.arrays.data_group import StoredArray
-from dr_dask.sources.arrays.shards import Shard
+from dr_dask.sources.arrays.data_group import GroupArray
+from dr_dask.sources.arrays.items import Shard
 from dr_dask.sources.kinds import ArraySource
 from dr_dask.stages.context import Context
 from dr_dask.store import folder
@@ -36,7 +36,7 @@ def take_unchanged(ctx: Context, source: ArraySource) -> np.ndarray:
     for shard, place in zip(items.shards, found, strict=True):
         if place:
             shape = (shard.array.shape[0], items.features)
-            shard.array = StoredArray(shape, np.dtype(source.shape.dtype), place[0], first=place[1])
+            shard.array = GroupArray(shape, np.dtype(source.shape.dtype), place[0], first=place[1])
             shard.normalized = True
     return np.repeat([place is not None for place in found], np.diff(items.starts))
 

@@ -13,7 +13,7 @@ from dr_dask.errors import DrDaskError
 from dr_dask.progress import log
 from dr_dask.sources import hashes
 from dr_dask.sources.files.reader import File, Unread
-from dr_dask.sources.pictures import PictureRecipe
+from dr_dask.sources.picture_recipe import PictureRecipe
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.decoder import Decoder, Order, PackReader, save_order

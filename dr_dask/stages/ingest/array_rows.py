@@ -12,8 +12,8 @@ import numpy as np
 from dr_dask.progress import log
 from dr_dask.sources import hashes
 from dr_dask.sources.arrays.conforming import finite
+from dr_dask.sources.arrays.items import NO_CHUNK, ArrayReader, ArrayRows
 from dr_dask.sources.arrays.lazy import LazyArray
-from dr_dask.sources.arrays.shards import NO_CHUNK, ArrayReader, ArrayRows
 from dr_dask.sources.kinds import ArraySource
 from dr_dask.sources.labels.assign import require_classes
 from dr_dask.sources.scaling import stored_rows

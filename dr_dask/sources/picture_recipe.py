@@ -15,7 +15,7 @@ from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.sources import images, pretrained
 from dr_dask.sources.arrays.given import takes_pictures
-from dr_dask.sources.arrays.shards import ArrayRows
+from dr_dask.sources.arrays.items import ArrayRows
 from dr_dask.sources.files.reader import Unread
 from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable, axes
 from dr_dask.sources.pretrained import ModelRecipe
