@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import uuid
+from contextlib import suppress
 
 import pytest
 
@@ -134,7 +135,8 @@ def _make_bucket():
     from botocore.config import Config
 
     s3 = boto3.client("s3", config=Config(retries={"max_attempts": 10, "mode": "standard"}))
-    s3.create_bucket(Bucket="bucket")
+    with suppress(s3.exceptions.BucketAlreadyExists):  # a retry finds what the first attempt made
+        s3.create_bucket(Bucket="bucket")
     s3.put_object(Bucket="bucket", Key="ready", Body=b"ready")
 
 
