@@ -118,7 +118,7 @@ def test_changed_weights_are_never_mixed_with_old_rows(dr, transformers, tiny, p
     tiny(seed=1)
     refused = dr("predict", out, pictures / "dark", "--out", tmp_path / "after", status=2)
     assert "not those that the stored rows were made with" in refused.stderr
-    dr("ingest", pictures, "--out", out, "--features", model)
+    dr("run", pictures, "--out", out, "--features", model, "--methods", "none", "--folds", 2)
     data = group(out, "data")
     direct = directly(transformers, model, [Image.open(pictures / id) for id in data["id"][:]])
     np.testing.assert_allclose(data["features"][:], direct.pooler_output, atol=1e-5)
