@@ -23,6 +23,7 @@ from dr_dask.pipeline import commands
 from dr_dask.pipeline.intake import Given
 from dr_dask.results import Results
 from dr_dask.sample import ARCHIVE
+from dr_dask.secrets import redacting
 from dr_dask.store import history
 from dr_dask.store.location import Location
 from dr_dask.store.record import Record
@@ -95,6 +96,7 @@ def open(out: Path, run: str | None = None) -> Results:
     return Results(out, history.published(Location.of(out), run))
 
 
+@redacting()
 def export(model: Path | Results, file: Path) -> str:
     """Write the delivered model by the file's extension: .npz, .onnx or .faiss. Returns the file's path."""
     return (model if isinstance(model, Results) else open(model)).export(file)
@@ -102,7 +104,7 @@ def export(model: Path | Results, file: Path) -> str:
 
 def _call(command: str, work: Callable[[Job, Given], T], data: Any, /, **options: Any) -> T:
     level = logging.WARNING if options.pop("quiet", False) else logging.INFO
-    with progress.showing(level), arguments.taking_cluster(options):
+    with redacting(), progress.showing(level), arguments.taking_cluster(options):
         held = _take_test_arrays(options)
         job, given = arguments.job_and_arrays(command, data, options)
         return work(job, given._replace(**held))

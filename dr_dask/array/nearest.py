@@ -1,5 +1,6 @@
 """Exact nearest neighbours of a caller's arrays."""
 
+import sys
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,6 @@ from typing import Any
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
-from dask.graph_manipulation import clone
 from dask.system import CPU_COUNT
 
 from dr_dask.array import blocks, search
@@ -21,6 +21,7 @@ from dr_dask.core.neighbors.index import Index, Neighbors
 from dr_dask.core.space import Space
 from dr_dask.planning.tiling import PIECES, block_rows
 
+MOST_SHARED_BYTES = 2**27
 QUERIES_PER_THREAD = 128
 """With fewer, starting threads costs more than they save."""
 
@@ -107,38 +108,44 @@ def _folds(one: Any, other: Any, queries: int, references: int) -> tuple[Any, An
 
 
 def _lazily(queries: Points, references: Points, k: int, lengths: list[int]) -> tuple[da.Array, da.Array]:
-    """Where both sides have several blocks, each block of queries gets references that are made anew.
-
-    A block of references that all of them shared would stay in memory until the last had run.
-    """
     queries, references = (Points(*map(_as_dask, side)) for side in (queries, references))
-    row_bytes = max(queries.rows.shape[1] * queries.rows.dtype.itemsize, 1)
-    asked = blocks.by_rows(
-        queries.rows, most_bytes=min(blocks.BLOCK_BYTES, row_bytes * block_rows(len(lengths), k))
-    )
-    offered = blocks.by_rows(references.rows)
-    queries, references = Points(asked, blocks.like(asked, queries.fold)), references._replace(rows=offered)
-    parts, spaces = [queries], (Space(tuple(enumerate(lengths))),)
-    if min(asked.numblocks[0], offered.numblocks[0]) > 1:
-        parts = [
-            Points(*(None if a is None else a.blocks[n] for a in queries)) for n in range(asked.numblocks[0])
-        ]
-    pairs = []
-    for part in parts:
-        grid = Grid(spaces, k, PIECES[1], [0, *accumulate(part.rows.chunks[0])])
-        own = references._replace(rows=clone(offered)) if len(parts) > 1 else references
-        for block, strip in enumerate(search.tiles(grid, part, own, Tasks()).to_delayed()):
-            tiles = Tasks().tree("merge", search.combine, list(strip))
-            merge = partial(search.answers, [(grid, len(tiles))], block, len(lengths))
-            found, shape = (
-                delayed(merge, name=f"merge-{uuid.uuid4().hex}")(*tiles),
-                (len(lengths), part.rows.chunks[0][block], k),
-            )
-            pairs.append(
-                [da.from_delayed(found[at], shape, dtype) for at, dtype in enumerate((float, np.int64))]
-            )
-    distances, rows = (da.concatenate(side, axis=1) for side in zip(*pairs, strict=True))
-    return distances, rows
+    asked = blocks.by_rows(queries.rows, most_rows=block_rows(len(lengths), k))
+    offered = blocks.by_rows(references.rows, most_rows=PIECES[1])
+    if asked.numblocks[0] > 1 and offered.nbytes > MOST_SHARED_BYTES and not _is_persisted(references.rows):
+        offered = blocks.in_blocks(_Recomputed(references.rows), offered.chunks[0])
+    grid = Grid((Space(tuple(enumerate(lengths))),), k, PIECES[1], [0, *accumulate(asked.chunks[0])])
+    tiles = search.tiles(grid, queries._replace(rows=asked), references._replace(rows=offered), Tasks())
+    distances, rows = [], []
+    for block, strip in enumerate(tiles.to_delayed(optimize_graph=False)):
+        parts, shape = (
+            Tasks().tree("merge", search.combine, list(strip)),
+            (len(lengths), asked.chunks[0][block], k),
+        )
+        merge = partial(search.answers, [(grid, len(parts))], block, len(lengths))
+        found = delayed(merge, name=f"merge-{uuid.uuid4().hex}")(*parts)
+        distances.append(da.from_delayed(found[0], shape, np.float64))
+        rows.append(da.from_delayed(found[1], shape, np.int64))
+    return da.concatenate(distances, axis=1), da.concatenate(rows, axis=1)
+
+
+class _Recomputed:
+    """References that each tile computes for itself.
+
+    A block that many blocks of queries shared would stay in memory until the last of them had run.
+    """
+
+    def __init__(self, array: da.Array) -> None:
+        self.array, self.shape, self.dtype = array, array.shape, array.dtype
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.array[rows].compute(scheduler="sync")
+
+
+def _is_persisted(array: da.Array) -> bool:
+    """Or otherwise bound to a cluster, as a shuffle through its workers' disks is."""
+    if (distributed := sys.modules.get("distributed")) is None:
+        return False
+    return bool(distributed.futures_of(array)) or any("p2p" in name for name in array.dask.layers)
 
 
 def _as_dask(array: Any) -> da.Array | None:

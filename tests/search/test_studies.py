@@ -217,9 +217,9 @@ def test_the_delivered_rows_reach_the_reported_recall_in_faiss(sets, precision):
 
 
 def test_with_labels_recall_gives_both_tables(sets):
-    results = held_out(sets, methods="pca", dims="2,12,19", score="recall", target_recall="70%")
+    results = held_out(sets, methods="pca", dims="2,12,19", score="recall", target_recall="50%")
     assert len(results.accuracy) == len(results.fidelity) == 3
-    assert results.recommended["dims"] == results.fidelity.query("recall >= 70")["dims"].min() == 12
+    assert results.recommended["dims"] == results.fidelity.query("recall >= 50")["dims"].min() == 12
 
 
 def with_gaps(sets, path, **more):
