@@ -159,6 +159,26 @@ def test_copies_of_a_row_are_met_once(grouped):
     assert_exact(found, distinct[which], distinct[which], [6], fold[:20, None] == fold, slice(20))
 
 
+@pytest.mark.parametrize("kind", ["pixels", "white noise", "one grey level near white", "blank borders"])
+@pytest.mark.parametrize("components", ["dense", "scaled", "sparse", "far"])
+def test_projecting_only_likely_winners_changes_no_bit(kind, components):
+    random = np.random.default_rng(0)
+    rows, fold = KINDS[kind](random, 700, 301)[random.integers(700, size=1230)], random.integers(3, size=1230)
+    weights = np.eye(41, 301) / 3 if components == "sparse" else random.normal(size=(41, 301))
+    scale = 10.0 ** random.uniform(-3, 3, 41) if components == "scaled" else None
+    project = Projection(rows.mean(axis=0) + 1e9 * (components == "far"), weights, scale)
+    asked, found = project(rows[:30]), None
+    for piece in np.split(30 + random.permutation(1200), 3):
+        index = Index(rows[piece], [1, 6, 40], fold[piece], piece, project, queries=30)
+        found = index.search(asked, 2, fold[:30], found)
+    expected = Index(project(rows[30:]), [1, 6, 40], fold[30:], np.arange(30, 1230)).search(
+        asked, 2, fold[:30]
+    )
+    np.testing.assert_array_equal(found, expected)
+    apart = np.sqrt(np.square(project.estimate(rows, np.arange(1230)) - project(rows)).cumsum(axis=1))
+    assert (apart <= project.estimate.error).all()
+
+
 def test_refuses_what_a_kernel_would_read_past():
     rows = np.zeros((5, 4))
     for wrong in (

@@ -9,13 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from dr_dask.core.neighbors.native import Kernel
-from dr_dask.core.neighbors.sizes import AXES
+from dr_dask.core.neighbors.sizes import AXES, WIDEST_ROTATION
 from dr_dask.core.neighbors.structs import BOXED, matrix
 
 ROUNDING = 2.0**-23
 """Twice float32's unit roundoff, which leaves room for second-order terms."""
 UNDERFLOW = 1e-16
 BLOCK_VALUES = 2**18
+MANY_QUERIES = 768
+"""With fewer, finding principal axes costs more than it saves."""
 SAMPLE, PROBES = 1024, 64
 PASSING = 8
 """References in a sample that may seem nearer to a probe than its nearest, on the kept axes."""
@@ -69,7 +71,19 @@ class Frame(NamedTuple):
         return (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
 
 
-def frame_around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
+def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: float) -> Frame:
+    """A frame that suits these members among the rows, for so many queries."""
+    width = int(dims[-1])
+    plain, repaid = _around(rows, members, width), queries >= MANY_QUERIES and len(members) >= 2 * SAMPLE
+    # Turning the coordinates keeps the distances at the whole length alone.
+    return (
+        _rotated(plain, rows, members)
+        if repaid and len(dims) == 1 and 2 * BOXED < width <= WIDEST_ROTATION
+        else plain
+    )
+
+
+def _around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
     """Centred on typical values and scaled to a typical spread, whatever a few outliers hold."""
     sample = rows[spaced(members, 64), :width].astype(np.float64)
     centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
@@ -78,7 +92,7 @@ def frame_around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
     return Frame(centre, 2.0 ** -int(np.clip(np.frexp(typical)[1], -1000, 900)))
 
 
-def rotated(plain: Frame, rows: np.ndarray, members: np.ndarray) -> Frame:
+def _rotated(plain: Frame, rows: np.ndarray, members: np.ndarray) -> Frame:
     """Turned to the fewest principal axes that tell neighbours from the rest, if that prunes better.
 
     Pruning wants the spread in the first coordinates, where PCA has it but pixels and RP do not.

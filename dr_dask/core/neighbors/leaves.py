@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dr_dask.core.neighbors.chains import Chains
 from dr_dask.core.neighbors.frames import Frame, spaced
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.quantizers import LONGEST_SEGMENT, fit_quantizer
 from dr_dask.core.neighbors.structs import (
     BOXED,
-    FOLD,
     LEAF,
-    NEXT_FOLD,
     ROW,
     RUN,
     SEEDS,
@@ -35,12 +34,10 @@ class _Workspace(NamedTuple):
 
 
 class Filter:
-    """Of the `members` among references (n, feature), which have `links` (n, LINKS)."""
+    """Of the first of each chain among references (n, feature)."""
 
-    def __init__(
-        self, references: np.ndarray, members: np.ndarray, links: np.ndarray, dims: np.ndarray, frame: Frame
-    ) -> None:
-        self.frame, members = frame, _in_cells(frame, references, members)
+    def __init__(self, references: np.ndarray, chains: Chains, dims: np.ndarray, frame: Frame) -> None:
+        self.frame, members = frame, _in_cells(frame, references, chains.first)
         self._idle: list[_Workspace] = []
         places = spaced(np.arange(len(members)), min(256, max(16, SAMPLE_VALUES // len(frame.centre))))
         near = np.minimum(places ^ (LEAF // 2), len(members) - 1)
@@ -48,8 +45,7 @@ class Filter:
         self.quantizer = quantizer = fit_quantizer(*sample, np.minimum(dims, frame.width))
         if frame.width < dims[-1]:
             self.quantizer = quantizer._replace(doubt=np.inf)
-        self.folds, fold = np.unique(links[members, FOLD], return_inverse=True)
-        fold[links[members, NEXT_FOLD] >= 0] = len(self.folds)
+        self.folds, fold = np.unique(chains.fold(members), return_inverse=True)
         count, boxed = math.ceil(len(members) / LEAF), min(BOXED, frame.width)
         self.leaves = Leaves(
             size=len(members),
@@ -57,7 +53,7 @@ class Filter:
             members=members,
             fold=np.resize(fold, count * LEAF).astype(np.uint32),
             reflected=np.zeros(count, np.int64),
-            lowest=np.minimum.reduceat(links[members, ROW], np.arange(count) * LEAF),
+            lowest=np.minimum.reduceat(chains.links[members, ROW], np.arange(count) * LEAF),
             codes=_aligned((count, quantizer.pairs[-1], LEAF, 2), np.int8),
             bias=_aligned((count, quantizer.segments, LEAF), np.uint16),
             boxes=np.empty((count, 3, boxed), np.float32),
@@ -101,7 +97,7 @@ class Filter:
 
     def _places(self, fold: np.ndarray) -> np.ndarray:
         places = np.minimum(self.folds.searchsorted(fold), len(self.folds) - 1)
-        return np.where(self.folds[places] == fold, places, len(self.folds) + 1).astype(np.uint32)
+        return np.where(self.folds[places] == fold, places, len(self.folds)).astype(np.uint32)
 
     def _scratch(self, members: int, lengths: int, k: int) -> Scratch:
         ranked, room = 1 + RUN * math.ceil(k / RUN), 3 * k + LEAF + 16

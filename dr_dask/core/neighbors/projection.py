@@ -5,10 +5,12 @@ and make results depend on the memory limit. This product sums every coordinate 
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from dr_dask.core.neighbors.estimates import FEATURES, Estimate, estimate_of
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.sizes import held_type
@@ -22,7 +24,8 @@ class Projection:
 
     def __init__(self, mean: np.ndarray, components: np.ndarray, scale: np.ndarray | None = None) -> None:
         self.width, features = components.shape
-        self.mean, self.scale = np.array(np.broadcast_to(mean, features), np.float64), scale
+        self.mean = np.array(np.broadcast_to(mean, features), np.float64)
+        self.scale = None if scale is None else np.broadcast_to(scale, self.width)
         across = target().panel
         self.panels = np.zeros((math.ceil(self.width / across), features, across))
         for panel, start in zip(self.panels, range(0, self.width, across), strict=True):
@@ -33,26 +36,41 @@ class Projection:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The panels suit this processor, and the one that unpickles may be unlike it."""
-        components = self.panels.swapaxes(1, 2).reshape(-1, len(self.mean))[: self.width]
-        return Projection, (self.mean, components, self.scale)
+        return Projection, (self.mean, self._components(), self.scale)
 
-    def __call__(self, rows: np.ndarray, chosen: np.ndarray | None = None) -> np.ndarray:
-        """rows (n, feature) -> (n, component), or those of the chosen row numbers."""
+    def _components(self) -> np.ndarray:
+        return self.panels.swapaxes(1, 2).reshape(-1, len(self.mean))[: self.width]
+
+    @cached_property
+    def estimate(self) -> Estimate | None:
+        """For rows of bytes, where that is faster."""
+        if self.integers is not None or len(self.mean) not in FEATURES:
+            return None
+        return estimate_of(self.mean, self._components() / (1 if self.scale is None else self.scale[:, None]))
+
+    def check(self, rows: np.ndarray) -> None:
         if rows.shape[1:] != self.mean.shape:
             raise ValueError(f"The projection takes rows of {len(self.mean)} features, not {rows.shape[1:]}.")
+
+    def __call__(
+        self, rows: np.ndarray, chosen: np.ndarray | None = None, width: int | None = None
+    ) -> np.ndarray:
+        """rows (n, feature) -> (n, component), or the chosen row numbers and first `width` components."""
+        self.check(rows)
         chosen = np.arange(len(rows))[slice(None) if chosen is None else chosen]
-        reduced = np.empty((len(chosen), self.width))
+        width = min(width or self.width, self.width)
+        reduced = np.empty((len(chosen), width))
         if self.integers is not None and rows.dtype == np.uint8:
             # Every partial sum is an integer that float32 holds, so BLAS is exact in any order.
             step = max(1, 2**20 // rows.shape[1])
             for start in range(0, len(chosen), step):
                 block = rows[chosen[start : start + step]].astype(np.float32)
-                reduced[start : start + step] = block @ self.integers
+                reduced[start : start + step] = block @ self.integers[:, :width]
         else:
             space = np.zeros(BLOCK * (PITCH + len(self.panels) * self.panels.shape[2]))
             given = matrix(as_kernel_rows(rows))
-            Kernel("project")(given, chosen, len(chosen), self.mean, self.panels, self.width, space, reduced)
-        return reduced if self.scale is None else np.divide(reduced, self.scale, out=reduced)
+            Kernel("project")(given, chosen, len(chosen), self.mean, self.panels, width, space, reduced)
+        return reduced if self.scale is None else np.divide(reduced, self.scale[:width], out=reduced)
 
 
 def as_kernel_rows(rows: np.ndarray) -> np.ndarray:

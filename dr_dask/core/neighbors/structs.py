@@ -9,6 +9,8 @@ import numpy as np
 
 I8 = Annotated[Any, np.int8]
 U8 = Annotated[Any, np.uint8]
+I16 = Annotated[Any, np.int16]
+I32 = Annotated[Any, np.int32]
 U16 = Annotated[Any, np.uint16]
 U32 = Annotated[Any, np.uint32]
 I64 = Annotated[Any, np.int64]
@@ -66,7 +68,7 @@ class Leaves(NamedTuple):
     size: int
     boxed: int
     members: I64  # (size,) positions among the references
-    fold: U32  # (leaf, LEAF) the place among the folds; past them for copies in several folds
+    fold: U32  # (leaf, LEAF) the place of its chain's fold among the folds
     reflected: I64  # (leaf,) a bit for each lane whose codes understate its distances
     lowest: I64  # (leaf,) row number
     codes: I8  # (leaf, pair, LEAF, 2)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba.extending import register_jitable
 
-from dr_dask.core.neighbors.kernels.exact import row_of, value
+from dr_dask.core.neighbors.kernels.exact import prefetch_row, row_of, value
 from dr_dask.core.neighbors.kernels.lanes import at, inlined, kernel, square_root, view
 from dr_dask.core.neighbors.structs import CLIP, CODE, F32, F64, I8, I64, LEAF, Leaves, Matrix, Quantizer
 
@@ -14,6 +14,7 @@ def centre_rows(
 ) -> None:
     for place in range(count):
         row, point = row_of(rows, chosen[place]), at(points, place * width)
+        prefetch_row(rows, chosen[min(place + 3, count - 1)], width)
         for column in range(width):
             point[column] = _within((value(row, rows.itemsize, column) - centre[column]) * scale, CLIP)
 

@@ -3,19 +3,34 @@
 import numpy as np
 
 from dr_dask.core.neighbors.kernels.exact import row_of, squared_distance
-from dr_dask.core.neighbors.kernels.lanes import at, kernel, view
+from dr_dask.core.neighbors.kernels.lanes import at, kernel, prefetch, view
 from dr_dask.core.neighbors.structs import FOLD, I64, LINKS, NEXT, NEXT_FOLD, U8, U32, Matrix
+
+GLANCE = 32
 
 
 @kernel
 def link_copies(
-    rows: Matrix, width: int, falling: I64, count: int, salts: U32, table: I64, slots: int, links: I64
+    rows: Matrix,
+    width: int,
+    falling: I64,
+    count: int,
+    salts: U32,
+    table: I64,
+    slots: int,
+    crowds: U8,
+    links: I64,
 ) -> None:
     """Leaves in `table` (slots, hash | position) the first of each chain. `falling` is by row number."""
+    size, buckets = width * rows.itemsize, 8 * slots
+    for position in range(count):  # A row whose first bytes are its own need not be read any further.
+        prefetch(row_of(rows, position + 8))
+        links[position * LINKS + NEXT] = hashed = _hash(row_of(rows, position), min(size, GLANCE), salts)
+        crowds[hashed % buckets] = min(2, crowds[hashed % buckets] + 1)
     for place in range(count):
         position = falling[place]
         row, link = row_of(rows, position), at(links, position * LINKS)
-        hashed = _hash(row, width * rows.itemsize, salts)
+        hashed = link[NEXT] if crowds[link[NEXT] % buckets] == 1 else _hash(row, size, salts)
         slot = hashed % slots
         while table[2 * slot + 1] >= 0:
             if table[2 * slot] == hashed:

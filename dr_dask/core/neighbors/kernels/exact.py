@@ -10,11 +10,18 @@ from dr_dask.core.neighbors.structs import FOLD, I64, LINKS, NEXT, NEXT_FOLD, PL
 
 SQUARE = PLAIN * PLAIN
 RESCALING = 2.0**600
+LINE, PREFETCHED = 64, 2048
 
 
 @inlined
 def row_of(rows: Matrix, row: int) -> U8:
     return at(rows.memory, row * rows.stride * rows.itemsize)
+
+
+@inlined
+def prefetch_row(rows: Matrix, row: int, width: int) -> None:
+    for line in range(min(width * rows.itemsize, PREFETCHED) // LINE + 1):
+        lanes.prefetch(at(row_of(rows, row), line * LINE))
 
 
 @inlined
@@ -93,7 +100,7 @@ def last_place(contest: Contest, query: int, length: int) -> int:
 
 
 @inlined
-def offer(contest: Contest, query: int, length: int, reference: int) -> None:
+def offer(contest: Contest, query: int, length: int, reference: int, link: int) -> None:
     """Enter a reference and its copies among the best, if their (distance, row number) is low enough."""
     links, fold, first = (
         contest.links,
@@ -101,7 +108,7 @@ def offer(contest: Contest, query: int, length: int, reference: int) -> None:
         last_place(contest, query, length) + 1 - contest.k,
     )
     queries, references = contest.queries, contest.references
-    copy = _outside(links, reference, fold)
+    copy = _outside(links, link, fold)
     one, other = row_of(queries, query), row_of(references, reference)
     distance = squared_distance(one, queries.itemsize, other, references.itemsize, contest.dims[length])
     squared, winners = at(contest.squared, first), at(contest.winners, first)
@@ -135,4 +142,12 @@ def scan(references: I64, count: int, contest: Contest) -> None:
     for place in range(count):
         for query in range(contest.asked):
             for length in range(contest.lengths):
-                offer(contest, query, length, references[place])
+                offer(contest, query, length, references[place], references[place])
+
+
+@kernel
+def offer_all(offers: I64, count: int, contest: Contest) -> None:
+    """offers is (count, query | length | reference | link)."""
+    for place in range(count):
+        one = at(offers, 4 * place)
+        offer(contest, one[0], one[1], one[2], one[3])

@@ -170,39 +170,42 @@ def add(_: Any, lanes: Any, value: Any) -> Any:
 
 
 @intrinsic
-def add_code_products(_: Any, total: Any, codes: Any, pair: Any) -> Any:
-    """total + each lane's two signed bytes times the pair's two unsigned ones, modulo 65536."""
+def add_pairs(_: Any, total: Any, halves: Any, pair: Any) -> Any:
+    """total + each lane's two signed halves times the pair's two, which are 0 to 255. Sums wrap around.
 
-    def emit(builder: Any, result: Any, total: Any, codes: Any, pair: Any) -> Any:
-        products = _avx2_products if target().has("avx2") else _portable_products
-        return builder.add(total, products(builder, result, codes, pair))
+    A pair of bytes comes twice over, so that 32 bits can be copied to every lane straight from memory.
+    """
 
-    return _emitting(total(total, codes, types.uint32), emit)
+    def emit(builder: Any, result: Any, total: Any, halves: Any, pair: Any) -> Any:
+        if not target().has("avx2"):
+            return builder.add(total, _portable_pairs(builder, result, halves, pair))
+        half = halves.type.element
+        pairs = builder.bitcast(_splat(builder, pair, 8), ir.VectorType(half, 256 // half.width))
+        name = "pmadd.ub.sw" if half == BYTE else "pmadd.wd"
+        return builder.add(total, _avx2(builder, name, pairs, halves, result.element))
+
+    return _emitting(total(total, halves, types.uint32), emit)
 
 
-def _avx2_products(builder: Any, _: Any, codes: Any, pair: Any) -> Any:
-    return _avx2(
-        builder, "pmadd.ub.sw", builder.bitcast(_splat(builder, pair, 8), ir.VectorType(BYTE, 32)), codes
-    )
-
-
-def _avx2(builder: Any, name: str, register: Any, lanes: Any) -> Any:
+def _avx2(builder: Any, name: str, register: Any, lanes: Any, element: Any = SHORT) -> Any:
     """An instruction on one register and each 256 bits of the lanes. LLVM widens it for AVX-512."""
-    size, shorts = register.type.count, ir.VectorType(SHORT, 16)
+    size, result = register.type.count, ir.VectorType(element, 256 // element.width)
     parts = [_pick(builder, lanes, lanes, range(at, at + size)) for at in range(0, lanes.type.count, size)]
-    parts = [_call(builder, f"llvm.x86.avx2.{name}", shorts, [register, part]) for part in parts]
+    parts = [_call(builder, f"llvm.x86.avx2.{name}", result, [register, part]) for part in parts]
     while len(parts) > 1:
         both = range(2 * parts[0].type.count)
         parts = [_pick(builder, *parts[at : at + 2], both) for at in range(0, len(parts), 2)]
     return parts[0]
 
 
-def _portable_products(builder: Any, result: Any, codes: Any, pair: Any) -> Any:
-    both, pair, eight = builder.bitcast(codes, result), builder.trunc(pair, SHORT), result(8)
-    first, second = builder.ashr(builder.shl(both, eight), eight), builder.ashr(both, eight)
+def _portable_pairs(builder: Any, result: Any, halves: Any, pair: Any) -> Any:
+    whole, bits = result.element, result.element.width // 2
+    both, pair, shift = builder.bitcast(halves, result), builder.trunc(pair, whole), result(bits)
+    first, second = builder.ashr(builder.shl(both, shift), shift), builder.ashr(both, shift)
+    low, high = (builder.and_(part, whole(255)) for part in (pair, builder.lshr(pair, whole(bits))))
     return builder.add(
-        builder.mul(first, _splat(builder, builder.and_(pair, SHORT(255)), result.count)),
-        builder.mul(second, _splat(builder, builder.lshr(pair, SHORT(8)), result.count)),
+        builder.mul(first, _splat(builder, low, result.count)),
+        builder.mul(second, _splat(builder, high, result.count)),
     )
 
 

@@ -8,14 +8,12 @@ too small searches again, without guessing. A slot is one member at one prefix l
 import numpy as np
 
 from dr_dask.core.neighbors.kernels import lanes
-from dr_dask.core.neighbors.kernels.exact import last_place, offer, row_of, scaled_distance
+from dr_dask.core.neighbors.kernels.exact import last_place, offer, prefetch_row, scaled_distance
 from dr_dask.core.neighbors.kernels.lanes import at, inlined, kernel, load, square_root, store
 from dr_dask.core.neighbors.kernels.tree import POSITION
-from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, RUN, TEAM, U16, Contest, Sweep
+from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, RUN, TEAM, U16, Sweep
 
 AHEAD = 3
-LINE = 64
-PREFETCHED = 2048
 
 
 @inlined
@@ -125,9 +123,12 @@ def settle(sweep: Sweep, member: int, length: int, spare: int) -> bool:
         likely = _bring_forward(entries, count, _least_sums(sweep, member, length)[contest.k - 1])
         for place in range(-AHEAD, count):
             if place + AHEAD < count:
-                _prefetch(contest, entries[place + AHEAD] & POSITION, contest.dims[length])
+                coming = entries[place + AHEAD] & POSITION
+                lanes.prefetch(at(contest.links, coming * LINKS))
+                prefetch_row(contest.references, coming, contest.dims[length])
             if place >= 0 and entries[place] >> 32 <= scratch.limits[slot]:
-                offer(contest, sweep.team.queries[member], length, entries[place] & POSITION)
+                reference = entries[place] & POSITION
+                offer(contest, sweep.team.queries[member], length, reference, reference)
                 if place + 1 >= min(likely, contest.k):
                     _tighten(sweep, member, length, _known(sweep, member, length))
         _tighten(sweep, member, length, _known(sweep, member, length))
@@ -142,11 +143,3 @@ def _bring_forward(entries: I64, count: int, limit: int) -> int:
         entries[place], entries[kept] = entries[kept], entry
         kept += entry >> 32 <= limit
     return kept
-
-
-@inlined
-def _prefetch(contest: Contest, reference: int, length: int) -> None:
-    row = row_of(contest.references, reference)
-    lanes.prefetch(at(contest.links, reference * LINKS))
-    for line in range(min(length * contest.references.itemsize, PREFETCHED) // LINE + 1):
-        lanes.prefetch(at(row, line * LINE))

@@ -166,8 +166,8 @@ def _advance(
         a, b = lanes.add(load(bias, 0, LEAF), own_bias[one]), lanes.add(load(bias, 0, LEAF), own_bias[two])
         for pair in range(end - begin):
             shared = load(codes, pair * PAIRS, PAIRS)
-            a = lanes.add_code_products(a, shared, pairs[one * pitch + pair])
-            b = lanes.add_code_products(b, shared, pairs[two * pitch + pair])
+            a = lanes.add_pairs(a, shared, pairs[one * pitch + pair])
+            b = lanes.add_pairs(b, shared, pairs[two * pitch + pair])
         a = lanes.add_weighted(load(scratch.sums, one * LEAF, LEAF), a, weight)
         b = lanes.add_weighted(load(scratch.sums, two * LEAF, LEAF), b, weight)
         store(scratch.sums, one * LEAF, a)

@@ -1,0 +1,110 @@
+"""Two ways to the same answers: on the references' coordinates, or on estimates of them."""
+
+import numpy as np
+
+from dr_dask.core.neighbors.chains import Chains, chain_copies
+from dr_dask.core.neighbors.estimates import Estimate
+from dr_dask.core.neighbors.found import Neighbors
+from dr_dask.core.neighbors.frames import frame_for
+from dr_dask.core.neighbors.leaves import Filter
+from dr_dask.core.neighbors.native import Kernel
+from dr_dask.core.neighbors.projection import Projection
+from dr_dask.core.neighbors.structs import LEAF, Contest, matrix
+
+FEW_DISTANCES = 12
+"""For each reference. So few are computed sooner than a filter is built."""
+SPARE = (2, 16, 128)
+"""Neighbours that are sought beyond k, in case the estimates cannot tell them from the k-th."""
+PROJECTED = 960
+ROUNDING = 1 + 1e-9
+
+
+class DirectSearcher:
+    """Of points (n, coordinate), for `asked` queries in all."""
+
+    def __init__(self, points: np.ndarray, chains: Chains, dims: np.ndarray, asked: float) -> None:
+        self.points, self.chains, self.dims, self.filter = points, chains, dims, None
+        if len(chains.first) >= LEAF // 4 and asked * dims.sum() > FEW_DISTANCES * dims[-1]:
+            self.filter = Filter(points, chains, dims, frame_for(points, chains.first, dims, asked))
+
+    def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray) -> None:
+        contest = _contest(found, queries, fold, self.points, self.chains, self.dims)
+        if self.filter:
+            self.filter.search(contest, queries)
+        else:
+            Kernel("scan")(self.chains.first, len(self.chains.first), contest)
+
+
+class EstimatingSearcher:
+    """Of unprojected rows of bytes. It searches their estimates, and projects those that may have won."""
+
+    def __init__(
+        self,
+        rows: np.ndarray,
+        chains: Chains,
+        dims: np.ndarray,
+        asked: float,
+        projection: Projection,
+        estimate: Estimate,
+    ) -> None:
+        self.rows, self.chains, self.dims, self.projection = rows, chains, dims, projection
+        self.error, points = estimate.error[dims - 1, None, None], estimate(rows, chains.first)
+        own = chain_copies(points, int(dims[-1]), chains.first, chains.fold(chains.first))
+        self.rough = DirectSearcher(points, own, dims, asked)
+
+    def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray) -> None:
+        k, unsure = found.rows.shape[-1], np.arange(len(queries))
+        for spare in SPARE:
+            reach = Neighbors(found.squared[:, unsure, -1:], found.rows).distances * ROUNDING + self.error
+            with np.errstate(over="ignore"):
+                bounds = np.square(reach).repeat(k + spare, axis=-1)
+            near = Neighbors(np.ascontiguousarray(bounds), np.full(bounds.shape, -1))
+            self.rough.improve(near, queries[unsure] if spare > SPARE[0] else queries, fold[unsure])
+            distances = near.distances
+            possible = (near.rows >= 0) & (
+                distances <= distances[..., k - 1, None] * ROUNDING + 2 * self.error
+            )
+            length, query, _ = np.nonzero(possible)
+            self._decide(found, queries, fold, unsure[query], length, near.rows[possible])
+            unsure = unsure[possible[..., -1].any(axis=0)]
+            if not len(unsure):
+                return
+        exact = self.projection(self.rows, width=int(self.dims[-1]))
+        DirectSearcher(exact, self.chains, self.dims, len(queries)).improve(found, queries, fold)
+
+    def _decide(
+        self,
+        found: Neighbors,
+        queries: np.ndarray,
+        fold: np.ndarray,
+        query: np.ndarray,
+        length: np.ndarray,
+        reference: np.ndarray,
+    ) -> None:
+        """Make these offers, projecting each reference once, and little further than it is needed."""
+        needed = np.zeros(len(self.rows), np.int64)
+        np.maximum.at(needed, reference, self.dims[length])
+        order = np.lexsort((reference, needed[reference]))
+        query, length, reference = query[order], length[order], reference[order]
+        new = np.diff(reference, prepend=-1) != 0
+        distinct, place = reference[new], np.cumsum(new) - 1
+        offers = np.stack([query, length, place % PROJECTED, reference], axis=1)
+        for start in range(0, len(distinct), PROJECTED):
+            chosen, own = (
+                distinct[start : start + PROJECTED],
+                offers[slice(*place.searchsorted([start, start + PROJECTED]))],
+            )
+            points = self.projection(self.rows, chosen, int(needed[chosen[-1]]))
+            Kernel("offer_all")(own, len(own), _contest(found, queries, fold, points, self.chains, self.dims))
+
+
+def _contest(
+    found: Neighbors,
+    queries: np.ndarray,
+    fold: np.ndarray,
+    points: np.ndarray,
+    chains: Chains,
+    dims: np.ndarray,
+) -> Contest:
+    lengths, asked, k = found.rows.shape
+    return Contest(matrix(queries), fold, matrix(points), chains.links, dims, lengths, asked, k, *found)
