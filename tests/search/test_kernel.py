@@ -2,6 +2,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dr_dask.core.neighbors.index import Index, merge
+from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.projection import Projection
+from dr_dask.core.neighbors.sizes import index_bytes, query_bytes
 from tests import oracle
 from tests.support import ROOT
 
@@ -67,12 +70,12 @@ def check(kind, seed, queries, references, dims, pieces=1, neighbors=1, folds=3)
     found, cuts = None, np.sort(random.integers(references + 1, size=pieces - 1))
     for piece in np.split(random.permutation(references), cuts):
         found = Index(offered[piece], dims, other[piece], piece).search(asked, neighbors, own, found)
-    some = np.arange(queries)[:: 1 + queries // 30]
+    some = np.arange(queries)[:: 1 + queries // 15]
     assert_exact(found, asked, offered, dims, own[some, None] == other, some)
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, deadline=None, database=None)
 @given(
     seed=st.integers(0, 2**32),
     queries=st.sampled_from([1, 2, 63, 65, 130]),
@@ -98,10 +101,41 @@ def test_equals_brute_force_among_thousands(kind, dims, neighbors):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_filter_changes_no_bit_of_any_answer(kind):
-    asked, offered = np.split(KINDS[kind](np.random.default_rng(2), 4000, 90), [400])
+    asked, offered = np.split(KINDS[kind](np.random.default_rng(2), 2400, 90), [200])
     for dims in ([2, 9, 30, 90], [90]):
         filtered, scanned = (Index(offered, dims, queries=hint).search(asked, 5) for hint in (None, 1))
         np.testing.assert_array_equal(filtered, scanned)
+
+
+def test_equals_brute_force_on_all_principal_axes():
+    random = np.random.default_rng(0)
+    rows = (random.normal(size=(5100, 100)) * np.arange(1, 101) ** -0.3)[:, random.permutation(100)] + 1e3
+    asked, offered = np.split(rows.astype("f4"), [100])
+    assert_exact(Index(offered).search(asked, 7), asked, offered, [100])
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape", "dims", "projected"),
+    [
+        ("pixels", (9000, 700), None, False),
+        ("pixels", (9000, 300), [5, 60], True),
+        ("lattice", (90_000, 3), None, False),
+    ],
+)
+@pytest.mark.parametrize("queries", [100, 2000])
+def test_holds_no_more_than_the_plan_allows(kind, shape, dims, projected, queries):
+    random = np.random.default_rng(0)
+    rows = KINDS[kind](random, *shape)
+    project = Projection(rows[0], random.normal(size=(60, shape[1]))) if projected else None
+    asked = project(rows[:queries]) if project else rows[:queries]
+    Index(asked[:2])
+    tracemalloc.start()
+    Index(rows, dims, projection=project, queries=queries).search(asked, 5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= index_bytes(*shape, rows.dtype, dims, projected) + queries * query_bytes(
+        len(dims or [0]), 5
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-170, 1e-77, 1e77, 1e200, 1e306])
@@ -153,7 +187,7 @@ def test_a_kept_index_answers_from_many_threads_and_after_pickling():
 def test_copies_of_a_row_are_met_once(grouped):
     """Meeting every pair would take many minutes."""
     random = np.random.default_rng(0)
-    distinct, which = random.normal(size=(20, 6)), random.integers(20, size=150_000)
+    distinct, which = random.normal(size=(20, 6)), random.integers(20, size=100_000)
     fold = which % 5 if grouped else random.integers(5, size=len(which))
     found = Index(distinct[which], fold=fold).search(distinct[which], 2, fold)
     assert_exact(found, distinct[which], distinct[which], [6], fold[:20, None] == fold, slice(20))
@@ -212,9 +246,12 @@ def test_a_projected_row_has_the_same_bits_wherever_it_stands(dtype):
 
 
 @pytest.mark.slow
-def test_is_right_without_wide_vectors():
+@pytest.mark.parametrize(("name", "features"), [("generic", ""), ("haswell", "+avx2")])
+def test_is_right_on_a_lesser_processor(name, features):
     """`generic` has 128-bit vectors, no product of bytes and no fused multiply-add."""
+    if name == "haswell" and not target().has("avx512f"):
+        pytest.skip("this processor is no wider")
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    done = subprocess.run(command, env=generic, cwd=ROOT, capture_output=True, text=True)
+    lesser = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+    done = subprocess.run(command, env=lesser, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

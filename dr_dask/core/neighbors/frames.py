@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dr_dask.core.neighbors.native import Kernel
-from dr_dask.core.neighbors.sizes import AXES, WIDEST_ROTATION
+from dr_dask.core.neighbors.sizes import ALL_AXES, AXES, WIDEST_ROTATION
 from dr_dask.core.neighbors.structs import BOXED, matrix
 
 ROUNDING = 2.0**-23
@@ -18,6 +18,8 @@ UNDERFLOW = 1e-16
 BLOCK_VALUES = 2**18
 MANY_QUERIES = 768
 """With fewer, finding principal axes costs more than it saves."""
+ROWS_PER_AXIS = 40
+"""With so many queries and references, it pays to keep every axis."""
 SAMPLE, PROBES = 1024, 64
 PASSING = 8
 """References in a sample that may seem nearer to a probe than its nearest, on the kept axes."""
@@ -71,16 +73,20 @@ class Frame(NamedTuple):
         return (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
 
 
-def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: float) -> Frame:
-    """A frame that suits these members among the rows, for so many queries."""
+def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: int) -> Frame:
+    """A frame that suits these members among the rows, for so many queries.
+
+    Pruning wants the spread in the first coordinates, where PCA has it but pixels and embeddings do not.
+    Turning them to principal axes keeps the distances at the whole length alone.
+    """
     width = int(dims[-1])
-    plain, repaid = _around(rows, members, width), queries >= MANY_QUERIES and len(members) >= 2 * SAMPLE
-    # Turning the coordinates keeps the distances at the whole length alone.
-    return (
-        _rotated(plain, rows, members)
-        if repaid and len(dims) == 1 and 2 * BOXED < width <= WIDEST_ROTATION
-        else plain
-    )
+    plain, axes = _around(rows, members, width), None
+    if len(dims) == 1 and width > 2 * BOXED and len(members) >= 2 * SAMPLE:
+        if queries >= MANY_QUERIES and width <= WIDEST_ROTATION:
+            axes = _few_axes(plain.centred(rows, spaced(members, 2 * SAMPLE)))
+        if axes is None and min(queries, len(members)) >= ROWS_PER_AXIS * width and width <= ALL_AXES:
+            axes = _all_axes(plain.centred(rows, spaced(members, 4 * SAMPLE)))
+    return plain._replace(axes=axes)
 
 
 def _around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
@@ -92,23 +98,30 @@ def _around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
     return Frame(centre, 2.0 ** -int(np.clip(np.frexp(typical)[1], -1000, 900)))
 
 
-def _rotated(plain: Frame, rows: np.ndarray, members: np.ndarray) -> Frame:
-    """Turned to the fewest principal axes that tell neighbours from the rest, if that prunes better.
-
-    Pruning wants the spread in the first coordinates, where PCA has it but pixels and RP do not.
-    """
-    sample = plain.centred(rows, spaced(members, 2 * SAMPLE))
+def _few_axes(sample: np.ndarray) -> np.ndarray | None:
+    """Enough principal axes to tell neighbours from the rest, if few suffice and they prune better."""
     fitting, others = sample[::2], sample[1::2]
-    first = _principal_axes(fitting[::4], BOXED)
-    gathered, given = np.square(others @ first.T).sum(), np.square(others[:, :BOXED]).sum()
-    if gathered <= max(0.2 * np.square(others).sum(), 2 * given):
-        return plain
+    if _share(others, _principal_axes(fitting[::4], BOXED)) <= max(0.2, 2 * _share(others, BOXED)):
+        return None
     nearest = _apart(others).min(axis=1, keepdims=True)
     for count in (AXES // 2, AXES):
         axes = _principal_axes(fitting, count)
-        if count >= plain.width or (_apart(others @ axes.T) < nearest).sum() <= PASSING * PROBES:
-            return plain._replace(axes=axes)
-    return plain
+        if count >= sample.shape[1] or (_apart(others @ axes.T) < nearest).sum() <= PASSING * PROBES:
+            return axes
+    return None
+
+
+def _all_axes(sample: np.ndarray) -> np.ndarray | None:
+    """If a pair's distance is then mostly known halfway through its coordinates."""
+    fitting, others, half = _tamed(sample[SAMPLE // 4 :]), sample[: SAMPLE // 4], sample.shape[1] // 2
+    axes = np.ascontiguousarray(_falling_eigenvectors(fitting).T, np.float32)
+    return axes if _share(others, axes[:half]) > 0.12 + _share(others, half) else None
+
+
+def _share(points: np.ndarray, kept: np.ndarray | int) -> float:
+    """Of their spread, along these axes or in so many leading coordinates."""
+    part = points[:, :kept] if isinstance(kept, int) else points @ kept.T
+    return float(np.square(part).sum() / max(np.square(points).sum(), 1e-30))
 
 
 def spaced(members: np.ndarray, most: int) -> np.ndarray:
@@ -116,13 +129,22 @@ def spaced(members: np.ndarray, most: int) -> np.ndarray:
 
 
 def _principal_axes(sample: np.ndarray, count: int) -> np.ndarray:
-    """Roughly: one step of subspace iteration, with outliers drawn in so that they claim no axis."""
-    lengths = np.linalg.norm(sample, axis=1, keepdims=True)
-    sample = sample / np.maximum(lengths, max(np.median(lengths), 1e-6))
+    """Roughly: by one step of subspace iteration."""
+    sample = _tamed(sample)
     basis = np.linalg.qr((sample.T @ (sample @ sample[:count].T)).astype(np.float64))[0]
-    reduced = sample @ basis.astype(np.float32)
-    turn = np.linalg.eigh((reduced.T @ reduced).astype(np.float64))[1][:, ::-1]
-    return np.ascontiguousarray((basis @ turn).T, np.float32)
+    return np.ascontiguousarray(
+        (basis @ _falling_eigenvectors(sample @ basis.astype(np.float32))).T, np.float32
+    )
+
+
+def _tamed(sample: np.ndarray) -> np.ndarray:
+    """With outliers drawn in, so that they claim no axis and overflow no product."""
+    lengths = np.linalg.norm(sample, axis=1, keepdims=True)
+    return sample / np.maximum(lengths, max(np.median(lengths), 1e-6))
+
+
+def _falling_eigenvectors(sample: np.ndarray) -> np.ndarray:
+    return np.linalg.eigh((sample.T @ sample).astype(np.float64))[1][:, ::-1]
 
 
 def _apart(points: np.ndarray) -> np.ndarray:

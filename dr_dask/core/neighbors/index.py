@@ -11,6 +11,7 @@ from dr_dask.core.neighbors.searchers import DirectSearcher, EstimatingSearcher
 
 __all__ = ["Index", "Neighbors", "merge"]
 
+USUAL_QUERIES = 8192
 REFERENCES_PER_QUERY = 6
 """With more, so few ever win that it pays to project only those exactly."""
 
@@ -39,12 +40,12 @@ class Index:
         self.dims = np.array([width] if dims is None else dims, np.int64)
         if not len(self.dims) or (np.diff(self.dims, prepend=0) < 1).any() or self.dims[-1] > width:
             raise ValueError(f"dims must rise from at least 1 to at most {width}, not {self.dims.tolist()}.")
-        asked, longest = np.inf if queries is None else queries, int(self.dims[-1])
-        few = references.dtype == np.uint8 and REFERENCES_PER_QUERY * asked < len(references)
+        asked, longest = USUAL_QUERIES if queries is None else queries, int(self.dims[-1])
+        few = queries is not None and REFERENCES_PER_QUERY * queries < len(references)
         if projection:
             projection.check(references)
         self._searcher: DirectSearcher | EstimatingSearcher
-        if projection and few and (estimate := projection.estimate):
+        if projection and few and references.dtype == np.uint8 and (estimate := projection.estimate):
             chains = chain_copies(references, references.shape[1], rows, fold)
             self._searcher = EstimatingSearcher(references, chains, self.dims, asked, projection, estimate)
         else:

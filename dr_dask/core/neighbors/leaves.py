@@ -56,6 +56,7 @@ class Filter:
             lowest=np.minimum.reduceat(chains.links[members, ROW], np.arange(count) * LEAF),
             codes=_aligned((count, quantizer.pairs[-1], LEAF, 2), np.int8),
             bias=_aligned((count, quantizer.segments, LEAF), np.uint16),
+            leading=_aligned((count, boxed, LEAF), np.float32),
             boxes=np.empty((count, 3, boxed), np.float32),
             error=np.zeros(quantizer.segments),
         )

@@ -24,6 +24,8 @@ class Target(NamedTuple):
 @cache
 def target() -> Target:
     name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
+    if os.environ.get("NUMBA_ENABLE_AVX") == "0":
+        name, features = "generic", ""
     if features is None:
         try:
             features = "" if name else llvm.get_host_cpu_features().flatten()

@@ -22,7 +22,7 @@ ROUNDING = 1 + 1e-9
 class DirectSearcher:
     """Of points (n, coordinate), for `asked` queries in all."""
 
-    def __init__(self, points: np.ndarray, chains: Chains, dims: np.ndarray, asked: float) -> None:
+    def __init__(self, points: np.ndarray, chains: Chains, dims: np.ndarray, asked: int) -> None:
         self.points, self.chains, self.dims, self.filter = points, chains, dims, None
         if len(chains.first) >= LEAF // 4 and asked * dims.sum() > FEW_DISTANCES * dims[-1]:
             self.filter = Filter(points, chains, dims, frame_for(points, chains.first, dims, asked))
@@ -43,7 +43,7 @@ class EstimatingSearcher:
         rows: np.ndarray,
         chains: Chains,
         dims: np.ndarray,
-        asked: float,
+        asked: int,
         projection: Projection,
         estimate: Estimate,
     ) -> None:

@@ -73,6 +73,7 @@ class Leaves(NamedTuple):
     lowest: I64  # (leaf,) row number
     codes: I8  # (leaf, pair, LEAF, 2)
     bias: U16  # (leaf, segment, LEAF) the part of a distance that depends on the reference alone
+    leading: F32  # (leaf, boxed, LEAF)
     boxes: F32  # (leaf, low | high | centre, boxed)
     error: F64  # (segment,) the farthest that rounding moved any reference, up to this segment's end
 

@@ -64,6 +64,8 @@ def pack(quantizer: Quantizer, leaves: Leaves, codes: I8, points: F32, first: in
         packed = view(at(leaves.codes, leaf * quantizer.pairs[segments] * 2 * LEAF), np.uint16)
         for lane in range(LEAF):
             point, error = at(points, (start + min(lane, held - 1)) * width), 0.0
+            for column in range(leaves.boxed):
+                leaves.leading[(leaf * leaves.boxed + column) * LEAF + lane] = point[column]
             for segment in range(segments):
                 total, squares, moved, reflected = encode(quantizer, point, segment, codes)
                 leaves.reflected[leaf] |= reflected << lane

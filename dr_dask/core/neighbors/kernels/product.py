@@ -1,6 +1,5 @@
 """Matrix products: in float64, summing every coordinate in one fixed order, and in whole numbers."""
 
-
 import numpy as np
 
 from dr_dask.core.neighbors.kernels.exact import row_of, value

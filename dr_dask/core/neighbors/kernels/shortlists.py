@@ -9,9 +9,9 @@ import numpy as np
 
 from dr_dask.core.neighbors.kernels import lanes
 from dr_dask.core.neighbors.kernels.exact import last_place, offer, prefetch_row, scaled_distance
-from dr_dask.core.neighbors.kernels.lanes import at, inlined, kernel, load, square_root, store
+from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, square_root, store
 from dr_dask.core.neighbors.kernels.tree import POSITION
-from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, RUN, TEAM, U16, Sweep
+from dr_dask.core.neighbors.structs import BOXED, FULL, I64, LEAF, LINKS, RUN, TEAM, U16, Sweep
 
 AHEAD = 3
 
@@ -70,6 +70,8 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
     sums, guessing = load(scratch.sums, member * LEAF, LEAF), scratch.guessing[member]
     barred = lanes.equal(load(leaves.fold, leaf * LEAF, LEAF), team.fold[member])
     within = lanes.at_most(sums, scratch.limits[slot]) & first_bits(leaves.size - leaf * LEAF) & ~barred
+    if within & (within - 1) and contest.dims[length] <= 2 * BOXED:
+        within &= _near_in_floats(sweep, leaf, member, length)
     nearest = lanes.at_most(sums, scratch.smallest[member]) & within
     chosen = nearest if nearest and contest.k == 1 else within
     while chosen:
@@ -81,6 +83,19 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
         chosen = within = within & lanes.at_most(sums, scratch.limits[slot]) if within else 0
     if scratch.waiting[slot] > scratch.room - LEAF or (not guessing and scratch.waiting[slot] >= contest.k):
         settle(sweep, member, length, contest.k * 2 + 8 if guessing else 0)
+
+
+@inlined
+def _near_in_floats(sweep: Sweep, leaf: int, member: int, length: int) -> int:
+    """In very few coordinates, neighbours are nearer than a step, and codes cannot tell them apart."""
+    _, leaves, scratch, contest, _ = sweep
+    total = filled(np.float32(0), LEAF)
+    for column in range(min(leaves.boxed, contest.dims[length])):
+        leading = load(leaves.leading, (leaf * leaves.boxed + column) * LEAF, LEAF)
+        total = lanes.add_squared_difference(
+            total, leading, filled(scratch.across[column * TEAM + member], LEAF)
+        )
+    return lanes.at_most(total, scratch.box_limits[length * TEAM + member])
 
 
 @inlined
