@@ -57,7 +57,7 @@ def pictures(tmp_path):
 
 
 def directly(transformers, model, images):
-    processor = transformers.AutoImageProcessor.from_pretrained(model)
+    processor = transformers.AutoImageProcessor.from_pretrained(model, backend="pil")
     network = transformers.AutoModel.from_pretrained(model).requires_grad_(False)
     return network(**processor(images=[image.convert("RGB") for image in images], return_tensors="pt"))
 
