@@ -114,7 +114,7 @@ def _take_test_arrays(options: dict[str, Any]) -> dict[str, Any]:
     held, labels = {}, options.get("test_labels")
     if not isinstance(options.get("test"), str | os.PathLike | None):
         held["test"], options["test"] = options["test"], _ARRAY
-    if not arguments._name_files(labels, source_is_path=not held) and labels is not None:
+    if not arguments.name_files(labels, source_is_path=not held) and labels is not None:
         held["test_labels"] = options.pop("test_labels")
     return held
 

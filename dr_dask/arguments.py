@@ -23,7 +23,7 @@ def job_and_arrays(command: str, source: Any, options: dict[str, Any]) -> tuple[
         raise InputError("Give one source. For several files, that is a glob or their folder.")
     source = _zarr_path(source) or source
     data = None if source is None or _is_path(source) else source
-    labels = None if _name_files(options.get("labels"), data is None) else options.pop("labels", None)
+    labels = None if name_files(options.get("labels"), data is None) else options.pop("labels", None)
     job = make_job(command, source if data is None else None, options)
     if data is None and not job.source:
         raise InputError("Give a SOURCE: images, archives, a table, an array, or a job file that names one.")
@@ -66,7 +66,7 @@ def _are_paths(value: Any) -> bool:
     return isinstance(value, list | tuple) and bool(value) and all(map(_is_path, value))
 
 
-def _name_files(labels: Any, source_is_path: bool) -> bool:
+def name_files(labels: Any, source_is_path: bool) -> bool:
     """A list of strings names files beside a path, and classes beside an array."""
     return _is_path(labels) or (_are_paths(labels) and (source_is_path or not isinstance(labels[0], str)))
 

@@ -7,10 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import zarr
 
 ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("DR_DASK_DATA", ROOT.parent / "shared" / "data"))
+RELEASE = "1e15e85"
 COMMAND = [sys.executable, "-m", "dr_dask"]
 
 
@@ -33,3 +35,12 @@ def group(out, name):
 def table(path):
     with open(path, newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
+
+
+def released(*arguments):
+    """What git says of the released commit."""
+    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True)
+    if done.returncode:
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"needs a git clone that has commit {RELEASE}")
+    return done.stdout

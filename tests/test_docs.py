@@ -12,22 +12,40 @@ import pytest
 
 from dr_dask.options.job import Job
 from tests import oracle
-from tests.support import ROOT
+from tests.support import RELEASE, ROOT, released
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNERS = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}
 
 
-def examples(page):
-    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def examples(text):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
 def case(page):
     return pytest.param(page, id=page.name, marks=[pytest.mark.slow] * (page.parent != ROOT))
 
 
-@pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page)])
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page.read_text())])
 def test_examples_run(page, tmp_path):
+    run_all(examples(page.read_text()), tmp_path)
+
+
+@pytest.mark.slow
+def test_the_released_manuals_examples_still_run(tmp_path):
+    """Those of a page that today's manual begins with have run already."""
+    today = [examples(page.read_text()) for page in PAGES]
+    paths = released("ls-tree", "-r", "--name-only", RELEASE, "README.md", "docs").decode().split()
+    pages = [
+        examples(released("show", f"{RELEASE}:{path}").decode()) for path in paths if path.endswith(".md")
+    ]
+    assert sum(map(len, pages)) > 10
+    for number, own in enumerate(pages):
+        if not any(own == page[: len(own)] for page in today):
+            run_all(own, tmp_path / str(number))
+
+
+def run_all(blocks, tmp_path):
     oracle.photos(tmp_path / "photos", 60)
     for path in oracle.photos(tmp_path / "new-photos", 6, seed=1).glob("*/*"):
         path.rename(tmp_path / "new-photos" / path.name)
@@ -39,7 +57,7 @@ def test_examples_run(page, tmp_path):
     )
     np.save(tmp_path / "labels.npy", labels)
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for language, code in examples(page):
+    for language, code in blocks:
         done = subprocess.run(
             [*RUNNERS[language], code], cwd=tmp_path, env=environment, capture_output=True, text=True
         )

@@ -25,7 +25,7 @@ from distributed import Worker
 from dr_dask.cluster import tls
 from dr_dask.cluster.local import LOOPBACK, SETTINGS
 
-PRELOAD = ("scipy.linalg", "numba", "dr_dask.store.arrays", "dr_dask.stages.context")
+PRELOAD = ("scipy.linalg", "dr_dask.stages.search", "dr_dask.store.arrays", "dr_dask.stages.context")
 WATCH_SECONDS = 0.1
 FAILED_TO_START = 70
 

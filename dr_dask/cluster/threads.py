@@ -16,7 +16,9 @@ if TYPE_CHECKING:
     from dr_dask.cluster.graphs import Graph
     from dr_dask.store.schema import Shape
 
-MOST_ROWS, MOST_FILES, MOST_BYTES, MOST_VALUES = 100_000, 5000, 64_000_000, 16_000_000
+MOST_ROWS, MOST_BYTES, MOST_VALUES = 100_000, 64_000_000, 16_000_000
+MOST_FILES = 256
+"""Few, since only a worker process can outlive an image that crashes its decoder."""
 MOST_FIT_PRODUCTS = 1.5e9
 """For one model's decomposition. SciPy's LAPACK holds the interpreter's lock, so threads take turns at it."""
 MOST_TASK_BYTES, ONE_TASK_ROWS = 600_000_000, 32

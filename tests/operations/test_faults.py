@@ -50,7 +50,7 @@ def test_a_running_job_listens_on_loopback_only_and_holds_its_folder(dr, machine
 @pytest.mark.slow
 def test_ctrl_c_stops_the_workers(dr, machine, photos, out, tripwire):
     tripwire.set(out, "hold", WRITING_DATA)
-    run = machine.job(photos, out, "--workers", 2, **tripwire.env)
+    run = machine.job(photos, out, **tripwire.env)
     run.reach(tripwire.tripped, "a worker was writing")
     family = run.family()
     run.send_signal(signal.SIGINT)
@@ -112,7 +112,7 @@ def test_publishing_is_atomic(dr, machine, photos, undisturbed, out, tripwire, a
 @pytest.mark.slow
 def test_a_killed_worker_costs_time_only(machine, photos, undisturbed, out, tripwire):
     tripwire.set(out, "kill writer", WRITING_DATA)
-    assert "was killed" in machine.job(photos, out, "--workers", 2, **tripwire.env).finish()
+    assert "was killed" in machine.job(photos, out, **tripwire.env).finish()
     assert "was killed" not in undisturbed.log
     assert_whole(out, undisturbed.accuracy)
 
@@ -120,7 +120,7 @@ def test_a_killed_worker_costs_time_only(machine, photos, undisturbed, out, trip
 @pytest.mark.slow
 def test_an_image_that_crashes_its_worker_costs_that_image_only(machine, copied, undisturbed, out, tripwire):
     shutil.copy(copied / "class 1/0.png", copied / "class 1/poison.png")
-    machine.job(copied, out, "--workers", 2, **tripwire.env).finish()
+    machine.job(copied, out, **tripwire.env).finish()
     assert [row["id"] for row in table(out / "rejected.csv")] == ["class 1/poison.png"]
     assert_whole(out, undisturbed.accuracy)
 

@@ -16,6 +16,9 @@ from tests.support import record, table
 ALONE = """
 import sys
 from dr_dask.cli import cli
+from dr_dask.cluster import threads
+
+threads.MOST_FILES = 300
 
 def refuse_processes(event, arguments):
     if event in ("subprocess.Popen", "os.fork", "os.posix_spawn") and "fc-list" not in str(arguments):
@@ -48,7 +51,8 @@ def test_no_process_starts_and_the_bytes_are_a_clusters(machine, photos, undistu
 @pytest.mark.parametrize(
     ("shape", "options", "in_threads"),
     [
-        (Shape(3000, 1024, "uint8", 10, files=3000), {}, True),
+        (Shape(3000, 1024, "uint8", 10, files=3000), {}, False),
+        (Shape(200, 1024, "uint8", 10, files=200), {}, True),
         (Shape(3000, 1024, "uint8", 10), {"workers": 2}, False),
         (Shape(3000, 1024, "uint8", 10), {"memory_limit": "1GB"}, False),
         (Shape(70_000, 1024, "uint8", 10), {}, False),
@@ -66,14 +70,14 @@ def test_larger_jobs_and_sized_clusters_get_processes(shape, options, in_threads
 def test_a_large_source_is_known_at_a_glance(photos, tmp_path):
     (tmp_path / "rows.npy").touch()
     os.truncate(tmp_path / "rows.npy", 10**8)
-    sources = [tmp_path / "rows.npy", tmp_path, photos, "s3://bucket/photos"]
+    sources = [tmp_path / "rows.npy", tmp_path, photos / "class 0", "s3://bucket/photos"]
     assert [threads.looks_large(str(source)) for source in sources] == [True, True, False, False]
 
 
 @pytest.mark.slow
-def test_a_nightly_job_outlives_an_image_that_crashes_its_decoder(
-    machine, copied, undisturbed, out, tmp_path
-):
+def test_a_nightly_job_outlives_an_image_that_crashes_its_decoder(machine, copied, out, tmp_path):
+    shutil.rmtree(copied / "class 2")
+    machine.job(copied, tmp_path / "clean").finish()
     shutil.copy(copied / "class 1/0.png", copied / "class 1/poison.png")
     (tmp_path / "sitecustomize.py").write_text(CRASH)
     crashing = {"PYTHONPATH": f"{tmp_path}:{machine.env['PYTHONPATH']}"}
@@ -81,4 +85,4 @@ def test_a_nightly_job_outlives_an_image_that_crashes_its_decoder(
     for _ in range(2):
         machine.job(copied, out, **crashing).finish()
         assert [row["id"] for row in table(out / "rejected.csv")] == ["class 1/poison.png"]
-        assert (out / "accuracy.csv").read_bytes() == undisturbed.accuracy
+        assert (out / "accuracy.csv").read_bytes() == (tmp_path / "clean/accuracy.csv").read_bytes()

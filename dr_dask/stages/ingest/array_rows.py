@@ -72,7 +72,9 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
             f"{shape.rows - rows:,}",
         )
     rejects = zip(compress(items.ids(), rejected), repeat(NO_CHUNK)) if rejected.any() else []
-    return result(found[0], found[1] | counts, write_rejects(ctx, key if rejected.any() else "none", rejects))
+    return result(
+        found[0], found[1] | counts, write_rejects(ctx, name_for(key if rejected.any() else None), rejects)
+    )
 
 
 def _steps(source: ArraySource, keep: np.ndarray, target: Target) -> Iterator[Step]:
