@@ -46,6 +46,7 @@ def by_image(records):
         ("file,finding,caption,score,source\n", "{image},{pet},pet number {i},0.{b},web", {}),
         ("id,finding,photo\n", "x{i},{pet},{i:03}", {}),
         ("link,code,finding\n", "web/p{i}.jpg,{i:03},{pet}", {}),
+        ("id,y\n", "{i:03},{pet}", {}),
         ("", "{pet} {image}", {}),
         ("", "{r}\t{pet}\t{image}", {}),
     ],
@@ -109,6 +110,18 @@ def test_a_first_row_that_counts_may_be_data(tmp_path, first):
 def test_a_dataframes_own_numbers_are_a_header(tmp_path, index):
     pd.DataFrame(np.c_[VALUES, np.arange(24) % 2]).to_csv(tmp_path / "t.csv", index=index)
     np.testing.assert_array_equal(read(tmp_path / "t.csv").features, VALUES)
+
+
+@pytest.mark.parametrize("first", ["1.5,2.5,target", "7,3,owl"])
+def test_a_first_row_with_a_class_of_its_own_is_not_lost(tmp_path, first):
+    path = listed(tmp_path, first + "\n", "{a},{b}.5,{pet}")
+    assert "--header or --no-header" in refusal(path)
+    assert read(path, header=False).labels[1:] == PETS
+
+
+def test_a_series_saved_by_pandas(tmp_path):
+    pd.Series(PETS).to_csv(tmp_path / "labels.csv")
+    assert [record.label for record in labelled(tmp_path / "labels.csv")] == PETS
 
 
 def test_a_header_in_a_comment(tmp_path):

@@ -1,10 +1,12 @@
 """Telling a list of images from a table of features that has file names as its ids."""
 
 import os
+import re
 from dataclasses import replace
 
 from dr_dask.options.job import Job
 from dr_dask.sources.tables import classes, content, headings
+from dr_dask.sources.tables.cells import IMAGE_SUFFIX
 from dr_dask.sources.tables.head import Head, has_fraction
 from dr_dask.sources.tables.opening import hints_of, open_rows
 from dr_dask.store.location import Location
@@ -16,11 +18,21 @@ MOST_DETAILS = 8
 def is_path_list(location: Location, job: Job) -> bool:
     if job.transpose or job.feature_column or not (content.is_file(location) and content.is_table(location)):
         return False
+    if not job.image_column and not _may_name_images(location):
+        return False
     with open_rows(location, replace(hints_of(job), ragged=True)) as table:
         head = Head(table, cells=0)
         if job.image_column:
             return headings.one(head.names, job.image_column, "--image-column") not in table.nested
         return not any(map(head.is_embedding, range(len(head.names)))) and _lists_images(head, location)
+
+
+def _may_name_images(location: Location) -> bool:
+    """A glance, which spares a wide table of numbers from being parsed twice."""
+    with content.naming(location), content.open_content(location) as file:
+        return file.suffix not in content.TEXT or bool(
+            re.search(IMAGE_SUFFIX.encode(), file.stream.read(2**18), re.I)
+        )
 
 
 def _lists_images(head: Head, location: Location) -> bool:

@@ -29,6 +29,8 @@ EDGE_COLUMNS = 100
 ORDERED_HEADINGS = 10
 """A row of this many measurements is in order by chance less than once in a million."""
 
+_DATAFRAME = (["", "0"], ["", "0", "1"])
+"""How pandas heads an index and columns that have no names."""
 _COMMENT = re.compile(r"\s*[#%]+(\s|$)")
 
 
@@ -142,19 +144,28 @@ class _Top:
         if _is_comment(line) or any(own[i] == kind == "image" for i, kind in self.kinds.items()):
             return _is_comment(line)
         short = 2 * _filled(line.cells) <= self.full and own[0] == "word"
-        if short or self._is_lone(line) or self._headings(at):
+        if short or self._is_lone(line) or list(line.cells[:3]) in _DATAFRAME:
             return True
         typed = [i for i, kind in self.kinds.items() if kind != "word" and own[i]]
+        measured = sum(own[i] == "number" and not _cell(line, i).isdecimal() for i in typed)
+        if not self.hints.ragged and 2 * measured >= len(typed) > 0:
+            return False
+        return self._headings(at) > 0 or self._is_unlike_data(at, {i: own[i] for i in typed})
+
+    def _is_unlike_data(self, at: int, own: dict[int, str]) -> bool:
+        """`own` has the line's kinds of cell, in the columns that hold other things than words."""
         unlike = [
-            i for i in typed if own[i] != self.kinds[i] and (own[i], self.kinds[i]) != ("number", "code")
+            i
+            for i, kind in own.items()
+            if kind != self.kinds[i] and (kind, self.kinds[i]) != ("number", "code")
         ]
         if len(unlike) == 1 and self._recurs(at, unlike[0]):
             return False
         if any(self.kinds[i] == "image" and own[i] != "code" for i in unlike):
             return True
-        odd = 2 * len(unlike) >= len(typed) > 0
-        if self.hints.ids and (odd or not typed and at == 0):
-            return not matched(filter(None, line.cells[:1] if typed else line.cells), self.hints.ids)
+        odd, cells = 2 * len(unlike) >= len(own) > 0, self.sample[at].cells
+        if self.hints.ids and (odd or (not own and at == 0)):
+            return not matched(filter(None, cells[:1] if own else cells), self.hints.ids)
         return odd
 
     def _recurs(self, at: int, position: int) -> bool:
@@ -211,19 +222,17 @@ class _Top:
             return False
         cells = [_cell(row, i) for row in (line, *below) for i in numeric]
         values = NumberReader(separator=";").read(cells).reshape(-1, len(numeric))
-        names_samples = (
-            self.hints.transposed and len(set(values[0])) == len(numeric) and _whole(values[0]).all()
-        )
-        regular, foreign = _is_regular(values) or (names_samples and bool(words)), _is_foreign(values)
-        signs = sum(2 * len({_cell(row, i) for row in below}) <= len(below) for i in words)
+        distinct = len(set(values[0])) == len(numeric) and _whole(values[0]).all()
+        regular, foreign, headed = _is_regular(values), _is_foreign(values), self._headings(at) > 0
+        # The samples of a transposed table are often named by numbers.
+        samples = self.hints.transposed and distinct and bool(words)
+        classes = [len({_cell(row, i) for row in below}) for i in words]
+        strangers = sum(2 * count <= len(below) for count in classes)
         corner = not _cell(line, 0) and all(_cell(row, 0) for row in below)
-        if (
-            (regular or names_samples)
-            and (foreign or corner or signs > 1)
-            or (regular and self.hints.transposed and _is_regular(values))
-        ):
+        if (regular or samples) and (foreign or corner or headed or strangers > 1) or (regular and samples):
             return True
-        if (regular and len(numeric) > 2) or (signs and foreign):
+        lone_class = distinct and any(10 * count <= len(below) for count in classes)
+        if (regular and len(numeric) > 2) or samples or headed or lone_class or (strangers and foreign):
             raise InputError(
                 f"row {line.number}, {' '.join(line.cells[:8])[:60]!r}, may be a header or a row of data. "
                 "Say which with --header or --no-header."
@@ -250,7 +259,7 @@ def _is_foreign(values: np.ndarray) -> bool:
     first, rest = values[0], values[1:]
     outside = (first < rest).all(axis=0) | (first > rest).all(axis=0)
     unlike = (outside & (len(rest) > 4)) | (_whole(first) & ~_whole(rest).any(axis=0))
-    return 2 * np.count_nonzero(unlike) > len(first)
+    return bool(2 * unlike.sum() > len(first))
 
 
 def _column_kind(cells: list[str]) -> str:

@@ -45,7 +45,8 @@ class TableLayout:
     def from_json(cls, stored: dict[str, Any]) -> Self:
         known = {field.name for field in fields(cls)}
         given = {name: _retyped(value, list, tuple) for name, value in stored.items() if name in known}
-        return cls(**given | {"columns": tuple(map(_column_from_json, stored["columns"]))})
+        given["columns"] = tuple(map(_column_from_json, stored["columns"]))
+        return cls(**given)
 
 
 def _retyped(value: Any, old: type, new: type) -> Any:

@@ -244,7 +244,8 @@ def split_column(head: Head, free: list[int]) -> int | None:
 
 def _could_be_label(head: Head, position: int) -> bool:
     meaning, counts = head.meanings[position], head.counts(position)
-    if meaning == "detail":
+    is_target = headings.key(head.names[position]) == "y" and head.meanings.count("detail") == 1
+    if meaning == "detail" and not is_target:
         return head.is_text(position) and may_be_classes(counts)
     download = "url" in head.names and headings.key(head.names[position]) in _OF_A_DOWNLOAD
     names_rows = head.has_images(position) or (
