@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -56,11 +57,17 @@ class Head:
         return list(islice((cell for cell in cells if cell and cell not in self.na_values), count))
 
     def is_text(self, position: int) -> bool:
-        cells = self._first(position, 500) if any(map(is_word, self._first(position, 3))) else []
-        return 2 * sum(map(is_word, cells)) > len(cells)
+        return position in self._texts
+
+    @cached_property
+    def _texts(self) -> set[int]:
+        """Most columns show by their first cells that they hold numbers, and a table may have very many."""
+        tops = {i: self.batches[0].columns[i][:2] for i in self.scalars(range(len(self.names)))}
+        cells = {i: self._first(i, 500) for i, top in tops.items() if not all(map(is_number, map(str, top)))}
+        return {i for i, some in cells.items() if 2 * sum(map(is_word, some)) > len(some)}
 
     def has_images(self, position: int) -> bool:
-        cells = self._first(position, 9)
+        cells = self._first(position, 9) if self.is_text(position) else []
         return 2 * sum(map(is_image_name, cells)) > len(cells)
 
     def is_embedding(self, position: int) -> bool:
@@ -102,7 +109,7 @@ class Head:
 
 
 def has_fraction(cells: Iterable[str]) -> bool:
-    numbers = NumberReader(separator=";").read([cell for cell in cells if is_number(cell)])
+    numbers = NumberReader().read([cell for cell in cells if is_number(cell)])
     return bool((numbers != np.floor(numbers)).any() or np.isinf(numbers).any())
 
 

@@ -221,7 +221,7 @@ class _Top:
         if self.hints.ids or not below or len(numeric) < 2 or any(self._recurs(at, i) for i in words):
             return False
         cells = [_cell(row, i) for row in (line, *below) for i in numeric]
-        values = NumberReader(separator=";").read(cells).reshape(-1, len(numeric))
+        values = NumberReader().read(cells).reshape(-1, len(numeric))
         distinct = len(set(values[0])) == len(numeric) and _whole(values[0]).all()
         regular, foreign, headed = _is_regular(values), _is_foreign(values), self._headings(at) > 0
         # The samples of a transposed table are often named by numbers.

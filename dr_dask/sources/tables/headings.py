@@ -20,6 +20,7 @@ _MEANINGS = {
     "detail": r"(.+ )?(width|height|size|area|bytes|channels)|b?box.*|left|top|right|bottom|[wh]"
     r"|[xy] ?(\d|min|max|center)?",
 }
+_MEANING = re.compile("|".join(f"(?P<{meant}>{pattern})" for meant, pattern in _MEANINGS.items()))
 
 
 def key(name: str) -> str:
@@ -30,7 +31,8 @@ def key(name: str) -> str:
 def meaning(name: str) -> str:
     """label, unit (a patient), id, counter (perhaps an id), file, detail (a size or a box), or nothing."""
     words = key(re.sub(r"[_.\-]|(?<=[a-z])(?=I[dD]\b)", " ", name))
-    return next((meant for meant, pattern in _MEANINGS.items() if re.fullmatch(pattern, words)), "")
+    match = _MEANING.fullmatch(words)
+    return (match and match.lastgroup) or ""
 
 
 def is_none(option: str | None) -> bool:

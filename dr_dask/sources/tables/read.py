@@ -23,6 +23,8 @@ ROWS_NUMBERS = 500_000
 """The most numbers handed over at once. One nominal cell can become thousands."""
 MANY_NUMBERS = 500_000
 """Fewer than this many are read sooner than Arrow is imported."""
+MANY_COLUMNS = 5000
+"""With more, what Arrow spends on each column outweighs what it saves."""
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
 
@@ -32,13 +34,8 @@ def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[Ro
     hints = replace(
         hints_of(job), transposed=layout.transposed, header=job.header if layout.transposed else layout.named
     )
-    if (
-        not layout.transposed
-        and layout.estimated_rows * len(layout.features) > MANY_NUMBERS
-        and len(layout.decimal) < 2
-    ):
-        plain = all(layout.columns[at].is_plain for at in layout.features)
-        hints = replace(hints, numeric=Numeric(layout.features, layout.decimal) if plain else None)
+    if _suits_arrow(layout):
+        hints = replace(hints, numeric=Numeric(layout.features, layout.decimal))
     with open_rows(location, hints, layout.ignored) as table:
         if [column.name for column in table.columns] != [column.name for column in layout.columns]:
             raise InputError("the file's columns changed while it was being read. Run the job again.")
@@ -47,6 +44,12 @@ def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[Ro
         for batch in table.batches:
             yield from converter.rows(batch)
         converter.finish()
+
+
+def _suits_arrow(layout: TableLayout) -> bool:
+    large = layout.estimated_rows * len(layout.features) > MANY_NUMBERS and len(layout.columns) < MANY_COLUMNS
+    plain = all(layout.columns[at].is_plain for at in layout.features)
+    return large and plain and not layout.transposed and len(layout.decimal) < 2
 
 
 class Converter:

@@ -98,9 +98,12 @@ class Batch:
         if self.features is not None:
             return reader.finish(self.features)
         columns = [self.columns[at] for at in positions]
-        cells = chain.from_iterable(column for column in columns if not isinstance(column, np.ndarray))
-        read = iter(reader.read(list(cells)).reshape(-1, len(self)))
-        return np.array([reader.finish(c) if isinstance(c, np.ndarray) else next(read) for c in columns]).T
+        texts = [column for column in columns if not isinstance(column, np.ndarray)]
+        read = reader.read(list(chain.from_iterable(texts))).reshape(-1, len(self))
+        if len(texts) == len(columns):
+            return read.T
+        rest = iter(read)
+        return np.array([reader.finish(c) if isinstance(c, np.ndarray) else next(rest) for c in columns]).T
 
     def vectors(self, at: int, column: Column, reader: NumberReader) -> np.ndarray:
         """(rows, length) of a list column."""
