@@ -1,6 +1,6 @@
-"""The PCA fit alone against dask-ml's exact PCA, on one cluster and from one stored array.
+"""`dr_dask.PCA().fit` against dask-ml's exact PCA, on one cluster and from one stored array.
 
-python -m benchmarks.fit [ROWS]
+python -m benchmarks.fit [ROWS [DTYPE]]
 """
 
 import os
@@ -8,46 +8,33 @@ import sys
 import tempfile
 import time
 
+import dask.array as da
 import numpy as np
+import zarr
 
+import dr_dask
 from benchmarks.inputs import clothes
 from benchmarks.measure import SLOWING_VARIABLES, WORK
-from dr_dask.cluster import Pool
-from dr_dask.options.job import Job
-from dr_dask.stages.context import Context
-from dr_dask.stages.fit import fit
-from dr_dask.store import arrays
-from dr_dask.store.location import Location
-from dr_dask.store.receipts import load_arrays
-from dr_dask.store.schema import Dataset
 
 COMPONENTS = 250
-PEER_CHUNK_ROWS = 16_384
+CHUNK_ROWS = 16_384
 WARM_UP_ROWS = 2048
-LEAST_RATIO = 4
+LEAST_RATIO = 10
 
 
-def stored(place, rows):
-    images, labels = (np.load(path, mmap_mode="r")[:rows] for path in clothes(max(rows, 70_000)))
-    chunks = (arrays.chunk_rows(1024, np.uint8), 1024)
-    features = arrays.create_array(place / "features", (rows, 1024), chunks, np.uint8, ("row", "feature"))
-    features[...] = images.reshape(rows, -1)
-    arrays.write_array(place / "label", labels.astype(np.int32), ("row",))
-    return Dataset(place, place.name, rows, 1024, "uint8", 10, {})
+def stored(place, rows, dtype):
+    images = np.load(clothes(max(rows, 70_000))[0], mmap_mode="r")[:rows].reshape(rows, -1)
+    zarr.create_array(place, shape=images.shape, chunks=(CHUNK_ROWS, 1024), dtype=dtype)[:] = images
+    return da.from_zarr(place)
 
 
-def ours(dataset):
-    job = Job(methods="pca", dims=COMPONENTS)
-    with Pool(job) as pool:
-        fitted = fit(Context(job, dataset.location.parent / "out", pool), dataset, None, "", job.methods)
-    return load_arrays(fitted["pca"].final[0].model)["explained_variance"]
+def ours(rows):
+    return dr_dask.PCA(COMPONENTS).fit(rows).explained_variance_
 
 
-def peer(dataset):
-    import dask.array as da
+def peer(rows):
     from dask_ml.decomposition import PCA
 
-    rows = da.from_zarr(str(dataset.location / "features"), chunks=(PEER_CHUNK_ROWS, 1024))
     return PCA(COMPONENTS, svd_solver="full").fit(rows.astype(np.float64)).explained_variance_
 
 
@@ -58,7 +45,7 @@ def timed(fitter, small, dataset):
     return time.perf_counter() - started, variances
 
 
-def main(rows="350000"):
+def main(rows="350000", dtype="uint8"):
     from distributed import Client
 
     for name in SLOWING_VARIABLES:
@@ -70,8 +57,8 @@ def main(rows="350000"):
         Client(host="127.0.0.1", dashboard_address="127.0.0.1:0", **size),
     ):
         data = (
-            stored(Location.of(folder) / "small", WARM_UP_ROWS),
-            stored(Location.of(folder) / "all", int(rows)),
+            stored(f"{folder}/small", WARM_UP_ROWS, dtype),
+            stored(f"{folder}/all", int(rows), dtype),
         )
         (seconds, variances), (peer_seconds, exact) = timed(ours, *data), timed(peer, *data)
     ratio, difference = peer_seconds / seconds, np.abs(variances / exact - 1).max()

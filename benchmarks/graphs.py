@@ -13,18 +13,24 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
+from dask.optimization import cull
 from distributed import Client, LocalCluster
 
+from dr_dask.array.search import Points
+from dr_dask.core.space import Space
 from dr_dask.options.job import Job
 from dr_dask.planning import costs, tiling
 from dr_dask.planning.resources import Resources
 from dr_dask.sources.source import open_source
+from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
+from dr_dask.stages.folded import Folded
 from dr_dask.stages.ingest import ingest
-from dr_dask.stages.results.group import Group
-from dr_dask.stages.results.models import Delivery
-from dr_dask.stages.search import Answers, Quest, Rows, search
+from dr_dask.stages.results.group import ResultsGroup
+from dr_dask.stages.results.models import Delivered
+from dr_dask.stages.search import Search, run_searches
+from dr_dask.store.arrays import StoredArray
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset
 
@@ -37,42 +43,43 @@ class Submitted(Exception):
     """Ends a stage once the scheduler holds its graph."""
 
 
-def submit(pool, stage, graph, *_, **__):
-    futures = pool.client.get(graph.in_order(), graph.wanted, sync=False)
+def submit(pool, stage, graph, *_):
+    futures = pool.client.get(graph.in_order(), list(graph.tasks), sync=False)
     while graph.wanted[-1] not in pool.client.cluster.scheduler.tasks:
         time.sleep(0.01)
-    ready = sum(not task.dependencies for task in graph.tasks.values())
+    ready = sum(not needs for needs in cull(graph.tasks, graph.wanted)[1].values())
     print(f"  {stage}: {len(graph.tasks):,} tasks, {ready:,} of them ready at once", flush=True)
     pool.client.cancel(futures)
     assert ready >= CLUSTER.slots, "some workers would have nothing to do"
     raise Submitted
 
 
-def searching(ctx, dataset, shape):
-    queries = ctx.job.queries or ROWS
-    fold = np.tile(np.arange(ctx.job.folds, dtype=np.int16), queries // ctx.job.folds)
-    quests = []
-    for method in ctx.job.methods:
-        views = costs.expected_views(ctx.job, shape, method)
-        problem = tiling.Problem(method, ROWS, FEATURES, "uint8", [queries // ctx.job.folds] * ctx.job.folds)
-        answers = Answers(ctx.kept("search", method), method, 1, len(views[0].sweep.used), queries, 1)
-        quests.append(Quest(problem, views, answers))
-    rows = Rows(dataset.location / "features", ctx.out / "fold")
-    search(ctx, quests, rows, rows, fold)
+def searching(ctx, job, rows, shape):
+    queries, searches = job.queries or ROWS, []
+    fold = np.tile(np.arange(job.folds, dtype=np.int16), queries // job.folds)
+    for method in job.methods:
+        spaces = costs.expected_spaces(job, shape, method)
+        problem = tiling.Problem(method, ROWS, FEATURES, "uint8", [queries // job.folds] * job.folds)
+        answers = Answers(ctx.kept("search", method), 1, len(spaces[0].used), queries, 1, 1)
+        searches.append(Search(problem, [spaces], answers, Marking(rows.dataset)))
+    run_searches(ctx, searches, Points(rows.dataset.array("features"), rows.fold), rows, fold)
 
 
 def rehearse(client, folder, queries):
     job = Job(source=folder / "images.npy", labels=folder / "labels.npy", queries=queries)
-    pool = SimpleNamespace(resources=CLUSTER, client=client, preflight=None, warm=lambda: None)
+    pool = SimpleNamespace(
+        resources=CLUSTER, client=client, preflight=None, in_threads=False, warm=lambda: None
+    )
     ctx = Context(job, Location.of(folder / f"out-{queries}"), pool)
     dataset = Dataset(ctx.out / "data", "key", ROWS, FEATURES, "uint8", CLASSES, {})
+    rows = Folded(dataset, StoredArray(ctx.out / "fold", (ROWS,), "int16"), job.folds, "key")
     with open_source(job) as source:
         print(costs.plan(job, source.shape, CLUSTER), flush=True)
         for stage in (
             lambda: ingest(ctx, source),
-            lambda: fit(ctx, dataset, ctx.out / "fold", "key", job.methods),
-            lambda: searching(ctx, dataset, source.shape),
-            lambda: Group(ctx, dataset, Delivery("pca", 50, ctx.out / "model", None)).finish([]),
+            lambda: fit(ctx, job, rows),
+            lambda: searching(ctx, job, rows, source.shape),
+            lambda: ResultsGroup(ctx, dataset, Delivered("pca", Space(((0, 50),)), "key")).finish([]),
         ):
             with suppress(Submitted):
                 stage()

@@ -1,4 +1,4 @@
-"""Inputs of any size, made from Fashion-MNIST (Debian's dataset-fashion-mnist)."""
+"""Inputs of any size, made from Fashion-MNIST (Debian's dataset-fashion-mnist) or from a seed."""
 
 import gzip
 import os
@@ -55,3 +55,18 @@ def clothes(rows):
 
 def noise(rows):
     return _stored("noise", rows, lambda copy: np.random.default_rng(copy).integers(0, 256, (70_000, 32, 32)))
+
+
+def embeddings(rows, features=384):
+    """Paths of unit vectors that prune badly, as a self-supervised model's do, and of their 100 classes."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    vectors, labels = WORK / f"embeddings-{rows}x{features}.npy", WORK / f"embeddings-{rows}-labels.npy"
+    if not vectors.exists():
+        random = np.random.default_rng(0)
+        label = random.integers(100, size=rows)
+        points = 0.6 * random.normal(size=(100, features))[label] + random.normal(size=(rows, features))
+        turn = np.linalg.qr(random.normal(size=(features, features)))[0]
+        points = (points * np.arange(1, features + 1) ** -0.25) @ turn
+        np.save(labels, label)
+        np.save(vectors, (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32))
+    return vectors, labels

@@ -31,17 +31,19 @@ def dr_dask(*arguments):
     return [sys.executable, "-m", "dr_dask", *map(str, arguments)]
 
 
-def measure(argv):
-    """Runs a command that must succeed."""
+def measure(argv, package=None):
+    """Runs a command that must succeed. `package` is a folder with another version of dr_dask."""
     environment = {name: value for name, value in os.environ.items() if name not in SLOWING_VARIABLES}
     peaks = {}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
-        process = subprocess.Popen(list(map(str, argv)), stdout=out, stderr=err, env=environment, cwd=ROOT)
+        process = subprocess.Popen(
+            list(map(str, argv)), stdout=out, stderr=err, env=environment, cwd=package or ROOT
+        )
         while process.returncode is None:
             _note_peaks(process.pid, peaks)
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
+                process.wait(0.1)
         seconds = time.perf_counter() - started
         out.seek(0)
         err.seek(0)

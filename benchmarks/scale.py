@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from benchmarks.inputs import clothes
 from benchmarks.measure import ROOT, dr_dask, measure
-from benchmarks.runs import run, shares, warm_kernels
+from benchmarks.runs import PLAIN, run, shares, warm_kernels
 
-OPTIONS = ("--methods", "none,pca", "--workers", 2, "--memory-limit", "1GB")
+OPTIONS = ("--methods", "none,pca", "--workers", 2, "--memory-limit", "1GB", *PLAIN)
 SERIES = {  # name: (options, rows, the most that ten times the rows may cost)
     "every row queried": ((), (70_000, 700_000), 25),
     "--queries 20000": (("--queries", 20_000), (70_000, 400_000, 700_000, 4_000_000), 12),

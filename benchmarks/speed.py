@@ -1,19 +1,21 @@
-"""Whole runs on 70,000 x 1,024 against exact peers on the same cores.
+"""Whole runs on 70,000 images or embeddings against exact peers on the same cores.
 
-python -m benchmarks.speed [numpy] [sklearn] [faiss] [rp] [noise] [workers]
+python -m benchmarks.speed [numpy] [embeddings] [unreduced] [sklearn] [faiss] [rp] [noise] [workers]
 """
 
 import json
 import sys
 from functools import cache
 
-from benchmarks.inputs import clothes, noise
+from benchmarks.inputs import clothes, embeddings, noise
 from benchmarks.measure import measure
-from benchmarks.runs import run, shares, warm_kernels
+from benchmarks.runs import PLAIN, run, shares, warm_kernels
 
 ROWS = 70_000
 CASES = {  # name: (input, methods, repeats, peer, the least ratio)
-    "numpy": (clothes, "none,pca", 1, "numpy", 5),
+    "numpy": (clothes, "none,pca", 1, "numpy", 15),
+    "embeddings": (embeddings, "none,pca", 1, "numpy", 10),
+    "unreduced": (embeddings, "none", 1, "numpy", 4),
     "sklearn": (clothes, "none,pca", 1, "sklearn", 12),
     "faiss": (clothes, "none,pca", 1, "faiss", 12),
     "rp": (clothes, "rp", 5, "numpy", 6),
@@ -25,14 +27,16 @@ LEAST_GAIN_FROM_TWO_WORKERS = 1.6
 @cache
 def ours(inputs, methods, repeats, *options, runs=1):
     """The median of `runs`."""
-    done = [run(inputs(ROWS), "--methods", methods, "--repeats", repeats, *options) for _ in range(runs)]
+    done = [
+        run(inputs(ROWS), "--methods", methods, "--repeats", repeats, *PLAIN, *options) for _ in range(runs)
+    ]
     measured, record = sorted(done, key=lambda pair: pair[0].seconds)[runs // 2]
     print(f"  dr-dask {methods} {' '.join(options)}: {measured.seconds:.1f} s ({shares(measured, record)})")
     return measured.seconds, record
 
 
 def against_peer(inputs, methods, repeats, peer, least):
-    seconds, record = ours(inputs, methods, repeats, runs=3 if (inputs, repeats) == (clothes, 1) else 1)
+    seconds, record = ours(inputs, methods, repeats, runs=1 if repeats > 1 or inputs is noise else 3)
     theirs = measure([sys.executable, "-m", "benchmarks.peers", peer, *inputs(ROWS), methods, repeats])
     accuracy = json.loads(theirs.stdout)
     gap = max(abs(row["accuracy"] - accuracy[row["method"]][str(row["dims"])]) for row in record["accuracy"])
@@ -45,7 +49,8 @@ def two_workers():
     ratios = []
     for methods in ("none,pca,rp,lda,fa", "none,pca"):
         before, one, after = (
-            run(clothes(ROWS), "--methods", methods, "--workers", count)[0].seconds for count in (2, 1, 2)
+            run(clothes(ROWS), "--methods", methods, *PLAIN, "--workers", count)[0].seconds
+            for count in (2, 1, 2)
         )
         ratios.append(2 * one / (before + after))
         print(

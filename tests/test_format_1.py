@@ -34,11 +34,7 @@ def home(tmp_path_factory):
     oracle.photos(home / "photos", 45)
     oracle.photos(home / "new-photos", 9, seed=1)
     features, labels = oracle.blobs(100, 5)
-    frame = (
-        pd.DataFrame(features)
-        .add_prefix("x")
-        .assign(kind=list("uv") * 50, label=np.array(list("abcd"))[labels])
-    )
+    frame = pd.DataFrame(features).add_prefix("x").assign(label=np.array(list("abcd"))[labels])
     frame[:80].to_csv(home / "old.csv", index=False)
     frame[80:].iloc[:, ::-1].to_csv(home / "new.csv", index=False)
     place = {"cwd": home, "env": os.environ | {"PYTHONPATH": str(home / "release")}}
