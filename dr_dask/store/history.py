@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, get_args
+from typing import Any
 
+from dr_dask.core import reducers
 from dr_dask.errors import DamagedError, InputError
-from dr_dask.options.job import Method
 from dr_dask.progress import printable
 from dr_dask.store import copies, csv_files, folder, ownership
 from dr_dask.store.location import Location
@@ -73,7 +73,7 @@ def save(out: Location, runs: list[Run]) -> None:
         if not _as_csv(load(out), methods).startswith(found):  # a kill can leave it a line behind
             ownership.set_aside(out / HISTORY)
     (out / STATE).write_bytes(json.dumps({"runs": runs}, indent=1).encode() + b"\n", durable=True)
-    (out / HISTORY).write_bytes(_as_csv(runs, get_args(Method)))
+    (out / HISTORY).write_bytes(_as_csv(runs, reducers.names()))
 
 
 def _as_csv(runs: list[Run], methods: Sequence[str]) -> bytes:

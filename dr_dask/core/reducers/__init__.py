@@ -16,10 +16,13 @@ UNREDUCED = "none"
 """The method that the others are measured against."""
 PRINCIPAL = "pca"
 """The method that `reduce` uses unless told otherwise, and whose components the report draws."""
+_FIRST = ("none", "pca", "rp", "lda", "fa", "fa-ml")
+"""These keep their places in tables, whatever other methods there are."""
 
 
 def names() -> list[str]:
-    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(methods.__path__)]
+    found = (module.name.replace("_", "-") for module in pkgutil.iter_modules(methods.__path__))
+    return list(dict.fromkeys([*_FIRST, *found]))
 
 
 def reducer(method: str) -> "Reducer":
