@@ -47,6 +47,7 @@ def test_the_released_manuals_examples_still_run(tmp_path):
 
 def run_all(blocks, tmp_path):
     oracle.photos(tmp_path / "photos", 60)
+    oracle.photos(tmp_path / "test-photos", 12, seed=2)
     for path in oracle.photos(tmp_path / "new-photos", 6, seed=1).glob("*/*"):
         path.rename(tmp_path / "new-photos" / path.name)
     features, labels = oracle.blobs(90, 8, classes=3)
