@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dr_dask.options.reading import ReadingOptions
+from dr_dask.options.job import Job
 from dr_dask.sources.labels.assign import Labels
 from dr_dask.sources.records import RowBatch
 from dr_dask.store.location import Location
@@ -33,7 +33,7 @@ def stored_dtype(dtype: Any, normalize: bool) -> str:
 class Source:
     location: Location | None
     shape: Shape
-    options: ReadingOptions
+    options: Job
     normalize: bool
     need_labels: bool
 

@@ -5,8 +5,11 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import zarr
+from pyarrow import feather
 
 from dr_dask.store.location import Location
 from tests.ingest.making import Stored, collection, rows_of, write_archive, write_folder
@@ -32,6 +35,10 @@ def hub(tmp_path_factory):
     write_folder(folder / "photos", FILES | {"list.txt": "\n".join(FILES)})
     for name in ("all.zip", "all.tar.gz"):
         write_archive(folder / name, FILES)
+    cells = pa.table({"png": [FILES[path] for path in sorted(FILES)], "label": LABELS})
+    (folder / "repo").mkdir()
+    pq.write_table(cells[:7], folder / "repo/part-0.parquet", row_group_size=3)
+    feather.write_feather(cells[7:], folder / "repo/part-1.arrow", chunksize=2)
     np.savez(folder / "all.npz", features=ROWS, labels=LABELS)
     zarr.save_group(folder / "all.zarr", features=ROWS, labels=np.array(LABELS, np.dtypes.StringDType()))
     with h5py.File(folder / "all.h5", "w") as file:
@@ -45,7 +52,8 @@ def hub(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "source", ["photos/*/*.png", "photos/list.txt", "all.zip", "all.tar.gz", "all.npz", "all.zarr", "all.h5"]
+    "source",
+    ["photos/*/*.png", "photos/list.txt", "repo", "all.zip", "all.tar.gz", "all.npz", "all.zarr", "all.h5"],
 )
 def test_a_source_on_s3(hub, tmp_path, source):
     hub.run(*COMMAND, "ingest", f"s3://bucket/{source}", "--out", tmp_path / "out", "--workers", 1)

@@ -29,7 +29,8 @@ class ParquetImages:
         content = leaves.index(self._leaf(column))
         for part in range(self._file.num_row_groups):
             group = self._file.metadata.row_group(part)
-            paths, bare = [None] * group.num_rows, [False] * group.num_rows
+            paths: list[str | None] = [None] * group.num_rows
+            bare = [False] * group.num_rows
             if f"{column}.path" in leaves:
                 read = self._file.read_row_group(part, [f"{column}.path"], use_threads=False)
                 paths = _field(read.column(0).combine_chunks(), "path").to_pylist()
@@ -45,9 +46,8 @@ class ParquetImages:
         batches = self._file.iter_batches(rows, [part], [self._leaf(column)], use_threads=False)
         return (_field(batch.column(0), "bytes") for batch in batches)
 
-    def first(self, column: str) -> list[Any]:
-        batches = self._file.iter_batches(8, columns=[self._leaf(column)], use_threads=False)
-        return next((_field(batch.column(0), "bytes").to_pylist() for batch in batches), [])
+    def column(self, column: str) -> Iterator[Any]:
+        return (cells for part in range(self._file.num_row_groups) for cells in self.cells(column, part))
 
     def _leaf(self, column: str) -> str:
         return f"{column}.bytes" if pa.types.is_struct(self.schema.field(column).type) else column
@@ -78,8 +78,8 @@ class ArrowImages:
         self._stream.seek(part)
         yield _field(reader.read_next_batch().column(column), "bytes")
 
-    def first(self, column: str) -> list[Any]:
-        return next((_field(batch.column(column)[:8], "bytes").to_pylist() for batch in self._reader()), [])
+    def column(self, column: str) -> Iterator[Any]:
+        return (_field(batch.column(column), "bytes") for batch in self._reader())
 
     def _reader(self) -> Any:
         self._stream.seek(self._start)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,8 @@ from dr_dask.sources.files.reader import CELL, is_damage
 from dr_dask.sources.images import HEAD_BYTES, is_image
 from dr_dask.sources.labels.files import read_labels
 from dr_dask.store.location import Location
+
+CELLS_TRIED = 8
 
 
 def has_images(location: Location, job: Job) -> bool:
@@ -97,7 +100,8 @@ def _holds_images(table: ImageTable, field: Any, declared: str | None) -> bool:
         return False
     if declared not in (None, "Value"):
         return declared == "Image"
-    return any(is_image("", cell[:HEAD_BYTES]) for cell in table.first(field.name) if cell)
+    filled = (cell.as_py() for cells in table.column(field.name) for cell in cells if cell.is_valid)
+    return any(is_image("", content[:HEAD_BYTES]) for content in islice(filled, CELLS_TRIED))
 
 
 def _holds_vectors(kind: Any) -> bool:

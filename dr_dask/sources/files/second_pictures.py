@@ -70,7 +70,8 @@ def _second_member(ids: Ids, samples: Iterable[str]) -> tuple[str, str, str] | N
     """s0.input.jpg and s0.output.png, where that is the rule: a stray copy in another format is a row."""
     repeats = np.fromiter(starmap(eq, pairwise(samples)), bool)
     several = np.count_nonzero(repeats & ~np.r_[False, repeats][:-1])
-    if 2 * several <= max(2, len(repeats) + 1 - np.count_nonzero(repeats)):
+    if several <= 1 or 2 * several <= len(repeats) + 1 - np.count_nonzero(repeats):
         return None
-    first, second = islice(ids(), repeats.argmax(), repeats.argmax() + 2)
+    at = int(repeats.argmax())
+    first, second = islice(ids(), at, at + 2)
     return first, second, "*" + second[len(commonprefix([first, second]).rpartition(".")[0]) :]

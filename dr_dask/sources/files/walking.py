@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 from fsspec.utils import glob_translate
 
 from dr_dask.errors import InputError
@@ -71,7 +71,7 @@ def _expanded(source: Location) -> Iterator[Walked]:
     root = glob_root(source)
     try:
         globs = list(dict.fromkeys(braceexpand(source.url.removeprefix(root.url).lstrip("/"), escape=False)))
-    except UnbalancedBracesError:
+    except ValueError:
         raise InputError(f"A brace in {source} has no partner. Write a range as {{000..099}}.") from None
     for glob in globs:
         place = root / glob
