@@ -16,6 +16,7 @@ import numpy as np
 
 from dr_dask.array import blocks
 from dr_dask.array.tasks import Tasks, prefixed
+from dr_dask.core.neighbors.sizes import pays_to_estimate
 from dr_dask.core.space import Arrays, Held, Saved, Space, reducing, widths
 
 
@@ -137,7 +138,8 @@ def _tile(grid: Grid, queries: Points, asked: range, references: Points, offered
         piece = Points(rows, None if folds is None else folds[places])
         for model, project in models.items():
             own = [one for one in seekers.values() if one.space.model == model]
-            _offer(own, project, piece, offered.start + np.arange(places.start, places.stop), grid.k)
+            numbers = offered.start + np.arange(places.start, places.stop)
+            _offer(own, project, piece, numbers, grid.k, places.stop)
         del rows, piece
     made: Arrays = {}
     for number, one in seekers.items():
@@ -170,15 +172,21 @@ def _read_queries(
     return seekers
 
 
-def _offer(seekers: list[_Queries], project: Any, piece: Points, numbers: np.ndarray, k: int) -> None:
-    """The index keeps a query from its own fold in any case; leaving that fold out only saves work."""
+def _offer(
+    seekers: list[_Queries], project: Any, piece: Points, numbers: np.ndarray, k: int, met: int
+) -> None:
+    """`met` counts the tile's references up to this piece's end.
+
+    The index keeps a query from its own fold in any case; leaving that fold out only saves work.
+    """
     from dr_dask.core.neighbors.index import Index
 
     (rows, fold), held_out = piece, {one.space.fold for one in seekers}
     if len(held_out) == 1 and None not in held_out and (training := fold != held_out.pop()).any():
         rows, fold, numbers = rows[training], fold[training], numbers[training]
     if len(seekers) == 1 and (only := seekers[0]).space.model and only.space.coding.is_plain:
-        index = Index(rows, only.space.lengths, fold, numbers, project, len(only.points))
+        estimating = pays_to_estimate(len(only.points), k, met)
+        index = Index(rows, only.space.lengths, fold, numbers, project, len(only.points), estimating)
         only.best = index.search(only.points, k, only.fold, only.best)
     elif seekers:
         reduced = project(rows)

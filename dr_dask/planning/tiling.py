@@ -7,15 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.core.neighbors import sizes
 from dr_dask.core.reducers import reducer
 from dr_dask.core.space import Space, widths
 
 FLOPS = 50e9
-"""Float64 operations per second on one core. This and the next three only balance tasks and feed the plan."""
+"""Float64 operations per second on one core. This and the next five only balance tasks and feed the plan."""
 READ_BYTES_PER_SECOND = 1e9
-PAIR_SECONDS = {"ordered": 0.5e-9, "unordered": 1.8e-9}
-PREPARING_SECONDS = 1.2e-8
+PAIR_SECONDS = {"ordered": 0.6e-9, "unordered": 1.6e-9}
+"""For pixels, which prune well."""
+PRODUCT_SECONDS = 0.8e-11
+"""For each coordinate of a pair that is not pruned, as few pairs of embeddings are."""
+PREPARING_SECONDS = 0.8e-8
 """For each coordinate of a reference."""
+DECIDING_SECONDS = 3e-9
+"""For each coordinate of a neighbour."""
 
 TASKS_PER_SLOT, MOST_TASKS_PER_SLOT = 4, 24
 SHORTEST_TASK, LONGEST_TASK = 0.5, 300.0
@@ -24,9 +30,11 @@ FEW_QUERIES = 2**14
 """With fewer to a task, preparing the references takes longer than searching them."""
 PIECES = (2**14, 2**16)
 """References at once. Fewer prune worse; more prune no better, and fall out of the cache."""
+PIECE_BYTES = 140_000_000
+"""A piece takes more only where it has as many queries, which are encoded anew for each piece."""
 MOST_SPACES = 20
 LEAST_ROWS = 64
-WORKSPACE_BYTES = 64_000_000
+CHUNK_BYTES = 40_000_000
 
 
 class Problem(NamedTuple):
@@ -109,7 +117,7 @@ def cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) -> Cut:
     )
     down = max(1, min(round(wanted / across), problem.rows // 1024))
     held, each = -(-query_bytes // across), _reference_bytes(problem, batch)
-    useful = min(max(PIECES[0], queries // across), PIECES[1])
+    useful = min(max(PIECES[0], PIECE_BYTES // each, queries // across), PIECES[1])
     piece = min((room - held) // each, -(-problem.rows // down), useful)
     peak = max(_fixed_bytes(problem, batch) + held + piece * each, _loading_bytes(problem, batch))
     return Cut(across, down, max(1, piece), peak, batch_seconds(problem, batch, across))
@@ -126,13 +134,22 @@ def query_count(problem: Problem, batch: Batch) -> int:
 
 def batch_seconds(problem: Problem, batch: Batch, passes: int = 1) -> float:
     projecting = 2 * problem.features * sum(_projected(batch)) / FLOPS
-    preparing = PREPARING_SECONDS * sum(space.width if space.model else 400 for space in batch)
-    per_pair = PAIR_SECONDS["ordered" if problem.is_ordered else "unordered"]
-    pairs = sum(problem.queries_of(space) * min(1, space.width / 50) for space in batch) * problem.rows
-    # Among more rows the nearest is nearer, and a larger share of the rest is pruned.
-    pruned = math.pow(max(1, problem.rows / 70_000), -0.15)
+    most = max(map(problem.queries_of, batch)) // passes
+    if problem.dtype == "uint8" and sizes.pays_to_estimate(most, problem.neighbors, problem.rows // 4):
+        projecting /= 2
+    preparing = PREPARING_SECONDS * sum(min(space.width, 800) for space in batch)
     reading = problem.row_bytes / READ_BYTES_PER_SECOND
-    return passes * problem.rows * (reading + projecting + preparing) + pairs * per_pair * pruned
+    searching = sum(problem.queries_of(space) * _query_seconds(problem, space) for space in batch)
+    return passes * problem.rows * (reading + projecting + preparing) + searching
+
+
+def _query_seconds(problem: Problem, space: Space) -> float:
+    deciding = DECIDING_SECONDS * problem.neighbors * sum(length + 100 for length in space.lengths)
+    if problem.dtype != "uint8":
+        return deciding + problem.rows * PRODUCT_SECONDS * (space.width + 4 * len(space.lengths))
+    per_pair = PAIR_SECONDS["ordered" if problem.is_ordered else "unordered"] * min(1, space.width / 50)
+    # Among more rows the nearest is nearer, and a larger share of the rest is pruned.
+    return deciding + problem.rows * per_pair * math.pow(max(1, problem.rows / 70_000), -0.15)
 
 
 def block_rows(dims: int, neighbors: int) -> int:
@@ -153,11 +170,12 @@ def _loading_bytes(problem: Problem, batch: Batch) -> int:
 
 
 def _fixed_bytes(problem: Problem, batch: Batch) -> int:
-    """Models, the filters' axes, and the chunks, samples and tiles that pass through."""
-    lengths = [space.width for space in batch]
+    """Models, the chunks that are being read, and an index's working space."""
     small = 40 * max(problem.rows, *problem.queries) * problem.features
-    passing = min(small, WORKSPACE_BYTES + max(1600 * max(lengths), 8000 * min(max(lengths), 2**14)))
-    return _model_bytes(problem, batch) + passing + 1100 * sum(lengths) * (max(problem.queries) > 256)
+    passing = max(
+        sizes.workspace_bytes(problem.features, space.lengths, bool(space.model)) for space in batch
+    )
+    return _model_bytes(problem, batch) + min(small, CHUNK_BYTES + passing)
 
 
 def _coordinate_bytes(problem: Problem, space: Space) -> int:
@@ -166,9 +184,8 @@ def _coordinate_bytes(problem: Problem, space: Space) -> int:
 
 
 def _query_bytes(problem: Problem, space: Space) -> int:
-    """Its coordinates; their float32 filters, in up to several bands; and its answers, with their copies."""
-    filters = 4 * space.width * (2 if len(space.lengths) > 1 else 1)
-    return _coordinate_bytes(problem, space) + filters + 48 * len(space.lengths) * problem.neighbors + 200
+    """Its coordinates, and its answers with their copies."""
+    return _coordinate_bytes(problem, space) + 2 * sizes.query_bytes(len(space.lengths), problem.neighbors)
 
 
 def _all_query_bytes(problem: Problem, batch: Batch) -> int:
@@ -176,13 +193,14 @@ def _all_query_bytes(problem: Problem, batch: Batch) -> int:
 
 
 def _reference_bytes(problem: Problem, batch: Batch) -> int:
-    """As stored; reduced; scaled; filtered; and packed into leaves."""
+    """As stored, and again without the held-out fold; reduced and coded; and in the index."""
 
     def held(space: Space) -> int:
-        coordinates = _coordinate_bytes(problem, space) * (1 if space.coding.is_plain else 3)
-        return coordinates + 8 * (space.width if space.model else min(space.width, 256))
+        coded = 0 if space.coding.is_plain else 3 * _coordinate_bytes(problem, space)
+        projected = bool(space.model) and space.coding.is_plain
+        return coded + sizes.reference_bytes(problem.features, problem.dtype, space.lengths, projected)
 
-    return problem.row_bytes * (1 + (batch[0].fold is not None)) + max(map(held, batch)) + 300
+    return problem.row_bytes * (1 + (batch[0].fold is not None)) + max(map(held, batch))
 
 
 def _least_row_bytes(problem: Problem, batch: Batch) -> int:

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dr_dask.core.neighbors import sizes
 from dr_dask.core.neighbors.index import Index, merge
 from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.projection import Projection
-from dr_dask.core.neighbors.sizes import index_bytes, query_bytes
 from tests import oracle
 from tests.support import ROOT
 
@@ -109,9 +109,9 @@ def test_the_filter_changes_no_bit_of_any_answer(kind):
 
 def test_equals_brute_force_on_all_principal_axes():
     random = np.random.default_rng(0)
-    rows = (random.normal(size=(5100, 100)) * np.arange(1, 101) ** -0.3)[:, random.permutation(100)] + 1e3
+    rows = (random.normal(size=(4100, 100)) * np.arange(1, 101) ** -0.3)[:, random.permutation(100)] + 1e3
     asked, offered = np.split(rows.astype("f4"), [100])
-    assert_exact(Index(offered).search(asked, 7), asked, offered, [100])
+    assert_exact(Index(offered, queries=10**6).search(asked, 7), asked, offered, [100])
 
 
 @pytest.mark.parametrize(
@@ -130,12 +130,13 @@ def test_holds_no_more_than_the_plan_allows(kind, shape, dims, projected, querie
     asked = project(rows[:queries]) if project else rows[:queries]
     Index(asked[:2])
     tracemalloc.start()
-    Index(rows, dims, projection=project, queries=queries).search(asked, 5)
+    Index(rows, dims, projection=project, queries=queries, estimating=queries < 999).search(asked, 5)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= index_bytes(*shape, rows.dtype, dims, projected) + queries * query_bytes(
-        len(dims or [0]), 5
-    )
+    dims = dims or [shape[1]]
+    held = len(rows) * sizes.reference_bytes(shape[1], rows.dtype, dims, projected)
+    passing = sizes.workspace_bytes(shape[1], dims, projected) + queries * sizes.query_bytes(len(dims), 5)
+    assert peak <= held + passing
 
 
 @pytest.mark.parametrize("scale", [1e-300, 1e-170, 1e-77, 1e77, 1e200, 1e306])
@@ -203,7 +204,7 @@ def test_projecting_only_likely_winners_changes_no_bit(kind, components):
     project = Projection(rows.mean(axis=0) + 1e9 * (components == "far"), weights, scale)
     asked, found = project(rows[:30]), None
     for piece in np.split(30 + random.permutation(1200), 3):
-        index = Index(rows[piece], [1, 6, 40], fold[piece], piece, project, queries=30)
+        index = Index(rows[piece], [1, 6, 40], fold[piece], piece, project, estimating=True)
         found = index.search(asked, 2, fold[:30], found)
     expected = Index(project(rows[30:]), [1, 6, 40], fold[30:], np.arange(30, 1230)).search(
         asked, 2, fold[:30]

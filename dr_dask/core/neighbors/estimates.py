@@ -10,8 +10,6 @@ from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.structs import BLOCK, STRIP, matrix
 
 GREY = 127.5
-FEATURES = range(256, 16_385)
-"""With fewer, the exact projection costs little. With more, 32-bit sums leave the weights too few bits."""
 
 
 class Estimate(NamedTuple):
@@ -33,18 +31,20 @@ class Estimate(NamedTuple):
 
 def estimate_of(mean: np.ndarray, components: np.ndarray) -> Estimate | None:
     """Of (rows - mean) @ components.T, unless float32 cannot hold that."""
-    width, features = components.shape
-    sizes = np.abs(components)
-    largest = sizes @ (np.abs(mean) + 255)
-    if not 1e-20 < largest.max() < 1e30:
-        return None
-    factor = np.maximum(sizes.max(axis=1) / (2**15 - 1), sizes.sum(axis=1) / 8e6).clip(1e-300)
-    weights = np.rint(components / factor[:, None])
-    offset = components @ (GREY - mean) - GREY * factor * weights.sum(axis=1)
-    # The second term covers all rounding: of this estimate to float32, and of the exact projection.
-    errors = GREY * np.abs(components - weights * factor[:, None]).sum(axis=1) + 2.0**-22 * largest + 1e-37
-    across = 2 * target().panel
-    padded = np.zeros((math.ceil(width / across) * across, features + features % 2), np.int16)
-    padded[:width, :features] = weights
-    panels = padded.reshape(-1, across, padded.shape[1] // 2, 2).swapaxes(1, 2).copy()
+    (width, features), across = components.shape, 2 * target().panel
+    weights = np.zeros((math.ceil(width / across) * across, features + features % 2), np.int16)
+    factor, offset, errors = np.empty((3, width))
+    for start in range(0, width, across):
+        own = slice(start, min(start + across, width))
+        sizes = np.abs(components[own])
+        largest = sizes @ (np.abs(mean) + 255)
+        if not 1e-20 < largest.max() < 1e30:
+            return None
+        factor[own] = np.maximum(sizes.max(axis=1) / (2**15 - 1), sizes.sum(axis=1) / 8e6).clip(1e-300)
+        weights[own, :features] = np.rint(components[own] / factor[own, None])
+        rounded = weights[own, :features] * factor[own, None]
+        offset[own] = components[own] @ (GREY - mean) - GREY * rounded.sum(axis=1)
+        # The second term covers all other rounding: of the estimate to float32, and of the exact projection.
+        errors[own] = GREY * np.abs(components[own] - rounded).sum(axis=1) + 2.0**-22 * largest + 1e-37
+    panels = weights.reshape(-1, across, weights.shape[1] // 2, 2).swapaxes(1, 2).copy()
     return Estimate(panels, factor, offset, np.sqrt(np.cumsum(np.square(errors))))

@@ -15,14 +15,14 @@ from dr_dask.core.neighbors.structs import BOXED, matrix
 ROUNDING = 2.0**-23
 """Twice float32's unit roundoff, which leaves room for second-order terms."""
 UNDERFLOW = 1e-16
-BLOCK_VALUES = 2**18
+BLOCK_VALUES, SAMPLE_VALUES = 2**18, 2**22
 MANY_QUERIES = 768
 """With fewer, finding principal axes costs more than it saves."""
-ROWS_PER_AXIS = 40
-"""With so many queries and references, it pays to keep every axis."""
+PAIRS_PER_AXIS = 36
+"""For each row that is turned. With so many, it pays to keep every axis."""
 SAMPLE, PROBES = 1024, 64
-PASSING = 8
-"""References in a sample that may seem nearer to a probe than its nearest, on the kept axes."""
+PASSING = 0.008
+"""The share of a sample that may seem nearer to a probe than its nearest, on the kept axes."""
 
 
 class Frame(NamedTuple):
@@ -83,8 +83,10 @@ def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: 
     plain, axes = _around(rows, members, width), None
     if len(dims) == 1 and width > 2 * BOXED and len(members) >= 2 * SAMPLE:
         if queries >= MANY_QUERIES and width <= WIDEST_ROTATION:
-            axes = _few_axes(plain.centred(rows, spaced(members, 2 * SAMPLE)))
-        if axes is None and min(queries, len(members)) >= ROWS_PER_AXIS * width and width <= ALL_AXES:
+            sampled = min(2 * SAMPLE, max(2 * AXES, SAMPLE_VALUES // width))
+            axes = _few_axes(plain.centred(rows, spaced(members, sampled)))
+        pairs_per_row = queries * len(members) / (queries + len(members))
+        if axes is None and pairs_per_row >= PAIRS_PER_AXIS * width and width <= ALL_AXES:
             axes = _all_axes(plain.centred(rows, spaced(members, 4 * SAMPLE)))
     return plain._replace(axes=axes)
 
@@ -106,7 +108,7 @@ def _few_axes(sample: np.ndarray) -> np.ndarray | None:
     nearest = _apart(others).min(axis=1, keepdims=True)
     for count in (AXES // 2, AXES):
         axes = _principal_axes(fitting, count)
-        if count >= sample.shape[1] or (_apart(others @ axes.T) < nearest).sum() <= PASSING * PROBES:
+        if count >= sample.shape[1] or (_apart(others @ axes.T) < nearest).mean() <= PASSING:
             return axes
     return None
 

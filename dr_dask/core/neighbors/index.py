@@ -12,8 +12,6 @@ from dr_dask.core.neighbors.searchers import DirectSearcher, EstimatingSearcher
 __all__ = ["Index", "Neighbors", "merge"]
 
 USUAL_QUERIES = 8192
-REFERENCES_PER_QUERY = 6
-"""With more, so few ever win that it pays to project only those exactly."""
 
 
 class Index:
@@ -22,6 +20,7 @@ class Index:
     `dims` are rising prefix lengths of those coordinates, `rows` (n,) the references' row numbers, and
     `fold` (n,) their folds. The answer is that of a float64 brute-force search with ties to the lowest row.
     `queries` is how many will be asked in all, if that is known: few do not repay a thorough index.
+    `estimating` lets it project only those rows of bytes that may win, which pays where few do.
 
     An index may share the memory of `references`, and a search changes nothing in it.
     """
@@ -34,6 +33,7 @@ class Index:
         rows: np.ndarray | None = None,
         projection: Projection | None = None,
         queries: int | None = None,
+        estimating: bool = False,
     ) -> None:
         references = as_kernel_rows(references)
         width = projection.width if projection else references.shape[1]
@@ -41,11 +41,10 @@ class Index:
         if not len(self.dims) or (np.diff(self.dims, prepend=0) < 1).any() or self.dims[-1] > width:
             raise ValueError(f"dims must rise from at least 1 to at most {width}, not {self.dims.tolist()}.")
         asked, longest = USUAL_QUERIES if queries is None else queries, int(self.dims[-1])
-        few = queries is not None and REFERENCES_PER_QUERY * queries < len(references)
         if projection:
             projection.check(references)
         self._searcher: DirectSearcher | EstimatingSearcher
-        if projection and few and references.dtype == np.uint8 and (estimate := projection.estimate):
+        if projection and estimating and references.dtype == np.uint8 and (estimate := projection.estimate):
             chains = chain_copies(references, references.shape[1], rows, fold)
             self._searcher = EstimatingSearcher(references, chains, self.dims, asked, projection, estimate)
         else:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from dr_dask.core.neighbors.estimates import FEATURES, Estimate, estimate_of
+from dr_dask.core.neighbors.estimates import Estimate, estimate_of
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.processor import target
-from dr_dask.core.neighbors.sizes import held_type
+from dr_dask.core.neighbors.sizes import ESTIMATED, held_type
 from dr_dask.core.neighbors.structs import BLOCK, PITCH, matrix
 
 EXACT_IN_FLOAT32 = 2**24
@@ -44,9 +44,12 @@ class Projection:
     @cached_property
     def estimate(self) -> Estimate | None:
         """For rows of bytes, where that is faster."""
-        if self.integers is not None or len(self.mean) not in FEATURES:
+        if self.integers is not None or len(self.mean) not in ESTIMATED:
             return None
-        return estimate_of(self.mean, self._components() / (1 if self.scale is None else self.scale[:, None]))
+        components = self._components()
+        if self.scale is not None:
+            components = components / self.scale[:, None]
+        return estimate_of(self.mean, components)
 
     def check(self, rows: np.ndarray) -> None:
         if rows.shape[1:] != self.mean.shape:
