@@ -203,10 +203,14 @@ def _common(ctx: Context, job: Job, command: Command, rows: Intake) -> Record:
 def _resolved(job: Job, dataset: "Dataset") -> dict[str, Any]:
     shape = dataset.recipe["image_shape"]
     paths = {
-        name: Location.of(path).url for name in ("source", "out", "model") if (path := getattr(job, name))
+        name: Location.of(path).url
+        for name in ("source", "test", "out", "model")
+        if (path := getattr(job, name))
     }
-    labels = [Location.of(path).url for path in job.labels]
-    return paths | {"labels": labels} | ({"size": shape[1::-1]} if shape else {})
+    labels = {
+        name: [Location.of(path).url for path in getattr(job, name)] for name in ("labels", "test_labels")
+    }
+    return paths | labels | ({"size": shape[1::-1]} if shape else {})
 
 
 def _is_whole(out: Location, previous: Record) -> bool:

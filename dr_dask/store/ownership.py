@@ -64,7 +64,8 @@ def digest_in(run: Location, name: str) -> str | None:
 
 
 def inputs_of(job: dict[str, Any]) -> list[Location]:
-    return [Location.of(path) for path in (job.get("source"), *job.get("labels", ())) if path]
+    paths = job.get("source"), job.get("test"), *job.get("labels", ()), *job.get("test_labels", ())
+    return [Location.of(path) for path in paths if path]
 
 
 def holds_any(place: Location, inputs: Iterable[Location]) -> bool:
