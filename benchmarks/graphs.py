@@ -62,7 +62,8 @@ def searching(ctx, job, rows, shape):
         problem = tiling.Problem(method, ROWS, FEATURES, "uint8", [queries // job.folds] * job.folds)
         answers = Answers(ctx.kept("search", method), 1, len(spaces[0].used), queries, 1, 1)
         searches.append(Search(problem, [spaces], answers, Marking(rows.dataset)))
-    run_searches(ctx, searches, Points(rows.dataset.array("features"), rows.fold), rows, fold)
+    asked = StoredArray(ctx.out / "queries", (queries, FEATURES), "uint8")
+    run_searches(ctx, searches, Points(asked, StoredArray(ctx.out / "fold", (queries,), "int16")), rows, fold)
 
 
 def rehearse(client, folder, queries):
