@@ -48,6 +48,8 @@ class PictureSource(Source):
     keep: np.ndarray
     """False for rows that --unlabeled skip leaves out."""
     skipped: int = 0
+    page_bytes: int = 0
+    """What reading the largest pages of a Parquet file holds."""
     id_hash: np.ndarray | None = None
     """What orders the folds, where it is not the ids."""
     listings: Iterable[tuple[str, bytes | None]] = ()

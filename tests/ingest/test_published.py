@@ -130,6 +130,14 @@ def test_tables_that_can_be_read_in_several_ways(tmp_path):
     assert read(tmp_path / "repo/**/*.parquet").labels == PETS * 2
 
 
+def test_pages_that_no_worker_could_hold_are_refused(ingest, tmp_path, monkeypatch):
+    table = save(tmp_path / "set.parquet", hub_table())
+    chunk = pq.read_metadata(table).row_group(0).column(0)
+    assert 2 <= cell_reading._held_bytes(chunk) / chunk.total_uncompressed_size <= 4
+    monkeypatch.setattr(cell_reading, "_held_bytes", lambda _: 1_200_000_000)
+    assert "needs 2 GB per worker" in ingest(table, "--workers", 1, "--memory-limit", "1GB", status=2)
+
+
 def test_a_shard_that_was_not_downloaded_stops_the_run(tmp_path):
     save(tmp_path / "train-00000-of-00002.parquet", hub_table())
     write_folder(tmp_path, {"train-00001-of-00002.parquet": "version https://git-lfs.github.com/spec/v1\n"})

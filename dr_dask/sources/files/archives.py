@@ -23,7 +23,7 @@ _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 class Member(NamedTuple):
     name: str
     role: str
-    """image, companion, link or other. Later also note, doubt, and a table's entry (a note) and path."""
+    """image, companion, link or other. Later also note, doubt, and a table's entry, path and held."""
     detail: Any = None
     """An image's `File` without the url; a companion's text; a link's target; a note's `Note`."""
 

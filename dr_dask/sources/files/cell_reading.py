@@ -14,6 +14,8 @@ import pyarrow.parquet as pq
 from dr_dask.store.location import Location
 
 BATCH_BYTES = 4 * 2**20
+PAGE_ROWS = 1024
+"""pyarrow ends a page only after so many values, however large they are."""
 _ARROW_FILE = b"ARROW1\0\0"
 
 
@@ -39,6 +41,12 @@ class ParquetImages:
                 bare = [not cell.is_valid for cells in self.cells(column, part) for cell in cells]
             yield part, chunk.total_uncompressed_size, paths, bare
 
+    def held_bytes(self, column: str) -> int:
+        """A page is held twice, as stored and decompressed. A dictionary stays, and is held twice too."""
+        at = [leaf.path for leaf in self._file.schema].index(self._leaf(column))
+        chunks = (self._file.metadata.row_group(part).column(at) for part in range(self._file.num_row_groups))
+        return max(map(_held_bytes, chunks), default=0)
+
     def cells(self, column: str, part: int) -> Iterator[Any]:
         """The images of a part, in arrays of a bounded size."""
         group = self._file.metadata.row_group(part)
@@ -51,6 +59,14 @@ class ParquetImages:
 
     def _leaf(self, column: str) -> str:
         return f"{column}.bytes" if pa.types.is_struct(self.schema.field(column).type) else column
+
+
+def _held_bytes(chunk: Any) -> int:
+    size = chunk.total_uncompressed_size
+    if chunk.has_dictionary_page:
+        dictionary = chunk.data_page_offset - chunk.dictionary_page_offset
+        return 2 * dictionary + min(2 * dictionary, max(dictionary, size - dictionary))
+    return 2 * size * min(PAGE_ROWS, chunk.num_values) // max(1, chunk.num_values)
 
 
 class ArrowImages:

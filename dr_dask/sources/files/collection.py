@@ -86,7 +86,11 @@ class Collection:
         if self._job.unlabeled == "skip":  # masks may be what it leaves out
             self._refuse_second_pictures(source.keep)
         listings, id_hash = self.lister.listings(), self._labels.fold_hashes(labels)
-        return replace(source, skipped=self.lister.skipped, listings=listings, id_hash=id_hash)
+        skipped, pages = self.lister.skipped, self.lister.page_bytes
+        shape = replace(source.shape, worker_bytes=source.shape.worker_bytes + pages)
+        return replace(
+            source, shape=shape, page_bytes=pages, skipped=skipped, listings=listings, id_hash=id_hash
+        )
 
     def _refuse_second_pictures(self, keep: Iterable[object]) -> None:
         """A list or a table names its rows, and groups keep a sample's pictures together."""

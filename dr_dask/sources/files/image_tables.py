@@ -32,6 +32,8 @@ def image_rows(location: Location, fields: Fields) -> Iterator[Member]:
     """Nothing for a table without images. Rows are named by their paths if those differ, else by number."""
     with _opened(location) as table:
         column = _image_column(table, fields.job.image_column, location.name)
+        if column and isinstance(table, cell_reading.ParquetImages):
+            yield Member(location.name, "held", table.held_bytes(column))
         parts = list(table.parts(column)) if column else []
     if not any(paths for _, _, paths, _ in parts):
         return
@@ -92,9 +94,11 @@ def _image_column(table: ImageTable, asked: str | None, file: str) -> str | None
 
 
 def _holds_images(table: ImageTable, field: Any, declared: str | None) -> bool:
-    """By what `datasets` declares, or else by the first cells."""
+    """By what `datasets` declares or how it lays images out, or else by the first cells."""
     kind = field.type
     if pa.types.is_struct(kind) and "bytes" in kind.names:
+        if declared is None and "path" in kind.names:
+            return True
         kind = kind.field("bytes").type
     if not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or pa.types.is_binary_view(kind)):
         return False

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from multiprocessing.pool import ThreadPool
+from typing import Any
 
 from dr_dask.errors import InputError
 from dr_dask.progress import log, printable
@@ -37,6 +38,7 @@ class Lister:
         self.notes, self.skipped = Notes(request.database), 0
         self.tables: list[str] = []
         """The paths of the tables that hold images."""
+        self.page_bytes = 0
         self.unread = ""
         """What to do with the first skipped file that is of a known format."""
         self._excluded = walking.exclusion(source, request.job.exclude)
@@ -167,18 +169,22 @@ class Lister:
         for name, role, detail in listing.members():
             if role == "entry":
                 self.notes.add(Member(name, role, detail), table.prefix)
-                continue
-            file, stamp = (
-                _named_file(Location(table.url), detail)
-                if role == "path"
-                else (File(table.url, *detail), f"{table.entry.stamp} {detail[-1]}")
-            )
-            yield Found(table.prefix + name, file, stamp, f"{place}{rows:012}")
-            rows += 1
+            elif role == "held":
+                self.page_bytes = max(self.page_bytes, detail)
+            else:
+                file, stamp = self._row(table, role, detail)
+                yield Found(table.prefix + name, file, stamp, f"{place}{rows:012}")
+                rows += 1
         if rows:
             self.tables.append(table.prefix.rstrip("/"))
         else:
             self.skipped += 1
+
+    def _row(self, table: Container, role: str, detail: Any) -> tuple[File, str]:
+        if role == "path":
+            return _named_file(Location(table.url), detail)
+        file = File(table.url, *detail)
+        return file, f"{table.entry.stamp} {file.column}"
 
     def _is_wanted(self, path: str) -> bool:
         """--image-column names a sample's member by what follows its first dot: input.jpg, input or jpg."""

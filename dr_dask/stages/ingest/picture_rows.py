@@ -8,7 +8,8 @@ from itertools import compress
 
 import numpy as np
 
-from dr_dask.errors import DamagedError, DrDaskError
+from dr_dask.errors import DamagedError, DrDaskError, InputError
+from dr_dask.planning.resources import Resources
 from dr_dask.progress import log, printable
 from dr_dask.sources import hashes
 from dr_dask.sources.files.reader import File
@@ -28,12 +29,16 @@ from dr_dask.stages.ingest.rounds import Rounds
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 
+SMALL_PAGE_BYTES = 2**27
+
 
 def ingest_pictures(ctx: Context, source: PictureSource) -> Ingested:
     for key, listing in source.listings:
         place = ctx.kept("listings", key)
         if listing:
             (place / "members.gz").write_bytes(listing)
+    if source.page_bytes > SMALL_PAGE_BYTES:
+        _require_room(ctx.pool.resources, source.page_bytes)
     attempt = _Attempt(ctx, source, np.zeros(len(source.keep), bool))
     try:
         return attempt.run()
@@ -43,6 +48,15 @@ def ingest_pictures(ctx: Context, source: PictureSource) -> Ingested:
         log.info("ingest: %s is missing or damaged, so all packs are checked", error.url)
         ctx.map("check", packs.remove_if_damaged, attempt.manifest.packs)
         return _Attempt(ctx, source, attempt.decoded).run()
+
+
+def _require_room(resources: Resources, page_bytes: int) -> None:
+    """Every task would kill its worker, and the search for the image at fault would go on for long."""
+    if resources.worker_bytes(page_bytes) > resources.memory_limit:
+        raise InputError(
+            f"Reading the large pages of these Parquet files {resources.shortfall(page_bytes)}. Raise "
+            "--memory-limit, or write the files with row_group_size=100."
+        )
 
 
 class _Attempt:
