@@ -8,7 +8,7 @@ import pytest
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources.labels.files import read_label_files, read_labels, read_mappings
+from dr_dask.sources.labels.files import read_labels, read_mappings
 from dr_dask.store.location import Location
 from tests.tables.samples import labelled, read, refusal, save
 from tests.tables.test_readings import EXPECTED, IMAGES, PETS, VECTORS, N, by_image, listed
@@ -80,8 +80,7 @@ def test_a_folder_or_glob_of_label_files(tmp_path, given):
 
 @pytest.mark.parametrize("line", ["{image},p{i}-{pet},{b}", "{image},{b},n-{pet}"])
 def test_a_pattern_takes_the_label_from_a_cell(tmp_path, line):
-    job = Job(labels=listed(tmp_path, "", line)).model_copy(update={"label_pattern": "-(.+)"})
-    assert by_image(read_label_files(job, lambda: IMAGES)) == EXPECTED
+    assert by_image(labelled(listed(tmp_path, "", line), IMAGES, label_pattern="-(.+)")) == EXPECTED
 
 
 @pytest.mark.parametrize("cell", ["cat|dog", "cat; eel", "cat dog", "cat,dog", "['cat', 'eel']"])
@@ -89,8 +88,7 @@ def test_a_cell_with_several_labels(tmp_path, cell):
     path = save(tmp_path / "labels.csv", [("file", "label"), *EXPECTED[:3], (IMAGES[3], cell), *EXPECTED[4:]])
     with pytest.raises(InputError, match="holds several labels.*--label-pattern"):
         labelled(path, IMAGES)
-    job = Job(labels=path).model_copy(update={"label_pattern": r"(\w+)"})
-    assert by_image(read_label_files(job, lambda: IMAGES)) == EXPECTED
+    assert by_image(labelled(path, IMAGES, label_pattern=r"(\w+)")) == EXPECTED
 
 
 def test_names_of_several_words_are_one_label(tmp_path):

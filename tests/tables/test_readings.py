@@ -153,7 +153,7 @@ def test_embeddings_beside_paths_are_the_features(tmp_path, form):
     )
     path = tmp_path / ("t.parquet" if form == "parquet" else "t.csv")
     if form == "columns":
-        frame = pd.DataFrame(VECTORS.astype(float)).add_prefix("e").join(frame[["path", "kind"]])
+        frame = pd.DataFrame(VECTORS.astype(float)).add_prefix("x").join(frame[["path", "kind"]])
     else:
         frame["embedding"] = VECTORS.tolist()
     (frame.to_parquet if form == "parquet" else frame.to_csv)(path, index=False)
@@ -172,6 +172,19 @@ def test_an_embedding_beside_other_numbers(tmp_path, other):
     np.testing.assert_array_equal(read(tmp_path / "t.parquet", feature_column="image").features, VECTORS)
     both = read(tmp_path / "t.parquet", feature_column="image,more").features
     np.testing.assert_array_equal(both, np.c_[VECTORS, other])
+
+
+@pytest.mark.parametrize(
+    ("top", "line", "is_list"),
+    [
+        ("path,x0,x1,x2,y\n", "{image},0.{r},0.{b},1.{i},{pet}", False),
+        ("path,x,y,w,h,kind\n", "{image},0.{r},0.{b},0.{i},0.5,{pet}", True),
+        ("path,label" + ",bit" * 12 + "\n", "{image},{pet}" + ",{a}" * 12, False),
+    ],
+)
+def test_numbers_beside_images_are_their_features_or_their_boxes(tmp_path, top, line, is_list):
+    (tmp_path / IMAGES[0]).touch()
+    assert is_path_list(Location.of(listed(tmp_path, top, line)), Job()) == is_list
 
 
 def test_a_layout_of_the_first_release_makes_the_same_rows(tmp_path):

@@ -48,6 +48,7 @@ def _lists_images(head: Head, location: Location) -> bool:
         Location.of(first) if os.path.isabs(first) or "://" in first else location.parent / first
     ).exists():
         return False
-    flags = {"-1", *classes.FLAGS}
+    # Columns of flags are attributes to choose a label from, unless there is one.
+    flags = set() if "label" in head.meanings else {"-1", *classes.FLAGS}
     measured = [i for i in numeric if not head.meanings[i] and not flags.issuperset(head.counts(i))]
     return len(measured) <= MOST_DETAILS and not any(has_fraction(head.counts(i)) for i in measured[1:])

@@ -23,7 +23,7 @@ class Head:
     def __init__(self, table: Table, na_values: Sequence[str] = (), cells: int = HEAD_CELLS) -> None:
         self.table, self.columns, self.na_values = table, table.columns, na_values
         self.names = [column.name for column in table.columns]
-        self.meanings = list(map(headings.meaning, self.names))
+        self.meanings = headings.meanings(self.names)
         self.batches: list[Batch] = []
         self.rows, self.complete = 0, False
         enough = max(HEAD_ROWS, cells // max(10, width_of(table.columns)))

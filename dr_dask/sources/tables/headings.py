@@ -35,6 +35,16 @@ def meaning(name: str) -> str:
     return (match and match.lastgroup) or ""
 
 
+def meanings(names: Sequence[str]) -> list[str]:
+    """x1 is a corner only beside y1: alone it is a feature, as y alone is a label."""
+    keys = set(map(key, names))
+
+    def is_alone(name: str) -> bool:
+        return name[0] in "xy" and not keys >= {"x" + name[1:], "y" + name[1:]}
+
+    return ["" if (meant := meaning(name)) == "detail" and is_alone(key(name)) else meant for name in names]
+
+
 def is_none(option: str | None) -> bool:
     return key(option or "") == NO_COLUMN
 

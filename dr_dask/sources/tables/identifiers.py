@@ -64,7 +64,7 @@ def _numbering(
     if rows < 10:
         return first & (ones == rows - 1) & (rows > 3), np.zeros(len(first), bool)
     counting = (ones >= 0.8 * (rows - 1)) | ((distinct == rows) & (span == rows))
-    rising: np.ndarray = ((steps > 0).all(axis=0) | (steps < 0).all(axis=0)) & (rows >= HEAD_ROWS)
+    rising = (np.abs(np.sign(steps).sum(axis=0)) == rows - 1) & (rows >= HEAD_ROWS)
     # The first rows of a shuffled count hold far fewer repeats than chance would give a measurement.
     shuffled = (
         (distinct == rows) & (rows**2 > 20 * span) & (span < 2 * head.estimated_rows) & (not head.complete)

@@ -101,21 +101,22 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
         ]
         ids = sorted({*ids, *identifiers.unnamed(head, features, job)})
         features = [i for i in features if i not in ids]
-    if roles.group is None:
-        named = [
-            i
-            for i in [*ids, roles.id]
-            if i is not None and (i == roles.id or head.meanings[i] in ("id", "unit"))
-        ]
-        roles.group = identifiers.group(head, named, roles.label, job, need_labels)
-    if roles.id is None and not headings.is_none(job.id_column):
-        roles.id = next(
-            (i for i in ids if i != roles.label and head.is_distinct(i)), roles.group if job.labels else None
-        )
+    _name_rows(head, ids, roles, job, need_labels)
     roles.features = features
     roles.left_out = [i for i in roles.others(head) if i not in ignored]
     _require_features(head, features)
     return roles
+
+
+def _name_rows(head: Head, ids: list[int], roles: Roles, job: Job, needed: bool) -> None:
+    """An id that repeats is the group. It is the rows' id too where a label file must find them by it."""
+    if roles.group is None:
+        named = [i for i in ids if head.meanings[i] in ("id", "unit")]
+        candidates = named if roles.id is None else [*named, roles.id]
+        roles.group = identifiers.group(head, candidates, roles.label, job, needed)
+    if roles.id is None and not headings.is_none(job.id_column):
+        distinct = (i for i in ids if i != roles.label and head.is_distinct(i))
+        roles.id = next(distinct, roles.group if job.labels else None)
 
 
 def _require_features(head: Head, features: list[int]) -> None:
@@ -244,8 +245,7 @@ def split_column(head: Head, free: list[int]) -> int | None:
 
 def _could_be_label(head: Head, position: int) -> bool:
     meaning, counts = head.meanings[position], head.counts(position)
-    is_target = headings.key(head.names[position]) == "y" and head.meanings.count("detail") == 1
-    if meaning == "detail" and not is_target:
+    if meaning == "detail":
         return head.is_text(position) and may_be_classes(counts)
     download = "url" in head.names and headings.key(head.names[position]) in _OF_A_DOWNLOAD
     names_rows = head.has_images(position) or (
