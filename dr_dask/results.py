@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import dask.array
     import pandas
     import zarr
+    from matplotlib.axes import Axes
 
     from dr_dask.lookup import Lookup
     from dr_dask.pipeline.saved import SavedModel
@@ -101,6 +102,29 @@ class Results:
 
         return export(self._saved(), Location.of(file))
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Accuracy against dimension; or recall against bytes, where the recommendation rests on that."""
+        from matplotlib import pyplot
+
+        from dr_dask.report import curves
+
+        record = self.record
+        if record["command"] != "run":
+            raise InputError(
+                f"`{record['command']}` compared no settings, so there is nothing to plot. Use `run`."
+            )
+        ax, chosen = ax or pyplot.subplots()[1], record["recommended"]
+        if "fidelity" in record:
+            curves.recall(
+                ax, record["fidelity"], chosen, record["reaches_target"], record["job"]["target_recall"]
+            )
+        else:
+            curves.accuracy(
+                ax, record["accuracy"], chosen, record["beats_guessing"], record["guess"]["accuracy"]
+            )
+        ax.legend()
+        return ax
+
     def table(self, name: str) -> "pandas.DataFrame":
         """Any of the run's CSV and Parquet files, such as "suspects". Labels keep their own type."""
         import pandas
@@ -157,12 +181,21 @@ class Results:
         if self.record["command"] != "run":
             return f"<pre>{html.escape(str(self))}</pre>"
         sentences = "".join(f"<p>{html.escape(note)}</p>" for note in self.record["notes"])
-        sweep = self.accuracy.pivot_table("accuracy", "used_dims", "method", sort=False).sort_index()
+        sweeps = [_sweep(self.record["fidelity"], "recall")] if "fidelity" in self.record else []
+        sweeps += [_sweep(self.record["accuracy"], "accuracy")] if "accuracy" in self.record else []
         return (
-            f"<p><b>{html.escape(self.record['headline'])}</b></p>{sentences}"
-            f"{sweep.to_html(na_rep='', float_format='{:.2f}'.format)}"
-            f"<p>Accuracy in percent. The full report is {html.escape(redact(self.path))}/report.html.</p>"
+            f"<p><b>{html.escape(self.record['headline'])}</b></p>{sentences}{''.join(sweeps)}"
+            f"<p>The full report is {html.escape(redact(self.path))}/report.html.</p>"
         )
+
+
+def _sweep(rows: list[dict[str, Any]], score: str) -> str:
+    import pandas
+
+    frame = pandas.DataFrame(rows)
+    varying = [name for name in ("precision", "vote") if name in frame and frame[name].nunique() > 1]
+    table = frame.pivot_table(score, "used_dims", ["method", *varying], sort=False).sort_index()
+    return f"{table.to_html(na_rep='', float_format='{:.2f}'.format)}<p>{score.capitalize()} in percent.</p>"
 
 
 def _read_csv(file: IO[bytes]) -> "pandas.DataFrame":

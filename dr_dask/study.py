@@ -1,61 +1,76 @@
-"""A finished cross-validation, as the report and the summaries see it."""
+"""A finished study, as the report and the summaries see it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
+from dr_dask.core.audit.choosing import Expected
 from dr_dask.core.coding import row_bytes
 from dr_dask.core.scores import Fidelity, Guess, Setting
-from dr_dask.core.space import Saved
 from dr_dask.options.job import Job
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset
 
 
-class Nearest(NamedTuple):
-    """For each queried row, its nearest training row and the Euclidean distance to it."""
+class Fair(NamedTuple):
+    """The scores of the rows that have no copy among their training rows."""
 
-    neighbor: np.ndarray
-    distance: np.ndarray
+    settings: list[Setting]
+    recommended: Setting
+    guess: Guess
+    expected: Expected
+    """The recommended setting's accuracy, corrected for having been chosen."""
+
+
+class Accuracy(NamedTuple):
+    settings: list[Setting]
+    """The rows of accuracy.csv."""
+    recommended: Setting
+    guess: Guess
+    fair: Fair | None
+    """None where every scored row is leaked."""
+    beats_guessing: bool
+    lone_classes: int
+    """Classes that lie in one fold, and so are always wrong."""
+    lone_rows: int
+    """Their scored rows."""
 
 
 @dataclass(frozen=True)
 class Study:
     job: Job
     dataset: Dataset
-    counts: dict[str, int]
-    """From ingest: rows, rejected, skipped and so on."""
+    test: Dataset | None
     folder: Location
-    """This run's own folder. It holds rejected.csv."""
-    results: Location
-    """The results group, complete."""
-    label: np.ndarray
-    fold: np.ndarray | None
-    queried: np.ndarray
-    """The rows that were scored, in rising order: all of them, unless --queries."""
-    pca: Saved | None
-    """PCA of all rows, where it was fitted."""
-    fit_seconds: dict[str, float]
-    settings: list[Setting]
-    """The rows of accuracy.csv."""
-    recommended: Setting | None
+    """This run's own folder."""
+    scored: int
+    leaked: int
+    """Scored test rows that have a copy among the training rows."""
+    accuracy: Accuracy | None
     """None without labels."""
     fidelities: list[Fidelity]
     """The rows of fidelity.csv."""
-    smallest: Fidelity | None
-    """The recommendation, where it rests on recall."""
-    guess: Guess | None
-    beats_guessing: bool
-    nearest: Nearest
-    """At the recommended setting."""
-    unreduced: Nearest | None
-    """Of the method `none`, where it ran. Under --scaling minmax, distances are of scaled features."""
+    chosen: Setting | Fidelity
+    """What is delivered. A Fidelity where the recommendation rests on recall."""
+    fit_seconds: dict[str, float]
     query_seconds: dict[tuple[str, int], float]
-    """Search time per query for (method, used_dims), on a sample. Always has ("none", features)."""
+    """Search time per query for (method, used_dims), on a sample. The unreduced search is always there."""
+
+    @property
+    def unreduced_bytes(self) -> int:
+        return row_bytes(self.dataset.features, "float32")
 
     @property
     def reaches_target(self) -> bool:
         """Whether anything smaller than the unreduced rows has the recall that was asked for."""
-        own, whole = self.smallest, row_bytes(self.dataset.features, "float32")
-        return bool(own and own.bytes < whole and round(own.recall, 9) >= self.job.target_recall)
+        own = self.chosen
+        is_smaller = own.bytes < self.unreduced_bytes
+        return isinstance(own, Fidelity) and is_smaller and round(own.recall, 9) >= self.job.target_recall
+
+    @property
+    def recommends(self) -> bool:
+        by_accuracy = self.accuracy and not self.fidelities
+        return bool(self.accuracy and self.accuracy.beats_guessing) if by_accuracy else self.reaches_target
+
+
+def has_images(dataset: Dataset) -> bool:
+    return dataset.recipe["kind"] == "model" or bool(dataset.recipe["image_shape"])

@@ -15,28 +15,29 @@ def text(record: Any, folder: str) -> str:
         record
     )
     files = [name for name in record["files"] if name.endswith((".html", ".parquet")) or name in _MAIN_FILES]
-    groups = [record["results"] or record["data"]] * (record["command"] != "run")
+    groups = [] if record["command"] == "run" else [record["results"] or record["data"]]
     written = "\n".join(f"{folder.rstrip('/')}/{name}" for name in [*files, *groups])
     return printable("\n\n".join(part for part in [*parts, written] if part))
 
 
-_MAIN_FILES = ("accuracy.csv", "fidelity.csv", "predictions.csv", "reduced.csv", "reduced.npy")
+_MAIN_FILES = ("accuracy.csv", "fidelity.csv", "predictions.csv", "clean.csv", "reduced.csv", "reduced.npy")
 
 
 def _run(record: dict[str, Any]) -> list[str]:
     verdict = "\n".join([record["headline"], *record["notes"]])
     recall = [_fidelity_table(record)] if "fidelity" in record else []
+    tested = record.get("test_rows")
+    rows = f"{_rows(record)} Tested on {plural(tested, 'other row')}." if tested else _rows(record)
+    if record["queries"] < (tested or record["counts"]["rows"]):
+        rows += f" Scored on a sample of {record['queries']:,} rows."
     if "accuracy" not in record:
-        return [_rows(record), *recall, verdict]
+        return [rows, *recall, verdict]
     guess = record["guess"]
-    scored = f"Scored on a sample of {record['queries']:,} rows. " * (
-        record["queries"] < record["counts"]["rows"]
-    )
     guessing = (
-        f"{scored}Always guessing the largest class: accuracy {guess['accuracy']:.2f}, "
+        f"Always guessing the largest class: accuracy {guess['accuracy']:.2f}, "
         f"balanced {guess['balanced_accuracy']:.2f}."
     )
-    body = [f"{_rows(record)}\n{_classes(record)}", f"{_table(record)}\n{guessing}"]
+    body = [f"{rows}\n{_classes(record)}", f"{_table(record)}\n{guessing}"]
     body += recall
     return [*body, verdict] if record["beats_guessing"] or recall else [verdict, *body]
 
@@ -56,10 +57,23 @@ def _predict(record: dict[str, Any]) -> list[str]:
     searched = plural(record["stored_rows"], "stored row")
     lines = [_rows(record), f"Searched {searched}, with {_setting(record)}."]
     if found["labelled"]:
-        lines.append(
-            f"Accuracy: {found['accuracy']:.2f}% ({found['right']:,} of {found['labelled']:,} right)."
-        )
+        lines.append(_accuracy(found))
     return ["\n".join(lines)]
+
+
+def _accuracy(found: dict[str, Any]) -> str:
+    plain = f"{found['accuracy']:.2f}% ({found['right']:,} of {found['labelled']:,} right)"
+    if not found.get("leaks"):
+        return f"Accuracy: {plain}."
+    if found["accuracy_without_leaks"] is None:
+        return (
+            "There is no accuracy to give: every labelled row has a copy among the stored rows "
+            f"(see leaks.csv). With those copies, it is {plain}."
+        )
+    return (
+        f"Accuracy: {found['accuracy_without_leaks']:.2f}% without {plural(found['leaks'], 'row')} with a "
+        f"copy among the stored rows (see leaks.csv), and {plain} with them."
+    )
 
 
 def _setting(record: dict[str, Any]) -> str:
@@ -75,9 +89,8 @@ def _rows(record: dict[str, Any]) -> str:
 def _classes(record: dict[str, Any]) -> str:
     listed, total = list(record["classes"].items())[:SHOWN_CLASSES], record["counts"]["classes"]
     names = [f"{printable(name[:LONGEST_CLASS], lines=False)} ({count:,})" for name, count in listed]
-    return f"{total:,} classes: {', '.join(names)}" + (
-        f", and {total - len(listed):,} more" * (total > len(listed))
-    )
+    more = [f"and {total - len(listed):,} more"] if total > len(listed) else []
+    return f"{total:,} classes: {', '.join(names + more)}"
 
 
 def _table(record: dict[str, Any]) -> str:

@@ -16,6 +16,17 @@ class Duplicates(NamedTuple):
     twin: np.ndarray
     conflicting: np.ndarray
 
+    @classmethod
+    def none(cls) -> "Duplicates":
+        return duplicates(np.empty(0, np.uint64), np.empty(0, np.int32))
+
+    def firsts_of(self, rows: np.ndarray) -> np.ndarray:
+        """The lowest row that is identical to each of these, which may be itself."""
+        order = np.argsort(self.row)
+        firsts, repeated = rows.copy(), np.isin(rows, self.row)
+        firsts[repeated] = self.first[order[self.row.searchsorted(rows[repeated], sorter=order)]]
+        return firsts
+
     @property
     def sets(self) -> int:
         return int(np.count_nonzero(self.row == self.first))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.core.components import components
 from dr_dask.errors import InputError
 
 COARSE_SHARE = 0.02
@@ -30,7 +31,7 @@ def assign(
 
     All arrays are (rows,). `group` is the lowest row of each row's group.
     """
-    unit = _units(group, row_hash)
+    unit = units(group, row_hash)
     _refuse_lone_units(label, unit, group)
     key = _shuffled(id_hash, seed, stream=0)
     followers = np.flatnonzero(unit != np.arange(len(unit), dtype=unit.dtype))
@@ -78,7 +79,7 @@ def _by_class(label: np.ndarray, key: np.ndarray) -> np.ndarray:
     return np.argsort(key)
 
 
-def _units(group: np.ndarray, row_hash: np.ndarray | None) -> np.ndarray:
+def units(group: np.ndarray, row_hash: np.ndarray | None) -> np.ndarray:
     """The lowest row of each row's connected component, where groups and equal hashes connect."""
     unit: np.ndarray = group.astype(np.int32 if len(group) < 2**31 else np.int64)
     if row_hash is None:
@@ -88,22 +89,15 @@ def _units(group: np.ndarray, row_hash: np.ndarray | None) -> np.ndarray:
     equal = np.flatnonzero(ordered[1:] == ordered[:-1])
     one, other = unit[order[equal]], unit[order[equal + 1]]
     del order, ordered, equal
-    root: np.ndarray = np.arange(len(unit), dtype=unit.dtype)
-    while (apart := one != other).any():
-        one, other = one[apart], other[apart]
-        np.minimum.at(root, np.maximum(one, other), np.minimum(one, other))
-        while not np.array_equal(above := root[root], root):
-            root = above
-        one, other = root[one], root[other]
-    return root[unit]
+    return components(len(unit), one, other)[unit]
 
 
 def _refuse_lone_units(label: np.ndarray, unit: np.ndarray, group: np.ndarray) -> None:
-    if not _one_per_class(label, unit):
+    if not lone_classes(label, unit).all():
         return
     if np.bincount(label).max() == 1:
         cause, remedy = "Every class has a single row", "Check which column or pattern gives the labels"
-    elif _one_per_class(label, group):
+    elif lone_classes(label, group).all():
         cause = "The grouping puts each class in a single group"
         remedy = "Group by something other than the label, with --group-pattern or --group-column"
     else:
@@ -112,10 +106,11 @@ def _refuse_lone_units(label: np.ndarray, unit: np.ndarray, group: np.ndarray) -
     raise InputError(f"{cause}, so no row has its class to train on and accuracy can only be 0. {remedy}.")
 
 
-def _one_per_class(label: np.ndarray, unit: np.ndarray) -> bool:
+def lone_classes(label: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """Whether each class lies in a single unit, and so has nothing to be matched with."""
     some_unit = np.empty(label.max() + 1, unit.dtype)
     some_unit[label] = unit
-    return np.array_equal(some_unit[label], unit)
+    return np.bincount(label[some_unit[label] != unit], minlength=len(some_unit)) == 0
 
 
 def _coarse(label: np.ndarray, unit: np.ndarray, size: np.ndarray, key: np.ndarray, folds: int) -> np.ndarray:

@@ -31,13 +31,13 @@ _STUDY = tuple(name for name in StudyOptions.model_fields if name not in _TEST)
 _VOTE = ("vote", "weights", "temperature")
 _CLUSTER = tuple(ClusterOptions.model_fields)
 _FOLDER = ("out", "keep", "allow_shrink")
-_RUN = (*_STUDY, *_TEST, *_GROUPS, "anonymous", "export", "fail_below")
+_RUN = (*_STUDY, *_TEST, *_GROUPS, "audit", "anonymous", "export", "fail_below")
 _REDUCE = ("method", "dims", "model", "export", "seed", "shrinkage", *CodingOptions.model_fields, *_VOTE)
 
 TAKES = {
     "run": ("source", *_FOLDER, *_RUN, *_RECIPE, *_READING, *_CLUSTER),
     "plan": ("source", *_FOLDER, *_RUN, *_RECIPE, *_READING, *_CLUSTER),
-    "demo": ("out", *_STUDY, "size", *_CLUSTER),
+    "demo": ("out", *_STUDY, "audit", "size", *_CLUSTER),
     "ingest": ("source", *_FOLDER, *_RECIPE, *_READING, *_GROUPS, *_CLUSTER),
     "reduce": ("source", *_FOLDER, *_REDUCE, *_RECIPE, *_READING, *_CLUSTER),
     "predict": (
@@ -47,6 +47,7 @@ TAKES = {
         "method",
         "dims",
         "neighbors",
+        "group_duplicates",
         "fail_below",
         *_VOTE,
         *_READING,

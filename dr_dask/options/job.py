@@ -25,12 +25,19 @@ class Job(StudyOptions, ImageOptions, ReadingOptions, TableOptions, ArrayOptions
     keep: int = option(3, "Runs to keep in the output folder.", ge=1)
     fail_below: Percent | None = option(None, "Exit with 1 if the best accuracy is below this percentage.")
     allow_shrink: bool = option(False, "Accept a source that has lost most of its rows.")
+    audit: bool = option(
+        True, "List suspects, outliers and copies, with their pictures, and write clean.csv."
+    )
     anonymous: bool | None = option(None, "Leave thumbnails and names out of the report (DICOM's default).")
 
     method: Method | None = option(None, "The method to deliver or to predict with.")
     model: Text | None = option(None, "Apply the model stored in this output folder; do not fit.")
     export: Literal["csv", "parquet", "npy"] | None = option(None, "Also write the reduced rows as one file.")
     neighbors: Count = option(1, "Nearest stored rows to find for each new row.")
+
+    def for_test(self) -> Self:
+        """The job that reads the test set."""
+        return self.model_copy(update={"source": self.test, "labels": self.test_labels})
 
     @model_validator(mode="after")
     def _no_rivals(self) -> Self:

@@ -42,7 +42,7 @@ class SplitOptions(Options):
     folds: int = option(10, "Stratified folds.", ge=2, le=1000)
     seed: int = option(0, "Seed of the folds, the query sample and the random matrices.", ge=0, lt=2**63)
     queries: int | None = option(None, "Score a stratified sample of this many rows.", ge=1)
-    group_duplicates: bool = option(True, "Keep identical rows of images and arrays in one fold.")
+    group_duplicates: bool = option(True, "Keep copies of a row in one fold, and out of a test set's score.")
     test: Text | None = option(None, "Score this source's rows against all of SOURCE's, in place of folds.")
     test_labels: Paths = option((), "A file of labels for --test. May be repeated.")
     test_split: Text | None = option(None, "Score this split of SOURCE against its training split.")

@@ -32,6 +32,8 @@ class Intake(NamedTuple):
     test: "Dataset | None" = None
     test_rejected: Location | None = None
     """Only where there are any."""
+    whole: "Dataset | None" = None
+    """All the splits, under --test-split."""
 
 
 def ingested(
@@ -84,7 +86,7 @@ def _by_split(ctx: Context, asked: str, whole: "Ingested") -> Intake:
     with ctx.timed("ingest"):
         training, test = by_split(ctx, dataset, TRAINING, name)
     _check_classes(test, training)
-    return Intake(training, whole.counts | {"rows": training.rows}, whole.rejected, test)
+    return Intake(training, whole.counts | {"rows": training.rows}, whole.rejected, test, whole=dataset)
 
 
 def _check_classes(test: "Dataset", training: "Dataset") -> None:

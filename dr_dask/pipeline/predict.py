@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from dr_dask.array.search import Points
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
@@ -13,10 +15,13 @@ from dr_dask.progress import log
 from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
+from dr_dask.stages.inspect.lists import write_leaks
+from dr_dask.stages.likeness.twins import find_leaks
 from dr_dask.stages.results.group import ResultsGroup
 from dr_dask.stages.results.models import Delivered
 from dr_dask.stages.results.predictions import Predictions
 from dr_dask.stages.search import Search, run_searches
+from dr_dask.stages.split import relabelling
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
@@ -43,6 +48,10 @@ def stages(saved: SavedModel, job: Job, ctx: Context, intake: Intake, folder: Lo
         right, labelled = predictions.join(folder / "predictions.csv")
     labelled *= comparable
     accuracy = round(100 * right / labelled, 4) if labelled else None
+    predicted = {"right": right, "labelled": labelled, "accuracy": accuracy}
+    if labelled and job.group_duplicates:
+        with ctx.timed("report"):
+            predicted |= _without_leaks(ctx, new, old, answers, votes, folder)
     asked = {
         "method": delivered.method,
         "dims": [delivered.dims],
@@ -54,7 +63,7 @@ def stages(saved: SavedModel, job: Job, ctx: Context, intake: Intake, folder: Lo
         "results": group.location,
         "delivered": delivered.describe(),
         "stored_rows": old.rows,
-        "predicted": {"right": right, "labelled": labelled, "accuracy": accuracy},
+        "predicted": predicted,
         "label_dtype": old.recipe.get("label_dtype", "str"),
         "best": {delivered.method: accuracy} if labelled else {},
     }
@@ -79,6 +88,23 @@ def _search(
         log.info("search: no answers are stored for these rows and this model")
         run_searches(ctx, [search], Points(new.array("features")), Folded(old))
     return answers
+
+
+def _without_leaks(
+    ctx: Context, new: Dataset, old: Dataset, answers: Answers, votes: bool, folder: Location
+) -> dict[str, Any]:
+    """A new row that has a copy among the stored ones says nothing of how well other rows will do."""
+    label = new.column("label")
+    leaks = find_leaks(ctx, old, new, np.flatnonzero(label >= 0))
+    write_leaks(ctx, folder / "leaks.csv", old, new, leaks)
+    if votes:
+        predicted = answers.read("predicted", 0, new.rows, (0, 0))
+    else:
+        predicted = old.column("label")[answers.read("row", 0, new.rows, (0,))[:, 0]]
+    label[leaks.row] = -1
+    right = (relabelling(new, old)[label] == predicted)[(label >= 0) & (predicted >= 0)]
+    accuracy = round(100 * float(right.mean()), 4) if len(right) else None
+    return {"leaks": len(leaks.row), "accuracy_without_leaks": accuracy}
 
 
 def _share_classes(new: Dataset, old: Dataset) -> bool:

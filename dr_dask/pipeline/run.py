@@ -6,17 +6,20 @@ from typing import Any
 import numpy as np
 
 from dr_dask.core import scores
-from dr_dask.core.reducers import PRINCIPAL, UNREDUCED
 from dr_dask.core.scores import Fidelity, Reduction, Setting
 from dr_dask.core.votes import Ballot
 from dr_dask.options.job import Job
+from dr_dask.pipeline import notes
 from dr_dask.pipeline.intake import Intake
-from dr_dask.report import notes, page
-from dr_dask.stages import coding
+from dr_dask.progress import log
+from dr_dask.report import page
+from dr_dask.sources import clean_list
+from dr_dask.stages import coding, expectation
 from dr_dask.stages.context import Context
 from dr_dask.stages.evaluate import Evaluation, evaluate, refuse_too_many
 from dr_dask.stages.fit import Models, fit
-from dr_dask.stages.inspect import inspect
+from dr_dask.stages.inspect.stage import Inspected, inspect
+from dr_dask.stages.likeness.twins import find_leaks
 from dr_dask.stages.results import models, tables
 from dr_dask.stages.results.export import export
 from dr_dask.stages.results.group import ResultsGroup
@@ -25,7 +28,7 @@ from dr_dask.stages.results.predictions import Predictions
 from dr_dask.stages.split import Split, split
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
-from dr_dask.study import Nearest, Study
+from dr_dask.study import Study
 
 LISTED_CLASSES = 1000
 
@@ -33,40 +36,54 @@ LISTED_CLASSES = 1000
 def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str, Any]:
     dataset = intake.dataset
     job = job.for_rows(bool(dataset.classes), bool(dataset.recipe["image_shape"]))
+    anonymous = bool(dataset.recipe["dicom"]) if job.anonymous is None else job.anonymous
+    job = job.model_copy(update={"anonymous": anonymous})
+    if pooled := notes.pooled_splits(dataset, intake.test):
+        log.warning("%s", pooled)
     with ctx.timed("folds"):
-        parts = split(ctx, job, dataset, intake.test)
+        parts, leaks = split(ctx, job, dataset, intake.test), None
+        if intake.test and job.group_duplicates:
+            leaks = find_leaks(ctx, dataset, intake.test, parts.queried)
     refuse_too_many(job, parts.least_training_rows)
     with ctx.timed("fit"):
         fitted = coding.scaled(ctx, job, parts.references, fit(ctx, job, parts.references).values())
     ctx.pool.chores = [page.preload]
     with ctx.timed("search"):
         evaluation = evaluate(ctx, job, parts, fitted)
-    chosen, setting = _recommend(job, evaluation.settings, evaluation.fidelities)
+    chosen, rivals = _recommend(job, evaluation.settings, evaluation.fidelities)
     with ctx.timed("results"):
+        leaked = leaks.row if leaks else np.empty(0, int)
+        accuracy = expectation.accuracy(ctx, parts, evaluation, rivals, leaked, job.seed) if rivals else None
         position = evaluation.answers_to(chosen)[1]
         delivered = Delivered.of(
             ctx, dataset, fitted[chosen.method], position, chosen.precision, chosen.used_dims
         )
         ballot = Ballot(job.weights, job.temperature)
-        delivered = replace(delivered, vote=setting.vote if setting else 1, ballot=ballot).keeping(dataset)
+        delivered = replace(
+            delivered, vote=accuracy.recommended.vote if accuracy else 1, ballot=ballot
+        ).keeping(dataset)
         results = _deliver(ctx, job, parts, evaluation, chosen, delivered, folder)
-        study = _study(job, intake, folder, results, parts, evaluation, chosen, setting)
+        study = Study(
+            job=job,
+            dataset=dataset,
+            test=intake.test,
+            folder=folder,
+            scored=len(parts.queried),
+            leaked=len(leaked),
+            accuracy=accuracy,
+            fidelities=evaluation.fidelities,
+            chosen=chosen,
+            fit_seconds={method: one.seconds for method, one in evaluation.models.items()},
+            query_seconds=evaluation.query_seconds,
+        )
         tables.write_scores(study)
-    anonymous = bool(dataset.recipe["dicom"]) if job.anonymous is None else job.anonymous
-    told: dict[str, Any] = {"headline": "", "notes": []}
-    if setting and not intake.test:
-        with ctx.timed("report"):
-            findings = inspect(ctx, study)
-            page.write_report(study, findings, anonymous)
-        told = {
-            "headline": notes.headline(study),
-            "notes": notes.notes(study, findings),
-            "findings": findings.summary(),
-        }
+    with ctx.timed("report"):
+        collection = intake.whole or dataset
+        told = _report(ctx, study, Inspected(parts, evaluation, leaks, collection, intake.counts["rejected"]))
     tables.write_timing(study, ctx.seconds, evaluation.timed_references)
     settled = job.model_dump(mode="json", include={"methods", "score", "repeats"})
     return (
-        _scores(study, chosen)
+        _scores(study, parts.label)
         | told
         | {
             "job": settled | {"dims": list(job.dims_for(dataset.features)), "anonymous": anonymous},
@@ -82,13 +99,23 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
 
 def _recommend(
     job: Job, settings: list[Setting], fidelities: list[Fidelity]
-) -> tuple[Reduction, Setting | None]:
-    """What to deliver, and its row of accuracy.csv if there are labels."""
+) -> tuple[Setting | Fidelity, list[Setting]]:
+    """What to deliver, and the rows of accuracy.csv among which its vote is chosen."""
     if job.score == "accuracy":
-        return (setting := scores.recommend(settings)), setting
+        return scores.recommend(settings), settings
     smallest = scores.smallest_reaching(fidelities, job.target_recall)
-    own = [setting for setting in settings if setting.key == smallest.key]
-    return smallest, scores.recommend(own) if own else None
+    return smallest, [setting for setting in settings if setting.key == smallest.key]
+
+
+def _report(ctx: Context, study: Study, inspected: Inspected) -> dict[str, Any]:
+    findings = inspect(ctx, study, inspected)
+    headline, remarks = notes.headline(study), notes.notes(study, findings)
+    page.write_report(study, findings, headline, remarks)
+    told = {"headline": headline, "notes": remarks, "findings": findings.counts | {"leaks": study.leaked}}
+    if not study.job.audit:
+        return told
+    cleaned = inspected.collection.location.url.removeprefix(ctx.out.url.rstrip("/") + "/")
+    return told | {"cleaned": cleaned, "origin": clean_list.reading_options(study.job, ctx.out)}
 
 
 def _deliver(
@@ -121,64 +148,31 @@ def _deliver(
     return group.location
 
 
-def _study(
-    job: Job,
-    intake: Intake,
-    folder: Location,
-    results: Location,
-    parts: Split,
-    evaluation: Evaluation,
-    chosen: Reduction,
-    setting: Setting | None,
-) -> Study:
-    def nearest(reduction: Reduction) -> Nearest:
-        answers, position = evaluation.answers_to(reduction)
-        return Nearest(*(answers.read(n, 0, answers.queries, (position,))[:, 0] for n in ("row", "distance")))
-
-    settings = evaluation.settings
-    guess = scores.guess(np.bincount(parts.truth if intake.test else parts.label)) if settings else None
-    pca = evaluation.models.get(PRINCIPAL)
-    return Study(
-        job=job,
-        dataset=intake.dataset,
-        counts=intake.counts,
-        folder=folder,
-        results=results,
-        label=parts.label,
-        fold=parts.fold,
-        queried=parts.queried,
-        pca=pca.final[0].model if pca else None,
-        fit_seconds={method: one.seconds for method, one in evaluation.models.items()},
-        settings=settings,
-        recommended=setting,
-        fidelities=evaluation.fidelities,
-        smallest=chosen if isinstance(chosen, Fidelity) else None,
-        guess=guess,
-        beats_guessing=bool(guess and scores.beats_guessing(settings, guess)),
-        nearest=nearest(chosen),
-        unreduced=next((nearest(one) for one in settings if one.method == UNREDUCED), None),
-        query_seconds=evaluation.query_seconds,
-    )
-
-
-def _scores(study: Study, chosen: Reduction) -> dict[str, Any]:
-    found: dict[str, Any] = {"queries": len(study.queried), "recommended": {}}
-    if study.recommended and study.guess:
-        sizes = np.bincount(study.label)[:LISTED_CLASSES].tolist()
-        best = map(tables.as_row, scores.best_per_method(study.settings))
+def _scores(study: Study, label: np.ndarray) -> dict[str, Any]:
+    found: dict[str, Any] = {"queries": study.scored, "recommended": {}}
+    if study.test:
+        found["test_rows"] = study.test.rows
+    if accuracy := study.accuracy:
+        sizes = np.bincount(label)[:LISTED_CLASSES].tolist()
+        best = map(tables.as_row, scores.best_per_method(accuracy.settings))
+        expected = (
+            [round(one, tables.DECIMALS) for one in accuracy.fair.expected] if accuracy.fair else [None]
+        )
         found |= {
-            "beats_guessing": study.beats_guessing,
-            "guess": asdict(study.guess),
-            "recommended": tables.as_row(study.recommended),
+            "beats_guessing": accuracy.beats_guessing,
+            "guess": asdict(accuracy.guess),
+            "recommended": tables.as_row(accuracy.recommended),
+            "expected_accuracy": expected[0],
+            "expected_interval": expected[1:] or None,
             "best": {row["method"]: row["accuracy"] for row in best},
-            "accuracy": list(map(tables.as_row, study.settings)),
+            "accuracy": list(map(tables.as_row, accuracy.settings)),
             "classes": dict(
                 zip(study.dataset.column("classes", slice(len(sizes))).tolist(), sizes, strict=True)
             ),
         }
-    if study.smallest:
+    if study.fidelities:
         found |= {
-            "recommended": tables.as_row(study.smallest) | found["recommended"],
+            "recommended": tables.as_row(study.chosen) | found["recommended"],
             "fidelity": list(map(tables.as_row, study.fidelities)),
             "reaches_target": study.reaches_target,
         }

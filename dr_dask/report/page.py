@@ -1,15 +1,16 @@
 """report.html: one page that needs no other file, no script and no network."""
 
-import base64
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from dr_dask.core.scores import best_per_method
+from dr_dask.core import scores
+from dr_dask.core.reducers import PRINCIPAL, reducer
+from dr_dask.findings import Findings, Patterns
 from dr_dask.progress import printable
-from dr_dask.report import notes
-from dr_dask.report.findings import Findings
+from dr_dask.report import wording
 from dr_dask.secrets import redact
-from dr_dask.study import Study
+from dr_dask.study import Study, has_images
+from dr_dask.words import plural
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -19,54 +20,47 @@ LONGEST_TEXT = 160
 
 def preload() -> None:
     """Do the slow imports, for a caller that is waiting for something else anyway."""
-    from dr_dask.report import figures, pictures  # noqa: F401
+    from dr_dask.report import figures, rasters  # noqa: F401
 
     for name in _templates().list_templates():
         _templates().get_template(name)
 
 
-def write_report(study: Study, findings: Findings, anonymous: bool) -> None:
+def write_report(study: Study, findings: Findings, headline: str, notes: list[str]) -> None:
     """Write report.html and figures/ in the run's folder. An anonymous page has no picture and no id."""
     from dr_dask.report import figures
 
-    charts = figures.draw(study, findings)
+    best = scores.best_per_method(study.accuracy.settings) if study.accuracy else []
+    smallest = scores.smallest_per_method(study.fidelities, study.job.target_recall)
+    charts = figures.draw(study, findings, smallest or best)
     for name, svg in charts.items():
         (study.folder / f"figures/{name}.svg").write_bytes(svg.encode())
-    page = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            study=study,
-            findings=findings,
-            anonymous=anonymous,
-            charts=charts,
-            tops=best_per_method(study.settings),
-            **({"thumbnails": {}} if anonymous else _pictures(study, findings)),
-        )
+    patterns = None if study.job.anonymous else findings.views.patterns
+    page = _templates().get_template("report.html")
+    text = page.render(
+        study=study,
+        findings=findings,
+        headline=headline,
+        notes=notes,
+        charts=charts,
+        best=best,
+        smallest=smallest,
+        **(_grids(study, patterns) if patterns else {}),
     )
-    (study.folder / "report.html").write_bytes(page.encode())
+    (study.folder / "report.html").write_bytes(text.encode())
 
 
-def _pictures(study: Study, findings: Findings) -> dict[str, Any]:
-    """Thumbnails, and PCA's pictures, which are also saved. A small set's components show its individuals."""
-    from dr_dask.report import pictures
+def _grids(study: Study, patterns: Patterns) -> dict[str, Any]:
+    """PCA's pictures, which are also saved. A small set's components show its individuals."""
+    from dr_dask.report import rasters
 
-    shown: dict[str, Any] = {
-        "thumbnails": {row: pictures.picture(p) for row, p in findings.thumbnails.items()}
+    grids = {
+        "components": [rasters.components(patterns)],
+        "reconstructions": rasters.reconstructions(patterns),
     }
-    model, shape, rows = findings.pca, study.dataset.recipe["image_shape"], findings.sample.features
-    if model is not None and shape:
-        steps = pictures.steps(
-            model, study.recommended.used_dims if study.recommended.method == "pca" else None
-        )
-        grids = {
-            "components": [pictures.components(model, shape, pictures.levels(rows))],
-            "reconstructions": pictures.reconstructions(model, rows, shape, steps),
-        }
-        for name, grid in grids.items():
-            (study.folder / f"figures/{name}.png").write_bytes(pictures.png(pictures.sheet(grid)))
-        shown |= {"steps": steps, **grids}
-    return shown
+    for name, grid in grids.items():
+        (study.folder / f"figures/{name}.png").write_bytes(rasters.encoded(rasters.sheet(grid), "PNG"))
+    return grids
 
 
 @cache
@@ -81,14 +75,20 @@ def _templates() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals |= {"notes": notes, "zip": zip}
+    environment.globals |= {
+        "wording": wording,
+        "plural": plural,
+        "reducer": reducer,
+        "has_images": has_images,
+        "zip": zip,
+        "PRINCIPAL": PRINCIPAL,
+    }
     environment.filters |= {
         "text": _text,
         "basename": _basename,
         "uri": _uri,
         "thousands": "{:,}".format,
         "percent": "{:.1f}%".format,
-        "figure": _figure,
     }
     return environment
 
@@ -104,11 +104,7 @@ def _basename(source: str) -> str:
     return redact(source).rstrip("/").rpartition("/")[2]
 
 
-def _uri(image: Any) -> str:
-    from dr_dask.report.pictures import png
+def _uri(picture: Any) -> str:
+    from dr_dask.report import rasters
 
-    return "data:image/png;base64," + base64.b64encode(png(image)).decode()
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= value < 1e9 else f"{value:.3g}"
+    return rasters.uri(picture)

@@ -8,7 +8,7 @@ from typing import Any
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources import names
+from dr_dask.sources import clean_list, names
 from dr_dask.sources.array_source import open_array_files, open_held
 from dr_dask.sources.arrays import formats
 from dr_dask.sources.kinds import Source
@@ -65,6 +65,9 @@ def _open(request: Request, data: Any, labels: Any) -> Source:
     if not location.exists() and not names.has_wildcard(location.url):
         raise InputError(f"{location} does not exist. Check the path of the source.")
     try:
+        if clean_list.is_clean_list(location):
+            rows = _open(clean_list.rows_to_open(request, location), None, None)
+            return clean_list.restricted(request, location, rows)
         if location.exists() and formats.is_array(location):
             return open_array_files(request, location, [location], labels)
     except PermissionError as error:

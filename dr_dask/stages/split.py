@@ -1,14 +1,17 @@
 """Which rows are scored, and which rows each of them is searched among."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
 
 from dr_dask.core import folds
 from dr_dask.errors import InputError
+from dr_dask.findings import Twins
 from dr_dask.options.study import SplitOptions
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded, with_training_means
+from dr_dask.stages.likeness.twins import find_twins
 from dr_dask.store import arrays
 from dr_dask.store.arrays import StoredArray
 from dr_dask.store.location import Location
@@ -33,6 +36,10 @@ class Split:
     unit: np.ndarray
     """For each of them, a number that it shares with the rows that are not independent of it."""
     key: str
+    twins: Twins | None = None
+    """The copies that were looked for before the folds were made."""
+    lone: np.ndarray | None = None
+    """Whether each class lies in one fold, as a single row, group or set of copies."""
 
     @property
     def units(self) -> int:
@@ -53,22 +60,37 @@ def split(ctx: Context, options: SplitOptions, dataset: Dataset, test: Dataset |
         queries.column("id_hash"),
     )
     strata = np.maximum(truth, 0)
+    queried = folds.sample(strata, id_hash, options.queries or queries.rows, options.seed)
+    twins = fold = lone = None
     if test:
-        references, fold, unit = Folded(dataset), None, test.column("group")
+        references, unit = Folded(dataset), test.column("group")
     else:
-        by_copies = options.group_duplicates and dataset.recipe["kind"] != "table"
-        row_hash = dataset.column("row_hash") if by_copies else None
-        fold, unit = folds.assign(
-            strata, id_hash, dataset.column("group"), row_hash, options.folds, options.seed
-        )
-        del row_hash
-        fold_key = name_for(dataset.key, options.folds, options.seed, by_copies)
+        twins = find_twins(ctx, dataset, label, queried) if options.group_duplicates else None
+        group = dataset.column("group")
+        twins, joined = _joined(dataset, twins, strata, group)
+        fold, unit = folds.assign(strata, id_hash, group, joined, options.folds, options.seed)
+        del joined, group
+        lone = folds.lone_classes(strata, unit)
+        fold_key = name_for(dataset.key, options.folds, hashlib.sha1(fold.data).hexdigest())
         stored = StoredArray(_stored(ctx.kept("folds", fold_key), fold), fold.shape, fold.dtype.name)
         references = with_training_means(ctx, Folded(dataset, stored, options.folds, fold_key))
-    queried = folds.sample(strata, id_hash, options.queries or queries.rows, options.seed)
     key = name_for(references.key, queries.key, options.seed, len(queried))
     sample = _stored(ctx.kept("sample", key), queried) if len(queried) < queries.rows else None
-    return Split(references, queries, label, fold, queried, sample, truth[queried], unit[queried], key)
+    return Split(
+        references, queries, label, fold, queried, sample, truth[queried], unit[queried], key, twins, lone
+    )
+
+
+def _joined(
+    dataset: Dataset, twins: Twins | None, label: np.ndarray, group: np.ndarray
+) -> tuple[Twins | None, np.ndarray | None]:
+    """A number for each row that its copies share. Likeness alone never leaves every class untrainable."""
+    if not twins or twins.by_chance:
+        return twins, None
+    joined = twins.joined(dataset.column("row_hash"))
+    if twins.near.sets and folds.lone_classes(label, folds.units(group, joined)).all():
+        return twins._replace(near_apart=True), dataset.column("row_hash")
+    return twins, joined
 
 
 def relabelling(queries: Dataset, references: Dataset) -> np.ndarray:

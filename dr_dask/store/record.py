@@ -62,10 +62,15 @@ class Record(TypedDict, total=False):
     recommended: dict[str, Any]
     guess: dict[str, float]
     beats_guessing: bool
+    expected_accuracy: float | None  # None where every test row is leaked
+    expected_interval: list[float] | None
     headline: str
     notes: list[str]
     findings: dict[str, Any]
+    cleaned: str  # the data group whose rows clean.csv lists
+    origin: dict[str, Any]  # the options that read those rows from their own source
     queries: int
+    test_rows: int
     classes: dict[str, int]
 
     # Of `predict`.

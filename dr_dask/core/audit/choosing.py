@@ -5,13 +5,13 @@ the others (Tsamardinos, Greasidou and Borboudakis, 2018). No search is repeated
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.core.scores import CLOSE_POINTS, ROUNDING, Setting, recommend
+from dr_dask.core.scores import CLOSE_POINTS, ROUNDING, Score, Setting, recommend
 
 RESAMPLES = 200
 BUNDLES = 512
@@ -26,19 +26,26 @@ class Expected(NamedTuple):
     ci_high: float
 
 
-def expected_accuracy(
-    settings: Sequence[Setting], right: Iterable[np.ndarray], label: np.ndarray, unit: np.ndarray, seed: int
-) -> Expected:
-    """label and unit are (scored rows,); rows with one `unit` were held out together.
+def bundles(unit: np.ndarray) -> np.ndarray:
+    """For each scored row. Rows with one `unit` were held out together."""
+    is_unit = np.zeros(unit.max() + 1, bool)
+    is_unit[unit] = True
+    return ((np.cumsum(is_unit, dtype=np.int32) - 1) % BUNDLES).astype(np.int16)[unit]
 
-    `right` gives one (scored rows,) array for each setting in turn: whether the row was answered rightly, or
-    in what share of the repeats. Only one is held at a time.
+
+def tally(right: np.ndarray, bundle: np.ndarray, class_size: np.ndarray) -> np.ndarray:
+    """(2, BUNDLES): plain sums of `right`, and sums in which every class weighs the same. All are (row,)."""
+    return np.stack([np.bincount(bundle, one, BUNDLES) for one in (right, right / class_size)])
+
+
+def expected_accuracy(
+    settings: Sequence[Setting], plain: Score, hits: np.ndarray, sizes: np.ndarray, seed: int
+) -> Expected:
+    """`plain` is the score of the one that was recommended among these settings.
+
+    hits (setting, 2, BUNDLES) is the `tally` of each one's right answers, and `sizes` that of all the rows.
     """
-    plain = recommend(settings).score
-    bundle = np.unique(unit, return_inverse=True)[1] % BUNDLES
-    weight = 1 / np.bincount(label)[label]
-    sizes = _tally(np.ones(len(label)), bundle, weight)
-    hits = np.stack([_tally(answers, bundle, weight) for answers in right], axis=-1)
+    hits, sizes = np.moveaxis(hits, 0, -1)[:, sizes[0] > 0], sizes[:, sizes[0] > 0]
     luck = 0.0
     if sizes.shape[1] > 1:
         luck = max(0.0, plain.accuracy - _accuracy_on_others(settings, hits, sizes, seed))
@@ -46,11 +53,6 @@ def expected_accuracy(
     accuracy = plain.accuracy - luck
     below, above = (math.hypot(end - plain.accuracy, luck) for end in (plain.ci_low, plain.ci_high))
     return Expected(accuracy, max(0.0, accuracy - below), min(100.0, accuracy + above))
-
-
-def _tally(answers: np.ndarray, bundle: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """(2, bundle): plain sums, and sums in which every class weighs the same."""
-    return np.stack([np.bincount(bundle, answers), np.bincount(bundle, answers * weight)])
 
 
 def _accuracy_on_others(settings: Sequence[Setting], hits: np.ndarray, sizes: np.ndarray, seed: int) -> float:

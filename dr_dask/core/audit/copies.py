@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.core.components import components
 from dr_dask.core.neighbors.index import Neighbors
 
 DEPTHS = (2, 6, 18, 54)
@@ -34,6 +35,22 @@ class Copies(NamedTuple):
     mismatch: np.ndarray
     lookalikes: np.ndarray
     """(pair, 2): a row, and one of its very nearest that is no copy of it."""
+
+
+class Sets(NamedTuple):
+    """Every row that has a near-copy, rising; the lowest row of its set; and its closest copy."""
+
+    row: np.ndarray
+    first: np.ndarray
+    partner: np.ndarray
+
+    @classmethod
+    def none(cls) -> "Sets":
+        return cls(*np.empty((3, 0), np.int64))
+
+    @property
+    def sets(self) -> int:
+        return int(np.count_nonzero(self.row == self.first))
 
 
 def find(rows: np.ndarray, search: Search, judge: Judge) -> Copies:
@@ -74,25 +91,45 @@ def _candidates(rows: np.ndarray, near: Neighbors, ranks: slice) -> tuple[np.nda
     return other[:, ranks], np.sqrt(squared[:, ranks] / (farthest + 1e-9))
 
 
-def sets(copies: Copies, label: np.ndarray) -> np.ndarray:
-    """For each row, the lowest row of its set. label (rows,) is -1 where there is none.
+def sets(copies: Copies, label: np.ndarray, scored: int) -> Sets:
+    """Of the copies that `scored` rows found. label (rows,) is -1 where there is none."""
+    members = np.unique(copies.pairs)
+    known = copies.lookalikes[np.isin(copies.lookalikes[:, 0], members)]
+    members = np.union1d(members, known)
+    local = Copies(members.searchsorted(copies.pairs), copies.mismatch, members.searchsorted(known))
+    first = _firsts(local, np.bincount(label + 1)[label[members] + 1], scored)
+    row, partner = closest(local.pairs[:, [[0, 1], [1, 0]]], local.mismatch, first)
+    return Sets(members[row], members[first[row]], members[partner])
+
+
+def closest(pairs: np.ndarray, mismatch: np.ndarray, first: np.ndarray | None = None) -> np.ndarray:
+    """pairs (p, way, 2) -> (2, n): each row that begins a pair, and its best match within any `first`."""
+    mismatch, (one, other) = mismatch.repeat(pairs.shape[1]), pairs.reshape(-1, 2).T
+    order = np.lexsort((other, mismatch))
+    order = order if first is None else order[first[one[order]] == first[other[order]]]
+    row, best = np.unique(one[order], return_index=True)
+    return np.stack([row, other[order[best]]])
+
+
+def _firsts(copies: Copies, class_size: np.ndarray, rows: int) -> np.ndarray:
+    """For each member, the lowest of its set.
 
     Frames of a film, or poses on a turntable, each resemble the next. Held out together they would leave
     their class little to train on, so only the tightest pairs of such a chain are kept.
     """
-    root = _components(len(label), copies.pairs)
-    class_size = np.zeros(len(label), np.int64)
-    np.maximum.at(class_size, root, np.bincount(label + 1)[label + 1])
-    small = np.maximum(SMALL, SMALL_SHARE * class_size)[root]
-    large = np.maximum(LARGE, LARGE_SHARE * class_size)[root]
+    root = components(len(class_size), *copies.pairs.T)
+    largest_class = np.zeros(len(root), np.int64)
+    np.maximum.at(largest_class, root, class_size)
+    small = np.maximum(SMALL, SMALL_SHARE * largest_class)[root]
+    large = np.maximum(LARGE, LARGE_SHARE * largest_class)[root]
     size = np.bincount(root)[root]
     trailing = _trails_off(copies, root)
     chained = (size > large) | ((size > small) & trailing & ~_has_original(copies, root))
-    if chained.mean() > SEQUENCES:
+    if chained.sum() > SEQUENCES * rows:
         chained |= trailing
     order = np.lexsort((*copies.pairs.T, copies.mismatch))
     tight = copies.pairs[order[chained[copies.pairs[order, 0]] & (copies.mismatch[order] <= TIGHT)]]
-    return np.where(chained, _components(len(label), _within_size(tight, small)), root)
+    return np.where(chained, components(len(root), *_within_size(tight, small).T), root)
 
 
 def _trails_off(copies: Copies, root: np.ndarray) -> np.ndarray:
@@ -108,18 +145,6 @@ def _has_original(copies: Copies, root: np.ndarray) -> np.ndarray:
         np.concatenate(np.divmod(np.unique(low * len(root) + high), len(root))), None, len(root)
     )
     return np.isin(root, root[partners == np.bincount(root)[root] - 1])
-
-
-def _components(count: int, pairs: np.ndarray) -> np.ndarray:
-    """The lowest member of each member's connected component."""
-    root, (one, other) = np.arange(count), pairs.T
-    while (apart := one != other).any():
-        one, other = one[apart], other[apart]
-        np.minimum.at(root, np.maximum(one, other), np.minimum(one, other))
-        while not np.array_equal(above := root[root], root):
-            root = above
-        one, other = root[one], root[other]
-    return root
 
 
 def _within_size(pairs: np.ndarray, most: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from dr_dask.core.audit.edges import edges
 from dr_dask.core.audit.miniatures import BATCH_VALUES, batches, resize, shrink
+from dr_dask.core.audit.sketches import FARTHEST
 
 DIMS = 32
 GREY_SIDE, COLOUR_SIDE = 16, 8
@@ -26,11 +27,15 @@ class Looks(NamedTuple):
     """Like `scale`, one number for each feature."""
     scale: np.ndarray
     axes: np.ndarray
+    peak: np.ndarray
+    """What pictures that are not 8-bit are divided by."""
 
 
 def fit(sample: np.ndarray) -> Looks:
     """sample (n >= 1, y, x, channel): stored pictures, of which a thousand are enough."""
-    tones, edge, contrast = map(np.concatenate, zip(*map(_features, _batches(sample)), strict=True))
+    peak = np.array(float(np.abs(sample).max()) or 1.0)
+    found = (_features(batch, peak) for batch in _batches(sample))
+    tones, edge, contrast = map(np.concatenate, zip(*found, strict=True))
     low, high = np.quantile(tones, [0.05, 0.95], axis=0)
     usual = high - low + LEAST_RANGE * (high - low).mean() + 1e-3 * high.mean().clip(1e-9)
     scale = np.concatenate(
@@ -44,7 +49,8 @@ def fit(sample: np.ndarray) -> Looks:
     middle = features.mean(axis=0)
     scaled = (features - middle) * scale
     axes = np.linalg.eigh(scaled.T @ scaled)[1][:, ::-1][:, : DIMS - 1]
-    return Looks(*(part.astype(np.float32, order="C") for part in (middle, scale, axes)))
+    middle, scale, axes = (part.astype(np.float32, order="C") for part in (middle, scale, axes))
+    return Looks(middle, scale, axes, peak)
 
 
 def describe(pictures: np.ndarray, looks: Looks) -> np.ndarray:
@@ -53,14 +59,16 @@ def describe(pictures: np.ndarray, looks: Looks) -> np.ndarray:
 
 
 def _describe(pictures: np.ndarray, looks: Looks) -> np.ndarray:
-    scaled = (np.hstack(_features(pictures)) - looks.middle) * looks.scale
+    scaled = (np.hstack(_features(pictures, looks.peak)) - looks.middle) * looks.scale
     along = (scaled[:, None] @ looks.axes)[:, 0]
     return np.column_stack(
         [along, np.sqrt(np.maximum(np.vecdot(scaled, scaled) - np.vecdot(along, along), 0))]
     )
 
 
-def _features(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _features(pictures: np.ndarray, peak: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    if pictures.dtype != np.uint8:
+        pictures = np.clip(pictures / peak, -FARTHEST, FARTHEST)
     tones = resize(pictures, GREY_SIDE if pictures.shape[3] == 1 else COLOUR_SIDE).reshape(len(pictures), -1)
     small = shrink(pictures)
     grey = small.reshape(len(small), -1)

@@ -26,7 +26,7 @@ def shrink(pictures: np.ndarray) -> np.ndarray:
         return pictures[..., 0]
     small = np.empty((count, SIDE, SIDE), np.uint8)
     for part in batches(count, max(1, BATCH_VALUES // (height * width * channels))):
-        grey = resize(pictures[part], SIDE).mean(axis=1)
+        grey = resize(_within_float32(pictures[part]), SIDE).mean(axis=1)
         small[part] = np.rint(grey if pictures.dtype == np.uint8 else _stretched(grey))
     return small
 
@@ -47,6 +47,13 @@ def _resampling(length: int, side: int) -> np.ndarray:
     step = length / side
     apart = np.abs((np.arange(side)[:, None] + 0.5) * step - (np.arange(length) + 0.5))
     return _summing_to_one(np.maximum(1 - apart / max(step, 1), 0))
+
+
+def _within_float32(pictures: np.ndarray) -> np.ndarray:
+    if pictures.dtype == np.uint8:
+        return pictures
+    peak = np.abs(pictures).max(axis=(1, 2, 3), keepdims=True)
+    return pictures / np.where(peak > 0, peak, 1)
 
 
 def _stretched(grey: np.ndarray) -> np.ndarray:

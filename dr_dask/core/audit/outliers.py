@@ -6,6 +6,7 @@ K = 16
 """The neighbour whose distance counts. Fewer than so many alike cannot hide each other."""
 FENCE = 3.0
 """A row is an outlier from so many interquartile ranges above the upper quartile (Tukey's "far out")."""
+FEWEST_LISTED, LISTED_SHARE = 30, 0.01
 
 
 def remoteness(squared: np.ndarray) -> np.ndarray:
@@ -15,6 +16,8 @@ def remoteness(squared: np.ndarray) -> np.ndarray:
 
 
 def ranked(remoteness: np.ndarray) -> tuple[np.ndarray, int]:
-    """The places of all rows, most remote first, and how many of them are far enough out to flag."""
+    """The places of the rows to list, most remote first, and how many of them are far enough out to flag."""
     low, high = np.quantile(remoteness, [0.25, 0.75])
-    return np.argsort(-remoteness, kind="stable"), int((remoteness > high + FENCE * (high - low)).sum())
+    flagged = int((remoteness > high + FENCE * (high - low)).sum())
+    listed = max(flagged, FEWEST_LISTED, int(LISTED_SHARE * len(remoteness)))
+    return np.argsort(-remoteness, kind="stable")[:listed], flagged

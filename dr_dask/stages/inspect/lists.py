@@ -1,104 +1,139 @@
-"""The findings as CSV files. In each, the last column says how much of the collection the list covers."""
+"""The findings as CSV files. In most, `covers` says how much of the collection the list covers."""
 
 import csv
 import io
-from collections.abc import Iterator
-from itertools import islice, repeat
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.report.checks import Duplicates, Links
-from dr_dask.report.findings import Findings, Rejects
-from dr_dask.stages.inspect.samples import rows_of
+from dr_dask.core.audit import cleaning
+from dr_dask.core.audit.mistakes import ClassRecall, Confusions
+from dr_dask.findings import Rejects, Twins
+from dr_dask.stages.checkpoints import spans
+from dr_dask.stages.context import Context
+from dr_dask.stages.inspect.doubts import Doubts
+from dr_dask.stages.likeness.pairs import distances
+from dr_dask.stages.likeness.twins import Leaks
 from dr_dask.store import arrays
-from dr_dask.store.csv_files import encode
-from dr_dask.study import Study
+from dr_dask.store.csv_files import encode, encode_columns
+from dr_dask.store.location import Location
+from dr_dask.store.schema import Dataset
 
 LONGEST = 100_000
 BATCH = 10_000
 REJECTS_SHOWN = 20
-REASONS = np.array(["nearest has another label", "identical with another label"], object)
+REASONS = np.array(["nearest has another label", cleaning.TEXT[cleaning.Reason.CONFLICT]], object)
 
 Columns = dict[str, np.ndarray]
 
 
-class Ids:
-    """The ids of the rows that are listed, read in one pass, and of no others."""
+class Listing(NamedTuple):
+    """The first LONGEST of so many entries. `later` are the columns that follow `covers`."""
 
-    def __init__(self, study: Study, lists: list[Links], copies: Duplicates) -> None:
-        self.rows = np.union1d(rows_of(links.pick(slice(LONGEST)) for links in lists), copies.row[:LONGEST])
-        self.ids = arrays.take(study.dataset.location / "id", self.rows)
+    entries: int
+    columns: Columns
+    later: Columns | None = None
 
-    def of(self, rows: np.ndarray) -> np.ndarray:
-        return self.ids[np.searchsorted(self.rows, rows)]
-
-
-def rejects(study: Study) -> Rejects:
-    with io.TextIOWrapper((study.folder / "rejected.csv").open(), encoding="utf-8", newline="") as file:
-        first = [(row["id"], row["reason"]) for row in islice(csv.DictReader(file), REJECTS_SHOWN)]
-    return Rejects(study.counts["rejected"], first)
+    def write(self, file: Location, covered: int, rows: int) -> None:
+        covers = "all rows" if covered == rows else f"a sample of {covered} of {rows} rows"
+        covers += f"; the first {LONGEST} of {self.entries} entries" if self.entries > LONGEST else ""
+        same = np.broadcast_to(np.array(covers, object), min(self.entries, LONGEST))
+        write_columns(file, self.columns | {"covers": same} | (self.later or {}))
 
 
-def write_lists(study: Study, findings: Findings, ids: Ids) -> None:
-    rows, queried = study.dataset.rows, len(study.queried)
-    for name, length, columns in _lists(study, findings, ids):
-        whole = queried == rows or name == "duplicates"
-        covers = "all rows" if whole else f"a sample of {queried} of {rows} rows"
-        covers += f"; the first {LONGEST} of {length} entries" if length > LONGEST else ""
-        with (study.folder / f"{name}.csv").writer() as file:
-            file.write(encode([(*columns, "covers")]))
-            for start in range(0, min(length, LONGEST), BATCH):
-                batch = (column[start : start + BATCH].tolist() for column in columns.values())
-                file.write(encode(zip(*batch, repeat(covers))))
+def write_columns(file: Location, columns: Columns) -> None:
+    with file.writer() as stream:
+        stream.write(encode([list(columns)]))
+        for span in spans(min(map(len, columns.values())), BATCH):
+            stream.write(encode_columns([column[slice(*span)] for column in columns.values()]))
 
 
-def _lists(study: Study, findings: Findings, ids: Ids) -> Iterator[tuple[str, int, Columns]]:
-    """(name, entries, the columns of the first LONGEST)."""
-    yield "recall", len(findings.recall.label), _recall(findings)
-    yield "confusions", len(findings.confusions.label), _confusions(findings)
-    yield "duplicates", len(findings.duplicates.row), _duplicates(study, findings, ids)
-    yield "near_copies", len(findings.near_copies.row), _pairs(study, findings, ids, findings.near_copies)
-    yield "suspects", len(findings.suspects.row), _suspects(study, findings, ids)
-    yield "outliers", len(findings.outliers.row), _pairs(study, findings, ids, findings.outliers)
+def class_names(dataset: Dataset) -> np.ndarray:
+    """With an empty one for no label."""
+    return np.array([*dataset.column("classes").tolist(), ""], object)
 
 
-def _recall(findings: Findings) -> Columns:
-    label, scored, right = (column[:LONGEST] for column in findings.recall)
+def rejects(folder: Location, total: int) -> Rejects:
+    with io.TextIOWrapper((folder / "rejected.csv").open(), encoding="utf-8", newline="") as file:
+        return Rejects(
+            total, [(row["id"], row["reason"]) for row in islice(csv.DictReader(file), REJECTS_SHOWN)]
+        )
+
+
+def of_classes(classes: np.ndarray, recall: ClassRecall, confusions: Confusions) -> dict[str, Listing]:
+    label, scored, right = recall
     percent = np.round(100 * right / scored, 2)
-    return {"label": findings.classes[label], "rows": scored, "right": right, "recall": percent}
+    recalled = {"label": classes[label], "rows": scored, "right": right, "recall": percent}
+    label, predicted, times = (column[:LONGEST] for column in confusions)
+    confused = {"label": classes[label], "predicted": classes[predicted], "rows": times}
+    confused["percent_of_label"] = np.round(100 * times / recall.scored_of(label), 2)
+    return {"recall": Listing(len(scored), recalled), "confusions": Listing(len(confusions.label), confused)}
 
 
-def _confusions(findings: Findings) -> Columns:
-    label, predicted, times = (column[:LONGEST] for column in findings.confusions)
+def write_leaks(ctx: Context, file: Location, training: Dataset, test: Dataset, leaks: Leaks) -> None:
+    distance, near = np.zeros(len(leaks.row)), ~leaks.is_identical
+    distance[near] = distances(ctx, test, leaks.row[near], training, leaks.twin[near])
+    columns = {
+        "id": arrays.take(test.location / "id", leaks.row),
+        "twin": arrays.take(training.location / "id", leaks.twin),
+    }
+    kind = np.array(["near-copy", "identical"], object)[leaks.is_identical.astype(np.int8)]
+    write_columns(file, columns | {"distance": _rounded(distance), "kind": kind})
+
+
+def of_rows(
+    ctx: Context, dataset: Dataset, label: np.ndarray, twins: Twins, doubts: Doubts
+) -> dict[str, Listing]:
+    near, suspects, outliers = twins.near, doubts.suspects, doubts.outliers
+    by_set = np.lexsort((near.row, near.first))
+    linked = {
+        "near_copies": (near.row[by_set], near.partner[by_set]),
+        "suspects": suspects[:2],
+        "outliers": outliers[:2],
+    }
+    row, neighbor = (np.concatenate([pair[side][:LONGEST] for pair in linked.values()]) for side in (0, 1))
+    same, first, _, conflicting = (column[:LONGEST] for column in twins.identical)
+    ids = arrays.take(dataset.location / "id", np.concatenate([row, neighbor, same]))
+    classes, count = class_names(dataset), len(row)
+    pairs = {
+        "id": ids[:count],
+        "label": classes[label[row]],
+        "neighbor": ids[count : 2 * count],
+        "neighbor_label": classes[label[neighbor]],
+        "distance": _rounded(distances(ctx, dataset, row, dataset, neighbor)),
+    }
+    edges = np.cumsum([min(len(rows), LONGEST) for rows, _ in linked.values()])[:-1]
+    copied, doubted, far = (
+        dict(zip(pairs, own, strict=True))
+        for own in zip(*(np.split(c, edges) for c in pairs.values()), strict=True)
+    )
+    is_identical = np.isin(suspects.row, twins.identical.row[twins.identical.conflicting]) & (
+        suspects.score == 1
+    )
+    identical = {"id": ids[2 * count :], "label": classes[label[same]], "set": np.cumsum(same == first)}
     return {
-        "label": findings.classes[label],
-        "predicted": findings.classes[predicted],
-        "rows": times,
-        "percent_of_label": np.round(100 * times / findings.recall.scored_of(label), 2),
+        "duplicates": Listing(len(twins.identical.row), identical | {"conflicting": _yes(conflicting)}),
+        "near_copies": Listing(len(near.row), copied, {"set": np.cumsum((near.row == near.first)[by_set])}),
+        "suspects": Listing(
+            len(suspects.row),
+            doubted | {"reason": REASONS[is_identical.astype(np.int8)]},
+            {"score": suspects.score.round(4), "suggested": doubted["neighbor_label"]},
+        ),
+        "outliers": Listing(
+            len(outliers.row),
+            far,
+            {
+                "score": _rounded(outliers.score),
+                "flagged": _yes(np.arange(len(outliers.row)) < doubts.flagged),
+            },
+        ),
     }
 
 
-def _duplicates(study: Study, findings: Findings, ids: Ids) -> Columns:
-    row, first, _, conflicting = (column[:LONGEST] for column in findings.duplicates)
-    return {
-        "id": ids.of(row),
-        "label": findings.classes[study.label[row]],
-        "set": np.cumsum(row == first),
-        "conflicting": np.where(conflicting, "yes", "no"),
-    }
+def _yes(mask: np.ndarray) -> np.ndarray:
+    return np.array(["no", "yes"], object)[mask.astype(np.int8)]
 
 
-def _suspects(study: Study, findings: Findings, ids: Ids) -> Columns:
-    identical = np.arange(min(LONGEST, len(findings.suspects.row))) < findings.conflicting
-    return {**_pairs(study, findings, ids, findings.suspects), "reason": REASONS[identical.astype(int)]}
-
-
-def _pairs(study: Study, findings: Findings, ids: Ids, links: Links) -> Columns:
-    row, neighbor, distance = links.pick(slice(LONGEST))
-    return {
-        "id": ids.of(row),
-        "label": findings.classes[study.label[row]],
-        "neighbor": ids.of(neighbor),
-        "neighbor_label": findings.classes[study.label[neighbor]],
-        "distance": np.fromiter((float(f"{value:.6g}") for value in distance), np.float64),
-    }
+def _rounded(values: np.ndarray) -> np.ndarray:
+    return np.fromiter((float(f"{value:.6g}") for value in values), np.float64)

@@ -7,7 +7,7 @@ from dr_dask.core import scores
 from dr_dask.core.scores import Fidelity, Setting
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
-from dr_dask.study import Study
+from dr_dask.study import Accuracy, Study
 
 SCORES = ("accuracy", "sd", "ci_low", "ci_high", "balanced_accuracy")
 STORAGE = ("precision", "bytes")
@@ -29,32 +29,33 @@ def as_row(scored: Setting | Fidelity) -> dict[str, Any]:
 def write_scores(study: Study) -> None:
     if study.fidelities:
         _write(study.folder / "fidelity.csv", [as_row(one) for one in study.fidelities])
-    if study.settings:
-        _write(study.folder / "accuracy.csv", [as_row(one) for one in study.settings])
-    _write(study.folder / "best.csv", _best_settings(study) if study.settings else _best_fidelities(study))
+    if study.accuracy:
+        _write(study.folder / "accuracy.csv", [as_row(one) for one in study.accuracy.settings])
+    _write(
+        study.folder / "best.csv",
+        _best_settings(study.accuracy) if study.accuracy else _best_fidelities(study),
+    )
 
 
-def _best_settings(study: Study) -> list[dict[str, Any]]:
+def _best_settings(scored: Accuracy) -> list[dict[str, Any]]:
     """The columns that accuracy.csv has gained come last, so that the others keep their places."""
-    assert study.guess and study.recommended
     guessing = {
-        "guess_accuracy": round(study.guess.accuracy, DECIMALS),
-        "beats_guessing": str(study.beats_guessing).lower(),
+        "guess_accuracy": round(scored.guess.accuracy, DECIMALS),
+        "beats_guessing": str(scored.beats_guessing).lower(),
     }
     kinds = [
-        *(("best", one) for one in scores.best_per_method(study.settings)),
-        ("recommended", study.recommended),
+        *(("best", one) for one in scores.best_per_method(scored.settings)),
+        ("recommended", scored.recommended),
     ]
     rows = [as_row(setting) | {"kind": kind} | guessing for kind, setting in kinds]
     return [row | {name: row.pop(name) for name in ("vote", *STORAGE)} for row in rows]
 
 
 def _best_fidelities(study: Study) -> list[dict[str, Any]]:
-    assert study.smallest
     best = scores.smallest_per_method(study.fidelities, study.job.target_recall)
     return [
         *(as_row(one) | {"kind": "best"} for one in best),
-        as_row(study.smallest) | {"kind": "recommended"},
+        as_row(study.chosen) | {"kind": "recommended"},
     ]
 
 

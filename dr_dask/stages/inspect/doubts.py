@@ -1,0 +1,97 @@
+"""Suspects and outliers, from one search among the rows' descriptions."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.array.tasks import prefixed
+from dr_dask.core import folds
+from dr_dask.core.audit import outliers, suspects
+from dr_dask.core.neighbors.index import Neighbors
+from dr_dask.core.space import Arrays
+from dr_dask.findings import Twins
+from dr_dask.stages.answers import Answers, Marking
+from dr_dask.stages.checkpoints import Checkpoints
+from dr_dask.stages.context import Context
+from dr_dask.stages.likeness.descriptions import Searchable, describe, for_audit, neighbors
+from dr_dask.stages.likeness.pairs import digest
+from dr_dask.store import arrays
+from dr_dask.store.location import Location
+from dr_dask.store.receipts import name_for
+from dr_dask.store.schema import Dataset
+
+
+class Doubted(NamedTuple):
+    """Rows, most doubted first, each with the neighbour to judge it by."""
+
+    row: np.ndarray
+    neighbor: np.ndarray
+    score: np.ndarray
+
+
+class Doubts(NamedTuple):
+    suspects: Doubted
+    """Each neighbour has the suggested label."""
+    outliers: Doubted
+    """Scores are multiples of the median."""
+    flagged: int
+    """So many of the outliers are far out."""
+
+
+def find_doubts(ctx: Context, dataset: Dataset, rows: np.ndarray, twins: Twins) -> Doubts:
+    """Among `rows`. A row's own group and copies would vouch for it, so they are no neighbours of it."""
+    unit = folds.units(
+        dataset.column("group"), None if twins.by_chance else twins.joined(dataset.column("row_hash"))
+    )
+    key = name_for(dataset.key, digest(rows), digest(unit))
+    kept, place = Checkpoints(ctx, ctx.kept("doubts", key)), ctx.scratch("doubts", key)
+    if not kept.names():
+        points = describe(ctx, for_audit(dataset), dataset, dataset)
+        references = Searchable.of(dataset, points, unit, place)
+        arrays.write_array(place / "rows", rows, ("row",))
+        k, marking = suspects.K if dataset.classes else outliers.K, _Judging(dataset, rows=place / "rows")
+        answers = neighbors(ctx, place, references, points, rows, unit[rows], k, marking)
+        kept.settle("rank", [kept("ranked", partial(_rank, answers))])
+    found = kept.receipt("ranked")
+    return Doubts(
+        Doubted(**found.load("suspects/")), Doubted(**found.load("outliers/")), int(found.load("flagged")[""])
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Judging(Marking):
+    rows: Location
+
+    def marked(self, ranks: int, repeat: int, start: int, distances: np.ndarray, rows: np.ndarray) -> Arrays:
+        near, label = Neighbors(np.square(distances[0]), rows[0]), self.references.column("label")
+        own = arrays.read(self.rows, slice(start, start + len(near.rows)))
+        votes = suspects.vote(own, near, label)
+        witness = near.rows[np.arange(len(own)), (label[near.rows] == votes.rival[:, None]).argmax(axis=1)]
+        return {
+            **{f"votes/{name}": values for name, values in votes._asdict().items()},
+            "row": own,
+            "label": label[own],
+            "witness": witness,
+            "nearest": near.rows[:, 0],
+            "remoteness": outliers.remoteness(near.squared),
+        }
+
+
+def _rank(answers: Answers) -> Arrays:
+    def column(name: str) -> np.ndarray:
+        return np.concatenate([answers.load(name, 0, block) for block in range(len(answers.spans))])
+
+    row, nearest, remoteness = column("row"), column("nearest"), column("remoteness")
+    score = suspects.score(
+        suspects.Votes(*(column(f"votes/{n}") for n in suspects.Votes._fields)), column("label")
+    )
+    doubted, (far, flagged) = suspects.ranked(score), outliers.ranked(remoteness)
+    far = far[nearest[far] >= 0]
+    usual = np.median(remoteness) or remoteness.mean() or 1
+    return {
+        **prefixed("suspects/", Doubted(row[doubted], column("witness")[doubted], score[doubted])._asdict()),
+        **prefixed("outliers/", Doubted(row[far], nearest[far], remoteness[far] / usual)._asdict()),
+        "flagged": np.array(flagged),
+    }

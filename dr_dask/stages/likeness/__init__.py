@@ -1,0 +1,1 @@
+"""Which rows are alike: copies within a collection or across its splits, and neighbours for the audit."""

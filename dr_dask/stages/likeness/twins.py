@@ -1,0 +1,144 @@
+"""Copies of rows: within one data group, and between test rows and training rows."""
+
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.core.audit import alignment, copies, repeats
+from dr_dask.core.audit.copies import Copies, Sets
+from dr_dask.core.audit.miniatures import SIDE, shrink
+from dr_dask.core.duplicates import Duplicates, duplicates
+from dr_dask.core.neighbors.index import Neighbors
+from dr_dask.findings import Twins
+from dr_dask.stages.answers import Marking
+from dr_dask.stages.checkpoints import Checkpoints, spans
+from dr_dask.stages.context import Context
+from dr_dask.stages.likeness.descriptions import (
+    SIGNATURES,
+    Described,
+    Searchable,
+    Shaped,
+    describe,
+    neighbors,
+)
+from dr_dask.stages.likeness.pairs import digest, for_pairs
+from dr_dask.store.receipts import Receipt, name_for, save_arrays
+from dr_dask.store.schema import Dataset
+from dr_dask.study import has_images
+
+ROUND = 2**17
+"""Rows whose neighbours the driver holds at once."""
+
+
+class Leaks(NamedTuple):
+    """Test rows, rising, each with a copy among the training rows."""
+
+    row: np.ndarray
+    twin: np.ndarray
+    is_identical: np.ndarray
+
+
+def find_twins(ctx: Context, dataset: Dataset, label: np.ndarray, rows: np.ndarray | None) -> Twins:
+    """All identical rows, and the near-copies of `rows`."""
+    row_hash = dataset.column("row_hash")
+    identical = duplicates(row_hash, label)
+    by_chance = bool(identical.sets) and _is_chance(dataset, row_hash)
+    del row_hash
+    if rows is None or not has_images(dataset):
+        return Twins(identical, Sets.none(), by_chance)
+    rows = np.unique(identical.firsts_of(rows)) if identical.sets else rows
+    found = _Finder(ctx, dataset, identical).find(rows)
+    return Twins(identical, copies.sets(found, label, len(rows)))
+
+
+def find_leaks(ctx: Context, training: Dataset, test: Dataset, rows: np.ndarray) -> Leaks:
+    """Among these rows of `test`."""
+    stored, own = training.column("row_hash"), test.column("row_hash")[rows]
+    order = np.argsort(stored, kind="stable")
+    twin = order.take(stored.searchsorted(own, sorter=order), mode="clip")
+    is_identical = stored[twin] == own
+    del order
+    if is_identical.any() and _is_chance(training, np.concatenate([stored, own])):
+        is_identical[:] = False
+    is_leaked = is_identical.copy()
+    if has_images(training) and has_images(test):
+        finder = _Finder(ctx, training, duplicates(stored, np.zeros(len(stored), np.int8)), test)
+        found = finder.find(training.rows + rows[~is_identical])
+        row, partner = copies.closest(found.pairs[:, None], found.mismatch)
+        places = rows.searchsorted(row - training.rows)
+        twin[places], is_leaked[places] = partner, True
+    return Leaks(rows[is_leaked], twin[is_leaked], is_identical[is_leaked])
+
+
+def _is_chance(dataset: Dataset, row_hash: np.ndarray) -> bool:
+    return dataset.recipe["kind"] == "table" and not repeats.are_copies(
+        row_hash, dataset.sample(repeats.SAMPLE)
+    )
+
+
+class _Finder:
+    """Near-copies among a data group's rows. The rows of `test` are numbered after them, and only ask."""
+
+    def __init__(
+        self, ctx: Context, dataset: Dataset, identical: Duplicates, test: Dataset | None = None
+    ) -> None:
+        self.ctx, self.dataset, self.identical, self.test = ctx, dataset, identical, test
+        self.key = name_for(dataset.key, test and test.key)
+
+    def find(self, rows: np.ndarray) -> Copies:
+        kept = Checkpoints(self.ctx, self.ctx.kept("copies", name_for(self.key, digest(rows))))
+        stored, rounds = kept.names(), []
+        for start, stop in spans(len(rows), ROUND) or [(0, 0)]:
+            rounds.append(kept.receipt(str(start)))
+            if str(start) not in stored:
+                save_arrays(
+                    rounds[-1].location, **copies.find(rows[start:stop], self._search, self._judge)._asdict()
+                )
+        pairs, mismatch = (np.concatenate([one.load(n)[""] for one in rounds]) for n in ("pairs", "mismatch"))
+        return Copies(pairs, mismatch, np.concatenate([_lookalikes(one, pairs) for one in rounds]))
+
+    @cached_property
+    def _references(self) -> Searchable:
+        """Repeats would fill the neighbours, so they are put in the queries' fold."""
+        is_repeat = None
+        if self.identical.sets:
+            is_repeat = np.zeros(self.dataset.rows, np.int8)
+            is_repeat[self.identical.row] = self.identical.row != self.identical.first
+        points = describe(self.ctx, SIGNATURES, self.dataset, self.dataset)
+        return Searchable.of(self.dataset, points, is_repeat, self.ctx.scratch("copies", self.key))
+
+    @cached_property
+    def _queries(self) -> Described:
+        return (
+            describe(self.ctx, SIGNATURES, self.test, self.dataset) if self.test else self._references.points
+        )
+
+    def _search(self, rows: np.ndarray, k: int) -> Neighbors:
+        place = self.ctx.scratch("copies", name_for(self.key, digest(rows), k))
+        own, fold = rows - self.dataset.rows if self.test else rows, np.ones(len(rows), np.int8)
+        answers = neighbors(
+            self.ctx, place, self._references, self._queries, own, fold, k, Marking(self.dataset)
+        )
+        distance, found = (answers.read(name, 0, len(rows), (slice(None),)) for name in ("distance", "row"))
+        return Neighbors(np.square(distance), found)
+
+    def _judge(self, pairs: np.ndarray, crowding: np.ndarray) -> np.ndarray:
+        work = partial(_mismatch, self.dataset, self.test)
+        return for_pairs(self.ctx, "align", self.key, work, 2 * SIDE**2, pairs, crowding)
+
+
+def _lookalikes(saved: Receipt, pairs: np.ndarray) -> np.ndarray:
+    """Only those of rows that have a copy matter, and most rows have none."""
+    found = saved.load("lookalikes")[""]
+    return found[np.isin(found[:, 0], pairs)]
+
+
+def _mismatch(dataset: Dataset, test: Dataset | None, pairs: np.ndarray, crowding: np.ndarray) -> np.ndarray:
+    rows, places = np.unique(pairs, return_inverse=True)
+    small = Shaped.pictures(dataset).take(rows[rows < dataset.rows], shrink)
+    if test:
+        small = np.concatenate(
+            [small, Shaped.pictures(test).take(rows[rows >= dataset.rows] - dataset.rows, shrink)]
+        )
+    return alignment.mismatch(small, places.reshape(pairs.shape), crowding)
