@@ -40,6 +40,7 @@ def run_searches(
     references: Folded,
     query_fold: np.ndarray | None = None,
     besides: Sequence[Any] = (),
+    stage: str = "search",
 ) -> None:
     """`besides` are other small tasks, which fill the workers' last moments."""
     resources = ctx.pool.resources
@@ -63,7 +64,7 @@ def run_searches(
             work = partial(_merge, one.answers, one.marking, repeat, block, [(g, len(s)) for g, s in own])
             merges.append(kept(one.answers.name(repeat, block), work, *(t for _, s in own for t in s)))
     longest_first = [tile for _, tile in sorted(tiles, key=lambda pair: -pair[0])]
-    Checkpoints(ctx, ctx.out).settle("search", [*longest_first, *merges, *besides])
+    Checkpoints(ctx, ctx.out).settle(stage, [*longest_first, *merges, *besides])
 
 
 def _strips(

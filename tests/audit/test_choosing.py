@@ -3,8 +3,17 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from dr_dask.core import scores
-from dr_dask.core.audit.choosing import expected_accuracy
+from dr_dask.core.audit import choosing
 from tests.audit.pictures import fashion
+
+
+def expected_accuracy(settings, right, label, unit, seed):
+    rows = choosing.bundles(unit), np.bincount(label)[label]
+    hits, sizes = (
+        np.array([choosing.tally(one, *rows) for one in right]),
+        choosing.tally(np.ones(len(label)), *rows),
+    )
+    return choosing.expected_accuracy(settings, scores.recommend(settings).score, hits, sizes, seed)
 
 
 def settings_of(right, label, dims, units=None):
@@ -30,7 +39,7 @@ def test_the_best_of_many_coin_tosses_is_expected_to_score_half(rows_in_a_group)
     for seed in range(30):
         right = (rng.random((70, 60)) < 0.5)[:, unit]
         settings = settings_of(right, unit % 2, range(70), units=60)
-        expected = expected_accuracy(settings, iter(right), unit % 2, unit, seed)
+        expected = expected_accuracy(settings, right, unit % 2, unit, seed)
         found.append((scores.recommend(settings).score.accuracy, expected.accuracy))
     plain, corrected = np.mean(found, axis=0)
     assert plain > 62

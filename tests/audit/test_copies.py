@@ -17,7 +17,14 @@ def sets_of(pictures, label=None, rows=None):
         lambda rows, k: index.search(signed[rows], k),
         lambda pairs, crowding: alignment.mismatch(small, pairs, crowding),
     )
-    return copies.sets(found, np.full(len(small), -1) if label is None else label)
+    return firsts(found, np.full(len(small), -1) if label is None else label)
+
+
+def firsts(found, label):
+    first, sets = np.arange(len(label)), copies.sets(found, label, len(label))
+    first[sets.row] = sets.first
+    assert (first[sets.partner] == sets.first).all() and (sets.partner != sets.row).all()
+    return first
 
 
 def nearest_outside(points, first):
@@ -111,7 +118,7 @@ def chain(length, mismatch, lookalikes=()):
     ],
 )
 def test_a_chain_is_cut_where_it_trails_off_or_swallows_its_class(found, largest):
-    assert np.bincount(copies.sets(found, np.arange(1000) // 100)).max() == largest
+    assert np.bincount(firsts(found, np.arange(1000) // 100)).max() == largest
 
 
 def test_results_do_not_depend_on_the_blocks(garments):

@@ -3,6 +3,8 @@ import pytest
 from PIL import Image
 
 from dr_dask.core.audit import cleaning, looks, outliers, suspects
+from dr_dask.core.audit.copies import Sets
+from dr_dask.core.duplicates import duplicates
 from dr_dask.core.neighbors.index import Index, Neighbors
 from tests.audit.pictures import fashion, stored
 
@@ -88,8 +90,10 @@ def test_a_few_blank_pictures_have_no_outliers(value):
 def test_only_repeats_of_a_row_and_its_label_are_dropped():
     label = np.array([0, 0, 1, 2, 2, 0, 0, 1, 1, 0, 0, -1])
     identical = np.array([0, 0, 2, 2, 2, 5, 6, 7, 8, 9, 9, 0])
-    copy_set = np.array([0, 1, 2, 3, 4, 5, 5, 7, 8, 9, 10, 11])
-    reason = cleaning.reasons(label, identical, copy_set, np.array([7]), np.array([7, 8]), np.arange(12) == 9)
+    near, is_test = Sets(*np.array([[5, 6], [5, 5], [6, 5]])), np.arange(12) == 9
+    reason = cleaning.reasons(
+        label, duplicates(identical, label), near, np.array([7]), np.array([7, 8]), is_test
+    )
     conflict = "identical with another label"
     assert cleaning.TEXT[reason].tolist() == [
         *["", "duplicate", conflict, conflict, "duplicate", "", "near-copy"],

@@ -1,11 +1,14 @@
-"""Planted faults are found: wrong labels, duplicates and near-copies."""
+"""Planted faults are found: wrong labels, duplicates and rows of another kind."""
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.report.samples import Page, archive, listed_rows, noise, resaved
-from tests.support import group, table
+import dr_dask
+from tests.audit.pictures import fashion
+from tests.oracle import blobs
+from tests.report.samples import Page, archive, listed_rows, noise
+from tests.support import record, table
 
 QUICK = ("--methods", "none,pca", "--dims", "30")
 
@@ -16,51 +19,55 @@ def coil(shared):
         return stored["images"], stored["labels"]
 
 
-@pytest.mark.parametrize("methods", ["none", pytest.param("pca,lda", marks=pytest.mark.slow)])
-def test_changed_labels_of_coil_are_suspected_and_its_poses_are_not_copies(dr, coil, tmp_path, methods):
+@pytest.mark.slow
+def test_changed_labels_of_coil_are_suspected_and_its_poses_are_not_one_set(dr, coil, tmp_path):
     rng, (images, labels), out = np.random.default_rng(0), coil, tmp_path / "out"
     changed, labels = rng.choice(len(labels), 72, replace=False), labels.copy()
     labels[changed] = (labels[changed] - 1 + rng.integers(1, 100, 72)) % 100 + 1
-    dr("run", archive(tmp_path / "a.npz", images, labels), "--out", out, "--methods", methods, "--dims", 30)
+    dr("run", archive(tmp_path / "a.npz", images, labels), "--out", out, "--methods", "none")
     suspects = listed_rows(out, "suspects")
     assert len(set(suspects)) == len(suspects) <= 3 * 72
     assert np.isin(changed, suspects).mean() >= 0.85
-    assert len(table(out / "near_copies.csv")) < 0.02 * len(labels)
+    assert record(out)["expected_accuracy"] > 96
 
 
-@pytest.mark.parametrize("options", [QUICK, ("--methods", "pca", "--dims", "30", "--scaling", "minmax")])
-def test_resaved_jpegs_that_straddle_folds_are_counted_and_left_out_of_an_accuracy(
-    dr, shared, tmp_path, options
-):
-    source, out = tmp_path / "faces", tmp_path / "out"
-    for number, path in enumerate(sorted((shared / "orl-faces").glob("*/*.pgm"))[:120]):
-        folder = source / str(number % 3)  # Labels that only a copy can give away.
-        folder.mkdir(parents=True, exist_ok=True)
-        with Image.open(path) as image:
-            image.save(folder / f"{number}.png")
-            if number % 2:
-                image.save(folder / f"{number}.jpg", quality=60)
-    printed = " ".join(dr("run", source, "--out", out, "--folds", 3, "--size", 24, *options).stdout.split())
-
-    rows = table(out / "predictions.csv")
-    folds = {}
-    for row in rows:
-        folds.setdefault(row["id"][:-4], set()).add(row["fold"])
-    straddling = {row["id"] for row in rows if len(folds[row["id"][:-4]]) == 2}
-    assert {row["id"] for row in table(out / "near_copies.csv")} == straddling
-    without = 100 * np.mean([row["label"] == row["predicted"] for row in rows if row["id"] not in straddling])
-    for text in (printed, Page(out).text):
-        assert f"Near-copies: {len(straddling)} of the 180 scored images" in text
-        assert f"The accuracy without them is {without:.1f}%" in text
+@pytest.mark.slow
+def test_garments_keep_their_accuracy_and_changed_labels_lead_the_suspects(tmp_path):
+    rng, (images, true) = np.random.default_rng(0), fashion()
+    changed, labels = rng.choice(10_000, 200, replace=False), true.copy()
+    labels[changed] = (labels[changed] + rng.integers(1, 10, 200)) % 10
+    found = dr_dask.run(images, labels=labels, out=tmp_path, methods="none")
+    first = found.table("suspects")[:200]
+    rows = first.id.astype(int).to_numpy()
+    assert np.isin(rows, changed).sum() >= 140 and first.score.is_monotonic_decreasing
+    assert np.mean((first.suggested == true[rows])[np.isin(rows, changed)]) > 0.8
+    plain = dr_dask.run(
+        images, labels=labels, out=tmp_path, methods="none", group_duplicates=False, audit=False
+    )
+    assert abs(plain.recommended["accuracy"] - found.recommended["accuracy"]) < 0.5
 
 
-def test_jpegs_of_tiny_images_are_near_copies_too(dr, coil, tmp_path):
-    images, labels, out = coil[0][::18], coil[1][::18], tmp_path / "out"
-    source = archive(tmp_path / "a.npz", [*images, *map(resaved, images)], np.tile(labels, 2))
-    dr("run", source, "--out", out, "--methods", "none", "--folds", 4)
-    fold = group(out, "results")["fold"][:].reshape(2, -1)
-    straddling = np.flatnonzero(np.tile(fold[0] != fold[1], 2))
-    assert np.isin(straddling, listed_rows(out, "near_copies")).mean() > 0.95
+def test_faces_and_blanks_among_garments_lead_the_outliers_without_labels(shared, tmp_path):
+    faces = [Image.open(path).resize((28, 28)) for path in sorted((shared / "orl-faces").glob("*/*.pgm"))[:7]]
+    images = np.concatenate([faces, np.zeros((3, 28, 28), np.uint8), fashion()[0][:2483]])
+    found = dr_dask.run(images, out=tmp_path, methods="rp", dims=2, queries=2493, folds=2)
+    assert set(found.table("outliers").id[:30].astype(int)) >= set(range(10))
+
+
+@pytest.mark.parametrize("features", [10, 200])
+def test_rows_of_features_have_suspects_and_outliers_too(tmp_path, features):
+    rng, (rows, true) = np.random.default_rng(0), blobs(600, features)
+    rows, labels = rows + 3 * np.eye(features)[true], true.copy()
+    labels[:10], rows[10:20] = (
+        (true[:10] + 1) % 4,
+        4 * rng.normal(size=features) + rng.normal(size=(10, features)) / 9,
+    )
+    found = dr_dask.run(rows, labels=labels, out=tmp_path, methods="none", folds=2)
+    suspects, outliers = found.table("suspects").set_index("id"), found.table("outliers")
+    assert suspects.suggested[list(map(str, range(10)))].tolist() == true[:10].tolist() and len(suspects) < 25
+    assert set(outliers.id[:10].astype(int)) == set(range(10, 20))
+    apart = np.linalg.norm(rows[outliers.id.astype(int)] - rows[outliers.neighbor.astype(int)], axis=1)
+    assert outliers.distance.tolist() == pytest.approx(apart, 1e-5)
 
 
 @pytest.mark.parametrize("apart", [[], ["--no-group-duplicates"]])
@@ -72,20 +79,22 @@ def test_duplicates_are_counted_and_those_with_conflicting_labels_lead_the_suspe
     )
     printed = " ".join(result.stdout.split())
     assert "8 images are identical to another, in 2 sets; 2 of them carry conflicting labels" in printed
-    assert ("Each set shares a fold" in printed) == (not apart) == ("Near-copies" not in printed)
+    assert ("Each set shares a fold" in printed) == (not apart)
     assert listed_rows(out, "duplicates") == [30, 31, 10, 12, 14, 16, 18, 20]
     assert listed_rows(out, "suspects")[:2] == [30, 31]
 
 
-def test_distances_are_those_of_the_stored_rows_whatever_the_method(dr, tmp_path):
-    rows, out = np.random.default_rng(0).normal(size=(80, 6)), tmp_path / "out"
-    rows[33] += 50
-    source = archive(tmp_path / "a.npz", rows, np.arange(80) % 2)
-    dr("run", source, "--out", out, "--methods", "rp", "--dims", 3, "--repeats", 1, "--folds", 3)
-    far, neighbor = listed_rows(out, "outliers"), group(out, "results")["rp/neighbor"][0, 0]
-    expected = np.linalg.norm(rows[far] - rows[neighbor[far]], axis=1)
-    assert far[0] == 33
-    assert [float(row["distance"]) for row in table(out / "outliers.csv")] == pytest.approx(expected, 1e-5)
+def test_no_audit_skips_the_lists_and_changes_no_score(dr, tmp_path):
+    images = noise(60)
+    images[30:] = images[:30] ^ 1
+    source = archive(tmp_path / "a.npz", images, np.arange(60) % 3)
+    dr("run", source, "--out", tmp_path / "with", *QUICK, "--folds", 2)
+    dr("run", source, "--out", tmp_path / "without", *QUICK, "--folds", 2, "--no-audit")
+    whole, bare = record(tmp_path / "with"), record(tmp_path / "without")
+    assert all(whole[name] == bare[name] for name in ("accuracy", "expected_accuracy", "notes"))
+    lists = {"suspects", "outliers", "duplicates", "near_copies", "clean"}
+    assert set(whole["files"]) - set(bare["files"]) == {f"{name}.csv" for name in lists}
+    assert 'class="card"' not in Page(tmp_path / "without").source
 
 
 @pytest.mark.slow
@@ -100,7 +109,8 @@ def test_a_models_rows_get_thumbnails_and_near_copies(dr, shared, tmp_path):
                 image.reduce(2).save(source / label / f"{number}.jpg", quality=70)
     dr("run", source, "--out", out, "--features", "facebook/dinov2-small", "--methods", "none", "--folds", 4)
     fold = {row["id"]: row["fold"] for row in table(out / "predictions.csv")}
-    straddling = {name for name in fold if fold[f"{name[:-4]}.png"] != fold[f"{name[:-4]}.jpg"]}
-    assert straddling and {row["id"] for row in table(out / "near_copies.csv")} == straddling
+    assert all(fold[f"{name[:-4]}.png"] == fold[f"{name[:-4]}.jpg"] for name in fold)
+    sets = {(row["set"], row["id"][:-4]) for row in table(out / "near_copies.csv")}
+    assert len(sets) == len({number for number, _ in sets}) == 8
     page = Page(out)
     assert "img" in page.tags and "--features" not in page.text

@@ -6,16 +6,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
-from benchmarks.report import made_up_study
-from dr_dask.cluster import Pool
-from dr_dask.options.job import Job
-from dr_dask.report.page import write_report
-from dr_dask.stages.context import Context
-from dr_dask.stages.inspect import inspect, lists
-from dr_dask.store.location import Location
+import dr_dask
+from dr_dask.stages.inspect import lists
+from tests.oracle import blobs, photos
 from tests.report.samples import HOSTILE, Page, archive, hostile_folder, noise
-from tests.support import table
+from tests.support import record, table
 
 QUICK = ("--methods", "none,pca", "--dims", "2,10", "--folds", "3")
 LISTS = ("recall", "confusions", "duplicates", "near_copies", "suspects", "outliers")
@@ -26,11 +23,13 @@ def test_the_page_leads_with_the_recommendation_and_shows_every_figure(dr, share
     printed = dr(
         "run", shared / "orl-faces", "--out", tmp_path, *QUICK, "--dims", "2,40", "--size", 16
     ).stdout
-    page, scores = Page(tmp_path), {row["dims"]: row for row in table(tmp_path / "accuracy.csv")}
+    page, run = Page(tmp_path), record(tmp_path)
     headline = re.search(r'class="headline">(.*?)</p>', page.source)[1]
-    accuracy, low, high = (float(scores["40"][name]) for name in ("accuracy", "ci_low", "ci_high"))
-    score = f"{accuracy:.1f}% (95% interval {low:.1f} to {high:.1f})"
-    assert headline.startswith(f"Use PCA with 40 dimensions: accuracy {score}, 6.4× smaller")
+    score = "{:.1f}% (95% interval {:.1f} to {:.1f})".format(
+        run["expected_accuracy"], *run["expected_interval"]
+    )
+    assert run["recommended"]["accuracy"] - 2 < run["expected_accuracy"] <= run["recommended"]["accuracy"]
+    assert headline.startswith(f"Use PCA with 40 dimensions: expected accuracy {score}, 6.4× smaller")
     assert headline.endswith("guessing the largest class scores 2.5%.")
     assert headline in " ".join(printed.split())
     assert "Small set" in page.text and POINTER not in page.text + printed
@@ -67,7 +66,7 @@ def test_hostile_names_stay_text(dr, tmp_path):
     source, out = hostile_folder(tmp_path / HOSTILE[0]), tmp_path / "out"
     result, page = dr("run", source, "--out", out, *QUICK), Page(out)
     assert "script" not in page.tags
-    assert all(value.startswith("data:image/png") for name, value in page.attributes if name == "src")
+    assert all(value.startswith("data:image/") for name, value in page.attributes if name == "src")
     assert not [name for name, _ in page.attributes if name.startswith("on")]
     assert all(label in page.text for label in HOSTILE[:7])
     assert not {"\x1b", "\x07", "\u202e"} & set(page.source + result.output)
@@ -107,7 +106,7 @@ def test_lists_say_when_they_cover_a_sample(dr, tmp_path):
     images, out = noise(60), tmp_path / "out"
     images[59] = images[0]
     dr("run", archive(tmp_path / "a.npz", images, np.arange(60) % 2), "--out", out, *QUICK, "--queries", 20)
-    for name in ("recall", "confusions", "suspects", "outliers"):
+    for name in ("recall", "confusions", "outliers"):
         assert {row["covers"] for row in table(out / f"{name}.csv")} == {"a sample of 20 of 60 rows"}
     assert [row["covers"] for row in table(out / "duplicates.csv")] == ["all rows"] * 2
     assert "cover only the sample of 20 images" in Page(out).text
@@ -121,8 +120,25 @@ def test_lists_say_when_they_cover_a_sample(dr, tmp_path):
         (noise(4), ["--methods", "none"]),
         (noise(12) / 255, ["--methods", "lda,rp", "--dims", "1", "--scaling", "minmax"]),
         (noise(12), ["--methods", "pca", "--dims", "95%", "--normalize"]),
+        (noise(12)[:, 0] * 1e200, ["--methods", "none,rp", "--dims", "2"]),
+        (noise(12) * 1e-200, ["--methods", "none"]),
+        (noise(12) * 1e100, ["--methods", "pca", "--dims", "2"]),
+        *((noise(12 * n).reshape(12, 16, 16, n), ["--methods", "pca", "--dims", "2"]) for n in (2, 4)),
+        (noise(12 * 7).reshape(12, 16, 16, 7) / 255, ["--methods", "pca", "--dims", "2"]),
     ],
-    ids=["one feature", "constant", "four rows", "no pca", "normalized"],
+    ids=[
+        "one feature",
+        "constant",
+        "four rows",
+        "no pca",
+        "normalized",
+        "huge",
+        "tiny",
+        "large",
+        "LA",
+        "RGBA",
+        "bands",
+    ],
 )
 def test_odd_studies_get_a_page(dr, tmp_path, rows, options):
     source = archive(tmp_path / "a.npz", rows, np.arange(len(rows)) % 2)
@@ -131,14 +147,86 @@ def test_odd_studies_get_a_page(dr, tmp_path, rows, options):
     assert page.tags.count("svg") >= 3 and not re.search(r"\b(nan|inf)\b", page.text)
 
 
-@pytest.mark.parametrize("rows, classes, shape", [(60_000, 20_000, (4, 4, 1)), (200, 50, (96, 96, 3))])
-def test_the_page_stays_small_and_long_lists_say_where_they_stop(
-    client, tmp_path, monkeypatch, rows, classes, shape
-):
+def test_the_page_stays_small_and_long_lists_say_where_they_stop(tmp_path, monkeypatch):
     monkeypatch.setattr(lists, "LONGEST", 30)
-    study = made_up_study(Location.of(tmp_path), rows, classes, shape, name_length=300)
-    with Pool(Job(cluster=client.scheduler.address)) as pool:
-        write_report(study, inspect(Context(study.job, Location.of(tmp_path), pool), study), anonymous=False)
-    assert (tmp_path / "run/report.html").stat().st_size < 5_000_000
-    covers = [row["covers"] for row in table(tmp_path / "run/recall.csv")]
-    assert covers == [f"all rows; the first 30 of {classes} entries"] * 30
+    images = np.random.default_rng(0).integers(0, 256, (200, 128, 128, 3), np.uint8)
+    images[100:140], images[140:] = images[:40], images[40:100] ^ 1
+    labels = np.strings.zfill((np.arange(200) // 4).astype(str), 300)
+    source = archive(tmp_path / "a.npz", images, labels)
+    dr_dask.run(source, out=tmp_path / "out", methods="none", folds=2)
+    page = Page(tmp_path / "out")
+    pictures = [len(value) for name, value in page.attributes if name == "src"]
+    assert len(pictures) > 250 and 450 * max(pictures) + len(page.source) - sum(pictures) < 5_000_000
+    for name, entries in (("recall", 50), ("suspects", 80), ("duplicates", 80), ("near_copies", 120)):
+        covers = [row["covers"] for row in table(tmp_path / f"out/{name}.csv")]
+        assert covers == [f"all rows; the first 30 of {entries} entries"] * 30
+
+
+@pytest.mark.parametrize(
+    ("options", "start", "chart"),
+    [
+        (
+            {"vote": [1, 5], "precision": ["float32", "int8"]},
+            r"Use .* in int8.*: expected accuracy",
+            "accuracy",
+        ),
+        (
+            {"score": "recall", "target_recall": 50},
+            r"Use PCA .* keeps .* bytes a row.*expected accuracy",
+            "recall",
+        ),
+        (
+            {"labels": None, "target_recall": 50, "precision": ["int8", "binary"]},
+            r"Use .* in int8: it keeps",
+            "recall",
+        ),
+        (
+            {"labels": None, "target_recall": 100},
+            r"Nothing smaller .* of 100%: at best, PCA with 8",
+            "recall",
+        ),
+        ({"labels": None, "methods": "none"}, r"Nothing smaller .* nothing smaller was tried", "recall"),
+        (
+            {"test": blobs(300, 20)[0][200:], "test_labels": blobs(300, 20)[1][200:]},
+            r"Use .* expected",
+            "accuracy",
+        ),
+        ({"labels": None, "test": blobs(300, 20)[0][200:], "target_recall": 50}, r"Use PCA", "recall"),
+    ],
+)
+def test_every_kind_of_study_is_told_and_drawn(tmp_path, options, start, chart):
+    rows, labels = (part[:200] for part in blobs(300, 20))
+    usual = {"labels": labels, "methods": "none,pca", "dims": [2, 8], "folds": 2}
+    results, page = dr_dask.run(rows, out=tmp_path, **usual | options), Page(tmp_path)
+    headline = results.record["headline"]
+    assert re.match(start, headline)
+    assert headline in page.text and headline in str(results) and headline in results._repr_html_()
+    assert (tmp_path / f"figures/{chart}.svg").read_text() in page.source
+    links = [value for name, value in page.attributes if name == "href"]
+    assert all(link.startswith(("data:", "#")) or (tmp_path / link).is_file() for link in links)
+
+    axes = Figure().add_subplot()
+    assert results.plot(ax=axes) is axes
+    x, scored = ("bytes", results.fidelity) if chart == "recall" else ("used_dims", results.accuracy)
+    drawn = {tuple(point) for line in axes.lines for point in line.get_xydata()}
+    assert set(map(tuple, scored[scored.method == "pca"][[x, chart]].to_numpy())) <= drawn
+
+
+def test_pooled_splits_are_pointed_out(dr, tmp_path):
+    photos(tmp_path / "in/train", 12), photos(tmp_path / "in/val", 6, seed=1)
+    result = dr("run", tmp_path / "in", "--out", tmp_path / "out", "--methods", "none", "--folds", 2)
+    for text in (result.stderr, result.stdout, Page(tmp_path / "out").text):
+        assert "give --test-split val" in " ".join(text.split())
+    assert (
+        "Pooled"
+        not in dr(
+            "run", tmp_path / "in", "--out", tmp_path / "out", "--methods", "none", "--test-split", "val"
+        ).output
+    )
+
+
+def test_classes_of_one_row_are_blamed_and_not_the_pixels(tmp_path):
+    labels = np.concatenate([np.arange(30), [30] * 10])
+    notes = dr_dask.run(noise(40), labels=labels, out=tmp_path, methods="none", folds=2).record["notes"]
+    assert notes[0].startswith("Classes of one row: 30 of the 31") and notes[0].endswith("more than 25.0%.")
+    assert POINTER not in "".join(notes)

@@ -191,10 +191,10 @@ def neighbors(
         order = Receipt(place / f"order-{number}.npz")
         save_arrays(order.location, rows=rows[slice(*span)], fold=fold[slice(*span)])
         gathering.append(tasks(f"block-{number}", partial(_gather, points, order)))
-    tasks.settle("gather", gathering)
+    tasks.settle("queries", gathering)
     asked = Described(place, "points", (len(rows), width), QUERY_BLOCK)
     folds = Described(place, "fold", (len(rows),), QUERY_BLOCK, "int64")
-    run_searches(ctx, [search], Points(asked, folds), references)
+    run_searches(ctx, [search], Points(asked, folds), references, stage="likeness")
     return answers
 
 
