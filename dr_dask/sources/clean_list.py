@@ -94,7 +94,9 @@ def restricted(request: Request, location: Location, source: Source) -> Source:
         database.execute(
             "INSERT INTO cleaned SELECT ?1, count(*), ?2, ?3, 0 FROM cleaned WHERE id = ?1", (id, label, kept)
         )
-    own = assign.Labels.of((label, "") for label in _labels(database, source.items.ids(), keep))
+    spelled = {_as_read(name): name for name in source.labels.classes}
+    given = _labels(database, map(_as_read, source.items.ids()), keep)
+    own = assign.Labels.of((spelled.get(label, label), "") for label in given)
     if strangers := [
         id for (id,) in database.execute("SELECT id FROM cleaned WHERE keep AND NOT used LIMIT 4")
     ]:
@@ -113,6 +115,11 @@ def restricted(request: Request, location: Location, source: Source) -> Source:
         labels = replace(labels, dtype="str")
     shape = replace(source.shape, rows=int(np.count_nonzero(keep)), classes=len(own.classes))
     return replace(source, labels=labels, keep=keep, shape=shape, need_labels=request.need_labels)
+
+
+def _as_read(text: str) -> str:
+    """A table's cells come with one kind of line end."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _lines(location: Location) -> Iterator[tuple[str, str, bool]]:

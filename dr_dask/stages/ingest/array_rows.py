@@ -59,7 +59,8 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
         target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
         columns = RowColumns(compress(items.ids(), keep), labels, items.shared_folder())
         unchanged = take_unchanged(ctx, source)
-        reused = int(np.count_nonzero(keep & unchanged))
+        is_stored = "kind" in items.recipe  # a data group, whose rows an earlier run read
+        reused = rows if is_stored else int(np.count_nonzero(keep & unchanged))
         with by_rows(ctx, items.shards):
             found = group.build(target, _steps(source, keep, target), columns, source.recipe, {})
     note_shards(ctx, source, keep, group.location)

@@ -81,5 +81,5 @@ def _decode(
                     pixels = images.to_bytes(pixels, *(span or (decoded.low, decoded.high)))
                 image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
                 image.thumbnail((SIDE, SIDE))
-                made[str(place)] = np.atleast_3d(image)
+                made[str(place)] = np.atleast_3d(np.asarray(image))
     return made
