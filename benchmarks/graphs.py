@@ -95,7 +95,7 @@ def main():
         Client(cluster) as client,
         patch("dr_dask.cluster.running.run", submit),
         patch(
-            "dr_dask.stages.ingest.group.RowColumns.write"
+            "dr_dask.stages.ingest.assembly.RowColumns.write"
         ),  # Storing the ids is ingest's work, not its graph.
     ):
         folder = Path(name)

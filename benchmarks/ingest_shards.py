@@ -126,6 +126,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=2, help="the fastest of each counts")
     parser.add_argument("--gigabytes", type=float, help="measure memory on this much Parquet instead")
     options = parser.parse_args()
+    os.environ["HF_HUB_OFFLINE"] = "1"  # no peer is to be timed waiting for the network
     paths = sorted(photographs(options.images).glob("*/*.jpg"))
     return large(paths, options.gigabytes) if options.gigabytes else race(paths, options.rounds)
 

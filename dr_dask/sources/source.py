@@ -80,7 +80,7 @@ def _open(request: Request, data: Any, labels: Any) -> Source:
 def _one_file(request: Request, location: Location, labels: Any) -> Source:
     from dr_dask.sources.files.collection import Collection
     from dr_dask.sources.files.image_tables import has_images
-    from dr_dask.sources.labels.files import is_path_list
+    from dr_dask.sources.labels.path_lists import is_path_list
     from dr_dask.sources.tables import is_table
 
     if names.is_columnar(location.name) and request.takes_images and has_images(location, request.job):

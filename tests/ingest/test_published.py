@@ -31,7 +31,8 @@ def save(path, table, **options):
 
 
 @pytest.mark.slow
-def test_one_collection_gives_the_same_rows_and_accuracies_in_every_form(ingest, tmp_path):
+def test_one_collection_gives_the_same_rows_and_accuracies_in_every_form(ingest, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     datasets, webdataset = pytest.importorskip("datasets"), pytest.importorskip("webdataset")
     files = dict(sorted(collection(each=15).items()))
     photos, pets = write_folder(tmp_path / "photos", files), [path[:3] for path in files]
@@ -128,6 +129,14 @@ def test_tables_that_can_be_read_in_several_ways(tmp_path):
     with pytest.raises(InputError, match="several data sets: 'large', 'small'"):
         read(write_folder(tmp_path / "repo", {"README.md": "# Pets"}))
     assert read(tmp_path / "repo/**/*.parquet").labels == PETS * 2
+
+
+def test_shards_that_each_hold_one_class(tmp_path):
+    for number, pet in enumerate(PETS[::4]):
+        cells = CELLS[4 * number : 4 * number + 4]
+        save(tmp_path / f"sorted/{number}.parquet", pa.table({"image": cells, "species": [pet] * 4}))
+        save(tmp_path / f"parted/label={pet}/0.parquet", pa.table({"image": cells}))
+    assert read(tmp_path / "sorted").labels == read(tmp_path / "parted").labels == PETS
 
 
 def test_pages_that_no_worker_could_hold_are_refused(ingest, tmp_path, monkeypatch):

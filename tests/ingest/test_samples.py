@@ -32,6 +32,8 @@ PETS = ["cat", "dog"] * 3
         ("seg_train/a,seg_train/b,seg_test/a,seg_test/b", "a,b,a,b", "train,train,test,test"),
         ("a/train,a/test,b/train", "a,a,b", "train,test,train"),
         ("all/train/a,all/train/b,all/test", "a,b,", "train,train,test"),
+        ("a_train,a_test,b_train,b_test", "a,a,b,b", "train,test,train,test"),
+        ("trainA,testA,trainB,testB", "A,A,B,B", "train,test,train,test"),
         ("train/images,test/images", ",", "train,test"),
         ("00000,00001,00100", "00000,00001,00100", ",,"),
         ("class_0000.zip,class_0001.zip", "class_0000,class_0001", ","),

@@ -1,10 +1,12 @@
 """Each image's label, group and split: from the options, the files beside it, or its folder."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -19,6 +21,9 @@ from dr_dask.sources.labels.assign import NO_LABEL, Labels
 from dr_dask.sources.labels.join import Files
 from dr_dask.sources.records import LabelRecord
 from dr_dask.sources.request import Request
+
+_PARTITION = re.compile(r"(?:^|/)(?:label|class)=([^/]+)/")
+"""Partitioning a table by its label moves that column into the folders' names."""
 
 
 class ImageLabels:
@@ -97,6 +102,10 @@ class ImageLabels:
             return replace(Labels.absent(self._catalog.rows), group=noted.group)
         if column and not self._takes_cls() and (doubt or not noted.classes):
             self._refuse_column("--label-column")
+        if self._lister.tables and not noted.classes:
+            found = {at: _PARTITION.search(at) for at in self._folders.classes}
+            classes = {at: unquote(match[1]) if match else "" for at, match in found.items()}
+            return replace(self._folders.renamed(classes), group=noted.group)
         if column or self._takes_cls() or self._lister.tables:
             return noted
         folders = self.folder_classes() if noted.classes or doubt else self._of_folders()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
@@ -18,6 +18,7 @@ from dr_dask.sources.files.companions import Fields
 from dr_dask.sources.files.reader import CELL, is_damage
 from dr_dask.sources.images import HEAD_BYTES, is_image
 from dr_dask.sources.labels.files import read_labels
+from dr_dask.sources.records import LabelRecord
 from dr_dask.store.location import Location
 
 CELLS_TRIED = 8
@@ -35,11 +36,12 @@ def image_rows(location: Location, fields: Fields) -> Iterator[Member]:
         if column and isinstance(table, cell_reading.ParquetImages):
             yield Member(location.name, "held", table.held_bytes(column))
         parts = list(table.parts(column)) if column else []
+        others = [field for field in table.schema if field.name != column]
     if not any(paths for _, _, paths, _ in parts):
         return
     uses = Counter(_name(path) for _, _, paths, _ in parts for path in paths)
     by_path = "" not in uses and max(uses.values()) == 1
-    records = enumerate(read_labels(location, fields.with_ids("none"), None, fields.needed))
+    records = enumerate(_records(location, fields, others))
     for part, size, paths, bare in parts:
         for row, (path, is_bare, (number, record)) in enumerate(zip(paths, bare, records, strict=False)):
             name = _name(path) if by_path else str(number)
@@ -48,6 +50,18 @@ def image_rows(location: Location, fields: Fields) -> Iterator[Member]:
             else:
                 yield Member(name, "image", (size // len(paths), CELL, row, size, 0, part, column))
             yield fields.note(name, record, "entry")
+
+
+def _records(location: Location, fields: Fields, others: list[Any]) -> Iterator[LabelRecord]:
+    """Shards are often sorted by class, so their only other column is the label even if it has one value."""
+    job, is_shard = fields.with_ids("none"), location.name.rpartition(".")[0][-1:].isdigit()
+    if is_shard and len(others) == 1 and job.label_column is None and not pa.types.is_nested(others[0].type):
+        named = job.model_copy(update={"label_column": others[0].name})
+        with suppress(InputError):
+            records = list(read_labels(location, named, None, fields.needed))
+            if len(records) > 1 and len({record.label for record in records}) == 1:
+                return iter(records)
+    return read_labels(location, job, None, fields.needed)
 
 
 def sample_rows(location: Location, fields: Fields) -> Iterator[Member]:

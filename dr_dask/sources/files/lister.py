@@ -16,7 +16,7 @@ from dr_dask.sources.files import archives, unread, walking
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.files.catalog import Found
 from dr_dask.sources.files.companions import Fields, Note, Notes
-from dr_dask.sources.files.listings import Container, Listing, Listings
+from dr_dask.sources.files.listings import Container, Listings, MemberListing
 from dr_dask.sources.files.reader import MISSING, File
 from dr_dask.sources.files.sniffing import looks_like_image
 from dr_dask.sources.files.walking import Walked
@@ -28,6 +28,7 @@ from dr_dask.store.location import Entry, Location
 REMOTE_THREADS = 8
 _METADATA = ("metadata.jsonl", "metadata.csv")
 _PACKED = "archives that must be unpacked first, being of another kind or inside an archive"
+_PACKED_METADATA = "metadata files, whose labels are read only once their archive is unpacked"
 _BROKEN = "links that lead nowhere"
 
 
@@ -146,7 +147,7 @@ class Lister:
     def _prefix(self, path: str, url: str) -> str:
         return "" if url == self.source.url else f"{path}/"
 
-    def _listings(self, containers: list[Container]) -> Iterator[Listing]:
+    def _listings(self, containers: list[Container]) -> Iterator[MemberListing]:
         """A remote store gives several streams more than one."""
         listings = Listings(self._request.store, self.fields)
         if self.source.is_local:
@@ -155,7 +156,7 @@ class Lister:
         with ThreadPool(REMOTE_THREADS) as threads:
             yield from threads.imap(listings.of, containers)
 
-    def _members(self, archive: Container, listing: Listing) -> Iterator[Found]:
+    def _members(self, archive: Container, listing: MemberListing) -> Iterator[Found]:
         for member in listing.members():
             if member.role != "image":
                 self._note(member, archive.prefix)
@@ -163,7 +164,7 @@ class Lister:
                 file = File(archive.url, *member.detail)
                 yield Found(path, file, str(file.checksum))
 
-    def _rows(self, table: Container, listing: Listing) -> Iterator[Found]:
+    def _rows(self, table: Container, listing: MemberListing) -> Iterator[Found]:
         """They keep their order, and the tables have the order of their numbers."""
         rows, place = 0, names.in_number_order(table.prefix)
         for name, role, detail in listing.members():
@@ -195,7 +196,8 @@ class Lister:
 
     def _note(self, member: Member, prefix: str) -> None:
         if member.role == "other":
-            self._skip(prefix + member.name)
+            is_metadata = member.name.rpartition("/")[2] in _METADATA
+            self._skip(prefix + member.name, _PACKED_METADATA if is_metadata else _PACKED)
         else:
             self.notes.add(member, prefix)
 
@@ -206,7 +208,7 @@ class Lister:
         self.unread = self.unread or unread.explanation(names.as_id(path)) or ""
         if path.endswith(".txt"):  # a caption gives no label, but shows that its image is a sample
             self.notes.add(Member(path, "note", Note()))
-        elif what == _BROKEN or names.may_hold_images(path):
+        elif what != _PACKED or names.may_hold_images(path):
             self._doubtful[what] += 1
             self._examples.setdefault(what, names.as_id(path))
 

@@ -26,7 +26,7 @@ class Container(NamedTuple):
     """Of the ids that it gives or describes."""
 
 
-class Listing(NamedTuple):
+class MemberListing(NamedTuple):
     key: str
     content: bytes
     is_new: bool = False
@@ -58,7 +58,7 @@ class Listings:
     store: Location | None
     fields: Fields
 
-    def of(self, container: Container) -> Listing:
+    def of(self, container: Container) -> MemberListing:
         job, (kind, url, entry, _) = self.fields.job, container
         key = hashes.key_for(
             kind, url, entry.size, entry.stamp, job.label_column, job.group_column, job.image_column
@@ -66,17 +66,17 @@ class Listings:
         with_groups = hashes.key_for(key, self.fields.pseudonyms.id)
         return self._recalled(key) or self._recalled(with_groups) or self._made(container, key, with_groups)
 
-    def _recalled(self, key: str) -> Listing | None:
+    def _recalled(self, key: str) -> MemberListing | None:
         if self.store:
             try:
-                listing = Listing(key, (self.store / f"cache/listings/{key}/members.gz").read_bytes())
+                listing = MemberListing(key, (self.store / f"cache/listings/{key}/members.gz").read_bytes())
             except FileNotFoundError:
                 return None
             if _is_whole(listing.content):
                 return listing
         return None
 
-    def _made(self, container: Container, key: str, key_with_groups: str) -> Listing:
+    def _made(self, container: Container, key: str, key_with_groups: str) -> MemberListing:
         content, doubt = io.BytesIO(), ""
         with gzip.open(content, "wt", compresslevel=1) as lines:
             for member in self._members(container.kind, Location(container.url)):
@@ -85,7 +85,7 @@ class Listings:
                 elif member.role in ("note", "entry") and Note(*member.detail).group:
                     key = key_with_groups
                 lines.write(json.dumps(member) + "\n")
-        return Listing(key, content.getvalue(), True, doubt)
+        return MemberListing(key, content.getvalue(), True, doubt)
 
     def _members(self, kind: str, file: Location) -> Iterator[Member]:
         if kind == "archive":

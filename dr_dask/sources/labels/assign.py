@@ -127,12 +127,6 @@ def as_text(value: Any) -> str:
     return "" if value is None else names.as_id(str(value))
 
 
-def read_records(job: Job, files: Iterable[str]) -> Iterator[LabelRecord]:
-    from dr_dask.sources.labels.files import read_label_files
-
-    return read_label_files(job)
-
-
 def is_given(column: str | None) -> bool:
     return (column or "none").lower() != "none"
 

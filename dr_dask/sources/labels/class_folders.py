@@ -17,6 +17,10 @@ from dr_dask.sources import names
 from dr_dask.sources.labels.shards import is_named_shard
 
 _SPLIT = re.compile(rf"(.+[ _-]|)({names.SPLIT_WORD})([ _-]?(set|data|images|\d+))?", re.IGNORECASE)
+_JOINED = re.compile(
+    rf"(?P<before>.+)[ _-](?P<last>{names.SPLIT_WORD})|(?P<first>{names.SPLIT_WORD})[ _-]?(?P<after>\D.*)",
+    re.IGNORECASE,
+)
 REMEDY = (
     "Say which folder is the class: --label-pattern '([^/]+)/[^/]+$' takes the innermost,"
     " '^([^/]+)/' the outermost and '^(.+)/' the whole path. --label-column none takes no labels."
@@ -35,6 +39,7 @@ def places_of(folders: Iterable[str], shards: Collection[str] = ()) -> dict[str,
     """For each folder that holds images."""
     unwrapped = {folder: _unwrapped(folder, folder in shards) for folder in sorted(set(folders))}
     paths = _without_shared_ends({folder: place.path for folder, place in unwrapped.items()})
+    paths = _parted(paths)
     tree = _tree(paths.values())
     places = {folder: _without_splits(path, unwrapped[folder].split, tree) for folder, path in paths.items()}
     # The one folder that holds all the splits or shards is no class.
@@ -93,6 +98,19 @@ def _without_shared_ends(paths: dict[str, Path]) -> dict[str, Path]:
         if not (alone and len(ends) == 1 and len(inner) > 1 and (len(outer) > 1 or ends == {"images"})):
             return paths
         paths = {folder: path[:-1] if path in inner else path for folder, path in paths.items()}
+
+
+def _parted(paths: dict[str, Path]) -> dict[str, Path]:
+    """cat_train, cat_test, dog_train and dog_test are two classes, since each has several splits."""
+    parted, splits = {}, defaultdict[str, set[str]](set)
+    for folder, path in paths.items():
+        match = _JOINED.fullmatch(path[-1]) if path else None
+        if not match:
+            return paths
+        name, split = match["before"] or match["after"], match["last"] or match["first"]
+        parted[folder] = (*path[:-1], split, name)
+        splits[name].add(split)
+    return parted if len(splits) > 1 and min(map(len, splits.values())) > 1 else paths
 
 
 def _without_splits(path: Path, split: str, tree: dict[Path, set[str]]) -> Place:

@@ -7,7 +7,7 @@ into `features`. Whatever depends on all the rows is settled between the two, so
 from dr_dask.sources.kinds import ArraySource, PictureSource, Source, TableSource
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
-from dr_dask.stages.ingest.group import Ingested
+from dr_dask.stages.ingest.assembly import Ingested
 
 __all__ = ["Ingested", "ingest"]
 

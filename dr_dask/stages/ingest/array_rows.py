@@ -19,8 +19,8 @@ from dr_dask.sources.labels.assign import require_classes
 from dr_dask.sources.scaling import stored_rows
 from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest.blocks import Target
-from dr_dask.stages.ingest.group import DataGroup, Ingested, RowColumns, result, write_rejects
+from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, result, write_rejects
+from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.stages.ingest.held import by_rows
 from dr_dask.stages.ingest.reuse import note_shards, take_unchanged
 from dr_dask.store.receipts import name_for
@@ -56,7 +56,7 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     reused = rows
     if not found:
         thumbnail = items.shards[0].columns["thumbnail"].shape[1:] if items.has("thumbnail") else None
-        target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
+        target = BlockWriter(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
         columns = RowColumns(compress(items.ids(), keep), labels, items.shared_folder())
         unchanged = take_unchanged(ctx, source)
         is_stored = "kind" in items.recipe  # a data group, whose rows an earlier run read
@@ -78,7 +78,7 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     )
 
 
-def _steps(source: ArraySource, keep: np.ndarray, target: Target) -> Iterator[Step]:
+def _steps(source: ArraySource, keep: np.ndarray, target: BlockWriter) -> Iterator[Step]:
     """Blocks that begin in one compressed stream or large chunk share a task, so that it is decoded once."""
     rows, items = np.flatnonzero(keep), source.items
     copier = _Copier(replace(target, normalize=False), source.fill)
@@ -109,7 +109,7 @@ def _stretches(items: ArrayRows, keep: np.ndarray, rows: np.ndarray, normalize: 
 
 @dataclass(frozen=True)
 class _Copier:
-    target: Target
+    target: BlockWriter
     fill: np.ndarray | None
 
     def copy(self, blocks: dict[int, list[Stretch]]) -> None:

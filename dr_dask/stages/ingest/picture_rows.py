@@ -21,9 +21,9 @@ from dr_dask.sources.picture_recipe import PictureRecipe
 from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
-from dr_dask.stages.ingest.blocks import Target
+from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, result, write_rejects
+from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.stages.ingest.decoder import PackReader
-from dr_dask.stages.ingest.group import DataGroup, Ingested, RowColumns, result, write_rejects
 from dr_dask.stages.ingest.manifest import Manifest
 from dr_dask.stages.ingest.rounds import Rounds
 from dr_dask.store.location import Location
@@ -83,7 +83,9 @@ class _Attempt:
         if not found:
             shape, thumbnail = source.shape, recipe.pixels.shape if recipe.model else None
             rows = len(labels.label)
-            target = Target(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
+            target = BlockWriter(
+                group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail
+            )
             columns = RowColumns(compress(source.items.ids(), good), labels, shared, id_hash)
             found = group.build(target, self._steps(target, good), columns, described, {})
         return result(found[0], found[1] | self._counts(good), rejected)
@@ -133,7 +135,7 @@ class _Attempt:
             require_classes(labels.classes, "readable images")
         return labels
 
-    def _steps(self, target: Target, good: np.ndarray) -> Iterator[Step]:
+    def _steps(self, target: BlockWriter, good: np.ndarray) -> Iterator[Step]:
         manifest, rows = self.manifest, np.flatnonzero(good)
         place = self.ctx.scratch("picks", uuid.uuid4().hex)
         for block in range(target.blocks):
@@ -163,7 +165,7 @@ class _Attempt:
         }
 
 
-def _gather(target: Target, block: int, picks: Location, record: np.dtype) -> None:
+def _gather(target: BlockWriter, block: int, picks: Location, record: np.dtype) -> None:
     rows = packs.gather(picks, record)
     target.write(block, {name: rows[name] for name in record.names or ()})
 

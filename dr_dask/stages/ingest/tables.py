@@ -23,8 +23,15 @@ from dr_dask.sources.tables import TableLayout
 from dr_dask.sources.tables.content import split_rank
 from dr_dask.stages.checkpoints import Step, run_steps
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest.blocks import Target
-from dr_dask.stages.ingest.group import DataGroup, Ingested, RowColumns, rejects_file, result, write_rejects
+from dr_dask.stages.ingest.assembly import (
+    DataGroup,
+    Ingested,
+    RowColumns,
+    rejects_file,
+    result,
+    write_rejects,
+)
+from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, load_json, save_arrays
@@ -83,7 +90,7 @@ class _ReadTable:
                 "ingest: %s rows with missing values are left out, and listed as rejects", f"{dropped:,}"
             )
         means = source.recipe["means"] or self._means()
-        target = Target(group.location, len(rows), source.shape.features, "float64", source.normalize)
+        target = BlockWriter(group.location, len(rows), source.shape.features, "float64", source.normalize)
         counts = {
             "rejected": dropped,
             "unlabeled": len(keep) - len(rows),
@@ -128,7 +135,7 @@ class _ReadTable:
             log.warning("ingest: %s missing values are filled with their columns' means", f"{filled:,}")
         return means
 
-    def _steps(self, target: Target, rows: np.ndarray, means: list[float]) -> Iterator[Step]:
+    def _steps(self, target: BlockWriter, rows: np.ndarray, means: list[float]) -> Iterator[Step]:
         fill = np.array(means) if self.summary["missing"] else None
         if fill is not None:
             shape, chunks = (target.rows, target.features), (target.chunk_rows, target.features)
@@ -159,7 +166,7 @@ def _load(file: Location) -> Any:
     return value
 
 
-def _gather(target: Target, block: int, picks: list[Pick], means: np.ndarray | None) -> None:
+def _gather(target: BlockWriter, block: int, picks: list[Pick], means: np.ndarray | None) -> None:
     parts = [load_arrays(piece)["features"][np.flatnonzero(np.unpackbits(bits))] for piece, bits in picks]
     features = np.concatenate(parts, dtype=np.float64)
     if means is not None:

@@ -15,7 +15,7 @@ CHUNKS_PER_BLOCK = 4
 
 
 @dataclass(frozen=True)
-class Target:
+class BlockWriter:
     """A data group under way. A block's chunk of `row_hash` is written last, and is its receipt."""
 
     location: Location

@@ -13,7 +13,7 @@ from dr_dask.sources import hashes
 from dr_dask.sources.labels.assign import Labels
 from dr_dask.stages.checkpoints import Step, names_in, run_steps
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest.blocks import Target
+from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.store import arrays, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
@@ -62,7 +62,7 @@ class DataGroup:
 
     def build(
         self,
-        target: Target,
+        target: BlockWriter,
         steps: Iterable[Step],
         columns: "RowColumns",
         recipe: dict[str, Any],
