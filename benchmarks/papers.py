@@ -8,7 +8,7 @@ import numpy as np
 import yaml
 
 from benchmarks.measure import DATA, ROOT, dr_dask, measure
-from dr_dask.options.job import DEFAULT_DIMS
+from dr_dask.options.study import DEFAULT_DIMS
 
 PUBLISHED = DATA.parent / "papers" / "deegalla-bostrom-accuracy.csv"
 TITLES = {"coil-100": "COIL-100", "mias": "MIAS", "colon": "Colon", "leukemia": "Leukemia"}

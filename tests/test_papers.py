@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from benchmarks import papers
-from dr_dask.options.job import DEFAULT_DIMS
+from dr_dask.options.study import DEFAULT_DIMS
 from tests.support import ROOT, command, group, table
 
 

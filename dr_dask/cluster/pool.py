@@ -42,7 +42,11 @@ class Pool(ExitStack):
     """
 
     def __init__(
-        self, options: ClusterOptions, check_read: Location | None = None, check_write: Location | None = None
+        self,
+        options: ClusterOptions,
+        check_read: Location | None = None,
+        check_write: Location | None = None,
+        only_ingests: bool = False,
     ) -> None:
         super().__init__()
         self.check_read, self.check_write = check_read, check_write
@@ -50,7 +54,7 @@ class Pool(ExitStack):
         is_described = bool(options.cluster or options.workers or options.memory_limit)
         self._borrowed = None if is_described else _current_client()
         self._may_use_threads = not is_described and not self._borrowed
-        self._is_first_run = False
+        self._is_first_run, self._only_ingests = False, only_ingests
         self.in_threads = False
         """Whether tasks run in this process. `expect` decides."""
         self._is_local = self.spec.kind == "local" and not self._borrowed
@@ -73,13 +77,15 @@ class Pool(ExitStack):
     def anticipate(self, source: str | None) -> None:
         """Say that this is a folder's first run, whose source is about to be opened."""
         self._is_first_run = True
-        if not self._may_use_threads or (source and threads.looks_large(source)):
+        if not self._may_use_threads or (source and threads.looks_large(source, self._only_ingests)):
             self.warm()
 
     def expect(self, shape: "Shape") -> None:
         """Say how large the source is, before any task."""
         self.in_threads = (
-            self._may_use_threads and threads.suit(shape) and not _follows_kill(self.check_write)
+            self._may_use_threads
+            and threads.suit(shape, self._only_ingests)
+            and not _follows_kill(self.check_write)
         )
         if self._is_first_run:
             self.warm()

@@ -19,13 +19,17 @@ if TYPE_CHECKING:
 MOST_ROWS, MOST_BYTES, MOST_VALUES = 100_000, 64_000_000, 16_000_000
 MOST_FILES = 256
 """Few, since only a worker process can outlive an image that crashes its decoder."""
+MOST_COPIED_BYTES = 1_000_000_000
+"""Of a table or an array that is only to be stored, which holds few rows at a time."""
 MOST_FIT_PRODUCTS = 1.5e9
 """For one model's decomposition. SciPy's LAPACK holds the interpreter's lock, so threads take turns at it."""
 MOST_TASK_BYTES, ONE_TASK_ROWS = 600_000_000, 32
 """More memory than that means a pretrained model, which threads cannot load side by side."""
 
 
-def suit(shape: "Shape") -> bool:
+def suit(shape: "Shape", only_ingests: bool) -> bool:
+    if only_ingests and not shape.files:
+        return shape.source_bytes <= MOST_COPIED_BYTES
     return (
         shape.rows <= MOST_ROWS
         and shape.files <= MOST_FILES
@@ -36,12 +40,12 @@ def suit(shape: "Shape") -> bool:
     )
 
 
-def looks_large(source: str) -> bool:
+def looks_large(source: str, only_ingests: bool = False) -> bool:
     """A glance at a file or folder of this machine, long before its shape is known."""
     files = (Path(folder, name) for folder, _, names in os.walk(source) for name in names)
     with suppress(OSError):
         sizes = [file.stat().st_size for file in list(islice(files, MOST_FILES + 1)) or [Path(source)]]
-        return len(sizes) > MOST_FILES or sum(sizes) > MOST_BYTES
+        return len(sizes) > MOST_FILES or sum(sizes) > (MOST_COPIED_BYTES if only_ingests else MOST_BYTES)
     return False
 
 

@@ -63,7 +63,7 @@ def execute(job: Job, given: Given, command: Command) -> Record:
         previous = read_record(out)
         may_be_same = not job.source or succession.is_same(job.source, previous.get("job", {}).get("source"))
         succession.check(out, previous, command.name, job.model, may_be_same)
-    pool = Pool(job, check_write=out)
+    pool = Pool(job, check_write=out, only_ingests=command.name == "ingest")
     inputs = ownership.inputs_of(job.model_dump())
     with signals.unwinding(), Output.open(out, command.name, inputs) as output, pool:
         if not output.previous:
