@@ -16,8 +16,8 @@ ROUNDING = 2.0**-23
 """Twice float32's unit roundoff, which leaves room for second-order terms."""
 UNDERFLOW = 1e-16
 BLOCK_VALUES, SAMPLE_VALUES = 2**18, 2**22
-MANY_QUERIES = 768
-"""With fewer, finding principal axes costs more than it saves."""
+PAIRS_PER_FIT, PAIRS_PER_ROW = 8_000_000, 700
+"""Finding a few principal axes, and turning one row to them, cost as much as searching so many pairs."""
 PAIRS_PER_AXIS = 36
 """For each row that is turned. With so many, it pays to keep every axis."""
 SAMPLE, PROBES = 1024, 64
@@ -82,11 +82,11 @@ def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: 
     width = int(dims[-1])
     plain, axes = _around(rows, members, width), None
     if len(dims) == 1 and width > 2 * BOXED and len(members) >= 2 * SAMPLE:
-        if queries >= MANY_QUERIES and width <= WIDEST_ROTATION:
+        pairs, turned = queries * len(members), queries + len(members)
+        if pairs >= PAIRS_PER_FIT + PAIRS_PER_ROW * turned and width <= WIDEST_ROTATION:
             sampled = min(2 * SAMPLE, max(2 * AXES, SAMPLE_VALUES // width))
             axes = _few_axes(plain.centred(rows, spaced(members, sampled)))
-        pairs_per_row = queries * len(members) / (queries + len(members))
-        if axes is None and pairs_per_row >= PAIRS_PER_AXIS * width and width <= ALL_AXES:
+        if axes is None and pairs >= PAIRS_PER_AXIS * width * turned and width <= ALL_AXES:
             axes = _all_axes(plain.centred(rows, spaced(members, 4 * SAMPLE)))
     return plain._replace(axes=axes)
 
