@@ -38,4 +38,7 @@ def starting_from(best: Neighbors | None, shape: tuple[int, int, int]) -> Neighb
         return Neighbors(np.full(shape, np.inf), np.full(shape, -1, np.int64))
     if best.squared.shape != shape or best.rows.shape != shape:
         raise ValueError(f"The best so far must have the shape {shape}, not {best.rows.shape}.")
-    return Neighbors(np.require(best.squared, np.float64, "CWA"), np.require(best.rows, np.int64, "CWA"))
+    return Neighbors(
+        np.require(best.squared, np.float64, ["C", "W", "A"]),
+        np.require(best.rows, np.int64, ["C", "W", "A"]),
+    )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from llvmlite import binding as llvm
 
 
-class Target(NamedTuple):
+class Processor(NamedTuple):
     triple: str
     name: str
     features: str
@@ -22,7 +22,7 @@ class Target(NamedTuple):
 
 
 @cache
-def target() -> Target:
+def target() -> Processor:
     name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
     if os.environ.get("NUMBA_ENABLE_AVX") == "0":
         name, features = "generic", ""
@@ -31,10 +31,10 @@ def target() -> Target:
             features = "" if name else llvm.get_host_cpu_features().flatten()
         except RuntimeError:  # LLVM cannot read them on every system.
             features = ""
-    return Target(llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features)
+    return Processor(llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features)
 
 
-def machine(of: Target) -> llvm.TargetMachine:
+def machine(of: Processor) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(of.triple).create_target_machine(

@@ -81,4 +81,4 @@ def as_kernel_rows(rows: np.ndarray) -> np.ndarray:
     rows = np.asarray(rows)
     if rows.ndim != 2:
         raise ValueError(f"Rows must be a two-dimensional array, not one of shape {rows.shape}.")
-    return np.require(rows, held_type(rows.dtype), "CA")
+    return np.require(rows, held_type(rows.dtype), ["C", "A"])

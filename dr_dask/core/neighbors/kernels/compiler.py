@@ -8,13 +8,13 @@ import numba
 from llvmlite import binding as llvm
 from numba import types
 
-from dr_dask.core.neighbors.kernels import coding, copies, exact, product, sweep, tree, warping
+from dr_dask.core.neighbors.kernels import chaining, exact, packing, product, sweep, tree, warping
 from dr_dask.core.neighbors.processor import machine, target
 
 ENTRIES = (
-    coding.centre_rows,
-    coding.pack,
-    copies.link_copies,
+    packing.centre_rows,
+    packing.pack,
+    chaining.link_copies,
     exact.offer_all,
     exact.scan,
     product.estimate,

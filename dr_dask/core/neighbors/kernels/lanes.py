@@ -194,7 +194,7 @@ def _avx2(builder: Any, name: str, register: Any, lanes: Any, element: Any = SHO
     parts = [_call(builder, f"llvm.x86.avx2.{name}", result, [register, part]) for part in parts]
     while len(parts) > 1:
         both = range(2 * parts[0].type.count)
-        parts = [_pick(builder, *parts[at : at + 2], both) for at in range(0, len(parts), 2)]
+        parts = [_pick(builder, parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
     return parts[0]
 
 

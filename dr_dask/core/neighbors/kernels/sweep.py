@@ -11,8 +11,8 @@ too small, which lets a pair through and never rules one out.
 import numpy as np
 
 from dr_dask.core.neighbors.kernels import lanes, shortlists
-from dr_dask.core.neighbors.kernels.coding import encode
 from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, store, view
+from dr_dask.core.neighbors.kernels.packing import encode
 from dr_dask.core.neighbors.kernels.shortlists import first_bits
 from dr_dask.core.neighbors.kernels.tree import POSITION
 from dr_dask.core.neighbors.structs import CODE, LEAF, SEEDS, TEAM, Leaves, Quantizer, Scratch, Sweep, Team

@@ -52,4 +52,4 @@ def _hash(row: U8, size: int, salts: U32) -> int:
         total += np.uint64(words[word]) * np.uint64(salts[word])
     for byte in range(size & 3):
         total += np.uint64(row[size - 1 - byte]) * np.uint64(salts[(size >> 2) + byte])
-    return np.int64((total * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(8))
+    return int(np.int64((total * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(8)))

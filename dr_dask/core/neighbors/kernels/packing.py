@@ -42,7 +42,7 @@ def _round(point: F32, count: int, step: float, codes: I8) -> tuple[int, int, fl
         code = np.int32(rounded)
         codes[column], moved = code, moved + (reflected - rounded) * (reflected - rounded)
         total, squares = np.int32(total + code), np.int32(squares + code * code)
-    return total, squares, moved * step * step, beyond > count / 8
+    return int(total), int(squares), moved * step * step, beyond > count / 8
 
 
 @inlined
