@@ -78,7 +78,7 @@ def _open(request: Request, data: Any, labels: Any) -> Source:
 
 
 def _one_file(request: Request, location: Location, labels: Any) -> Source:
-    from dr_dask.sources.files.collection import Collection
+    from dr_dask.sources.collection import Collection
     from dr_dask.sources.files.image_tables import has_images
     from dr_dask.sources.labels.path_lists import is_path_list
     from dr_dask.sources.tables import is_table
@@ -93,7 +93,7 @@ def _one_file(request: Request, location: Location, labels: Any) -> Source:
 
 def _many_files(request: Request, location: Location, labels: Any) -> Source:
     """Images, unless there are none, or only a few beside the shards of an array or a table."""
-    from dr_dask.sources.files.collection import Collection
+    from dr_dask.sources.collection import Collection
 
     found = Collection(request, location, is_list=False)
     shards = _data_files(request, location) if found.may_be_illustrations() else []
@@ -123,7 +123,7 @@ def _label_files(job: Job) -> list[Location]:
 
 
 def _data_files(request: Request, location: Location) -> list[Location]:
-    from dr_dask.sources.files.walking import files_of
+    from dr_dask.sources.walking import files_of
 
     labels, files = set(_label_files(request.job)), files_of(location, request.job.exclude)
     data = (file for file in files if formats.is_array_name(file.name) or names.is_columnar(file.name))

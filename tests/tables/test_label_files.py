@@ -7,7 +7,8 @@ import pytest
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources.labels.files import is_path_list, read_labels
+from dr_dask.sources.labels.files import read_labels
+from dr_dask.sources.labels.path_lists import is_path_list
 from dr_dask.store.location import Location
 from tests.tables.samples import LABELS, as_text, save
 

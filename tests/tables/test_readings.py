@@ -6,7 +6,7 @@ import pytest
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.sources.labels.files import is_path_list
+from dr_dask.sources.labels.path_lists import is_path_list
 from dr_dask.sources.tables import TableLayout
 from dr_dask.store.location import Location
 from tests.tables.samples import HEADER, LABELS, ROWS, VALUES, as_text, labelled, read, refusal, save

@@ -15,12 +15,12 @@ from dr_dask.progress import log, printable
 from dr_dask.sources import hashes, names
 from dr_dask.sources.files.catalog import Catalog
 from dr_dask.sources.files.lister import Lister
-from dr_dask.sources.files.walking import glob_root
 from dr_dask.sources.labels import assign, class_folders, shards
 from dr_dask.sources.labels.assign import NO_LABEL, Labels
 from dr_dask.sources.labels.join import Files
 from dr_dask.sources.records import LabelRecord
 from dr_dask.sources.request import Request
+from dr_dask.sources.walking import glob_root
 
 _PARTITION = re.compile(r"(?:^|/)(?:label|class)=([^/]+)/")
 """Partitioning a table by its label moves that column into the folders' names."""

@@ -11,18 +11,18 @@ from typing import Any
 
 from dr_dask.errors import InputError
 from dr_dask.progress import log, printable
-from dr_dask.sources import names
-from dr_dask.sources.files import archives, unread, walking
+from dr_dask.sources import names, walking
+from dr_dask.sources.files import archives, unread
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.files.catalog import Found
 from dr_dask.sources.files.companions import Fields, Note, Notes
 from dr_dask.sources.files.listings import Container, Listings, MemberListing
 from dr_dask.sources.files.reader import MISSING, File
 from dr_dask.sources.files.sniffing import looks_like_image
-from dr_dask.sources.files.walking import Walked
 from dr_dask.sources.images import is_image
 from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.request import Request
+from dr_dask.sources.walking import Walked
 from dr_dask.store.location import Entry, Location
 
 REMOTE_THREADS = 8

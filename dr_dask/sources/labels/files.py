@@ -10,9 +10,7 @@ from typing import Any
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
-from dr_dask.sources import names
-from dr_dask.sources.files import walking
-from dr_dask.sources.labels.path_lists import is_path_list
+from dr_dask.sources import names, walking
 from dr_dask.sources.records import LabelRecord
 from dr_dask.sources.tables import classes, content, headings, identifiers, json_lines
 from dr_dask.sources.tables.cells import Ids, matched
@@ -21,8 +19,6 @@ from dr_dask.sources.tables.opening import hints_of, open_rows
 from dr_dask.sources.tables.roles import Roles, label_of_list, split_column
 from dr_dask.sources.tables.table import Hints, Table
 from dr_dask.store.location import Location
-
-__all__ = ["is_path_list", "label_files", "read_label_files", "read_labels", "read_mappings"]
 
 _NOT_READ = (".json", ".xml", ".yaml", ".mat")
 _NO_LABELS = re.compile(r"[._].*|(readme|licen[cs]e).*", re.I)

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dr_dask.errors import InputError
-from dr_dask.sources.files.walking import glob_root
 from dr_dask.sources.tables import content, headings
 from dr_dask.sources.tables.cells import as_text
 from dr_dask.sources.tables.table import Batch, Column, Table, batch_rows, width_of
+from dr_dask.sources.walking import glob_root
 from dr_dask.store.location import Location
 
 BATCH_NUMBERS = 500_000

@@ -16,8 +16,7 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from dr_dask.errors import InputError
-from dr_dask.sources import names
-from dr_dask.sources.files import walking
+from dr_dask.sources import names, walking
 from dr_dask.store.location import Location
 
 TEXT = {".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".arff", ".lst", ".list"}

@@ -10,10 +10,10 @@ from dr_dask.sources.files.catalog import Catalog
 from dr_dask.sources.files.image_labels import ImageLabels
 from dr_dask.sources.files.lister import Lister
 from dr_dask.sources.files.second_pictures import refuse_second_pictures
-from dr_dask.sources.files.walking import glob_root
 from dr_dask.sources.kinds import PictureSource
 from dr_dask.sources.picture_source import open_pictures
 from dr_dask.sources.request import FOR_TABLES, Request
+from dr_dask.sources.walking import glob_root
 from dr_dask.store.location import Location
 
 MOST_ILLUSTRATIONS = 9
