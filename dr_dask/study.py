@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from dr_dask.core import scores
 from dr_dask.core.audit.choosing import Expected
 from dr_dask.core.coding import row_bytes
 from dr_dask.core.scores import Fidelity, Guess, Setting
@@ -56,6 +57,16 @@ class Study:
     """Search time per query for (method, used_dims), on a sample. The unreduced search is always there."""
 
     @property
+    def most_accurate(self) -> list[Setting]:
+        """Of each method."""
+        return scores.best_per_method(self.accuracy.settings) if self.accuracy else []
+
+    @property
+    def smallest(self) -> list[Fidelity]:
+        """Of each method: its fewest bytes at the target, or else its highest recall."""
+        return scores.smallest_per_method(self.fidelities, self.job.target_recall)
+
+    @property
     def unreduced_bytes(self) -> int:
         return row_bytes(self.dataset.features, "float32")
 
@@ -68,8 +79,9 @@ class Study:
 
     @property
     def recommends(self) -> bool:
-        by_accuracy = self.accuracy and not self.fidelities
-        return bool(self.accuracy and self.accuracy.beats_guessing) if by_accuracy else self.reaches_target
+        return (
+            self.reaches_target if self.fidelities else bool(self.accuracy and self.accuracy.beats_guessing)
+        )
 
 
 def has_images(dataset: Dataset) -> bool:

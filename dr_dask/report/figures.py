@@ -53,11 +53,14 @@ STYLE: Any = {
 _STYLING = threading.Lock()  # Matplotlib's settings belong to the process.
 
 
-def draw(study: Study, findings: Findings, tops: Sequence[Setting | Fidelity]) -> dict[str, str]:
-    """Each chart's SVG, by name. `tops` has each method at its best."""
+def draw(study: Study, findings: Findings) -> dict[str, str]:
+    """Each chart's SVG, by name."""
     with _STYLING, matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser's fonts draw the text.
-        figures = {"costs": _costs(study, tops), "classes": _classes(findings)}
+        figures = {
+            "costs": _costs(study, study.smallest or study.most_accurate),
+            "classes": _classes(findings),
+        }
         if study.accuracy:
             figures |= _accuracies(study.accuracy, study.recommends)
         if study.fidelities:

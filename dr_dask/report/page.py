@@ -3,7 +3,6 @@
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from dr_dask.core import scores
 from dr_dask.core.reducers import PRINCIPAL, reducer
 from dr_dask.findings import Findings, Patterns
 from dr_dask.progress import printable
@@ -30,9 +29,7 @@ def write_report(study: Study, findings: Findings, headline: str, notes: list[st
     """Write report.html and figures/ in the run's folder. An anonymous page has no picture and no id."""
     from dr_dask.report import figures
 
-    best = scores.best_per_method(study.accuracy.settings) if study.accuracy else []
-    smallest = scores.smallest_per_method(study.fidelities, study.job.target_recall)
-    charts = figures.draw(study, findings, smallest or best)
+    charts = figures.draw(study, findings)
     for name, svg in charts.items():
         (study.folder / f"figures/{name}.svg").write_bytes(svg.encode())
     patterns = None if study.job.anonymous else findings.views.patterns
@@ -43,8 +40,6 @@ def write_report(study: Study, findings: Findings, headline: str, notes: list[st
         headline=headline,
         notes=notes,
         charts=charts,
-        best=best,
-        smallest=smallest,
         **(_grids(study, patterns) if patterns else {}),
     )
     (study.folder / "report.html").write_bytes(text.encode())

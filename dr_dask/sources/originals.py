@@ -9,7 +9,7 @@ import numpy as np
 
 from dr_dask.options.job import Job
 from dr_dask.progress import log
-from dr_dask.sources import clean_list
+from dr_dask.sources import clean_list, names
 from dr_dask.sources.files.reader import File, FileReader
 from dr_dask.sources.kinds import PictureSource
 from dr_dask.sources.source import open_source
@@ -29,9 +29,9 @@ class Originals(NamedTuple):
 def locate(job: Job, recipe: dict[str, Any], ids: set[str], store: Location) -> Originals:
     """A folder's files are where their ids say. Any other source is listed again."""
     job = clean_list.origin(job, store)
-    if not job.source:
+    root = Location.of(job.source) if job.source else None
+    if not root or not (root.exists() or names.has_wildcard(root.url)):
         return Originals(FileReader, {})
-    root = Location.of(job.source)
     if root.exists() and root.entry().is_folder and all((root / id).exists() for id in ids):
         entries = {id: (root / id).entry() for id in sorted(ids)}
         if not any(entry.is_folder for entry in entries.values()):

@@ -67,6 +67,9 @@ def test_an_edited_list_gives_its_own_rows_and_labels(dr, tmp_path):
         scored = {row["id"]: row["label"] for row in table(to / "predictions.csv")}
         assert scored == dict(frame[frame.keep][["id", "label"]].values)
         assert record(to)["counts"]["features"] == size**2
+    pd.read_csv(out / "clean.csv")[2:].to_csv(out / "clean.csv", index=False)
+    dr("run", out / "clean.csv", "--out", out, *QUICK)
+    assert len(table(out / "predictions.csv")) == frame.keep.sum() - 2
     frame.assign(keep="maybe").to_csv(out / "bad.csv", index=False)
     assert "Write true or false" in dr("run", out / "bad.csv", "--out", out, *QUICK, status=2).stderr
 

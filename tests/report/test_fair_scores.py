@@ -123,6 +123,14 @@ def test_leaked_test_rows_are_listed_and_left_out_of_the_headline(garments, tmp_
     assert f"Accuracy: {without:.2f}% without {len(leaks)} rows" in str(predicted)
 
 
+def test_a_leak_is_found_in_another_type_of_number(tmp_path):
+    rows = noise(40)[:, 0]
+    test = rows[:20] + np.arange(20)[:, None] // 10 / 2
+    labels = {"labels": np.arange(40) % 2, "test_labels": np.arange(20) % 2}
+    results = dr_dask.run(rows, test=test, out=tmp_path, methods="none", audit=False, **labels)
+    assert results.table("leaks").id.tolist() == list(map(str, range(10)))
+
+
 def test_a_wholly_leaked_test_set_has_no_accuracy(dr, tmp_path):
     source, out = photos(tmp_path / "in/train", 12).parent, tmp_path / "out"
     photos(source / "val", 12)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dr_dask.core.audit.edges import edges
-from dr_dask.core.audit.miniatures import BATCH_VALUES, batches, resize, shrink
+from dr_dask.core.audit.miniatures import BATCH_VALUES, SIDE, batches, resize, shrink
 from dr_dask.core.audit.sketches import FARTHEST
 
 DIMS = 32
@@ -29,6 +29,14 @@ class Looks(NamedTuple):
     axes: np.ndarray
     peak: np.ndarray
     """What pictures that are not 8-bit are divided by."""
+
+
+def thinned(pictures: np.ndarray) -> np.ndarray:
+    """Large 8-bit pictures at the size that is looked at, so that a whole sample of them fits in memory."""
+    if pictures.dtype != np.uint8 or pictures.shape[1] * pictures.shape[2] <= 2 * SIDE**2:
+        return pictures
+    small = [np.rint(resize(batch, SIDE)).astype(np.uint8) for batch in _batches(pictures)]
+    return np.moveaxis(np.concatenate(small), 1, -1)
 
 
 def fit(sample: np.ndarray) -> Looks:

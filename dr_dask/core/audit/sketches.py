@@ -34,8 +34,7 @@ def fit(sample: np.ndarray, by_column: bool) -> Sketch:
         unit, scaled = unit * deviation, scaled / deviation
     if len(middle) <= AXES + 1:
         return Sketch(middle, unit, np.eye(len(middle)))
-    found = leading_axes(scaled, min(AXES, 1 + len(sample) // ROWS_PER_AXIS))
-    return Sketch(middle, unit, np.pad(found, ((0, AXES - len(found)), (0, 0))).T)
+    return Sketch(middle, unit, leading_axes(scaled, min(AXES, 1 + len(sample) // ROWS_PER_AXIS)).T)
 
 
 def describe(rows: np.ndarray, sketch: Sketch) -> np.ndarray:
@@ -45,7 +44,7 @@ def describe(rows: np.ndarray, sketch: Sketch) -> np.ndarray:
         return scaled.astype(np.float32)
     along = scaled @ sketch.axes
     rest = np.sqrt(np.maximum(np.vecdot(scaled, scaled) - np.vecdot(along, along), 0))
-    return np.column_stack([along, rest]).astype(np.float32)
+    return np.column_stack([along, np.zeros((len(rows), AXES - along.shape[1])), rest]).astype(np.float32)
 
 
 def leading_axes(centred: np.ndarray, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 from dr_dask.array.tasks import prefixed
 from dr_dask.core import folds
 from dr_dask.core.audit import outliers, suspects
+from dr_dask.core.audit.miniatures import batches
 from dr_dask.core.neighbors.index import Neighbors
 from dr_dask.core.space import Arrays
 from dr_dask.findings import Twins
@@ -21,6 +22,8 @@ from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
+
+VOTED_AT_ONCE = 2**13
 
 
 class Doubted(NamedTuple):
@@ -65,18 +68,27 @@ class _Judging(Marking):
     rows: Location
 
     def marked(self, ranks: int, repeat: int, start: int, distances: np.ndarray, rows: np.ndarray) -> Arrays:
-        near, label = Neighbors(np.square(distances[0]), rows[0]), self.references.column("label")
-        own = arrays.read(self.rows, slice(start, start + len(near.rows)))
-        votes = suspects.vote(own, near, label)
-        witness = near.rows[np.arange(len(own)), (label[near.rows] == votes.rival[:, None]).argmax(axis=1)]
-        return {
-            **{f"votes/{name}": values for name, values in votes._asdict().items()},
-            "row": own,
-            "label": label[own],
-            "witness": witness,
-            "nearest": near.rows[:, 0],
-            "remoteness": outliers.remoteness(near.squared),
-        }
+        own, label = (
+            arrays.read(self.rows, slice(start, start + rows.shape[1])),
+            self.references.column("label"),
+        )
+        parts = [
+            _judged(own[some], Neighbors(np.square(distances[0, some]), rows[0, some]), label)
+            for some in batches(len(own), VOTED_AT_ONCE)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _judged(rows: np.ndarray, near: Neighbors, label: np.ndarray) -> Arrays:
+    votes = suspects.vote(rows, near, label)
+    first_rival = (label[near.rows] == votes.rival[:, None]).argmax(axis=1)
+    return prefixed("votes/", votes._asdict()) | {
+        "row": rows,
+        "label": label[rows],
+        "witness": near.rows[np.arange(len(rows)), first_rival],
+        "nearest": near.rows[:, 0],
+        "remoteness": outliers.remoteness(near.squared),
+    }
 
 
 def _rank(answers: Answers) -> Arrays:

@@ -92,7 +92,7 @@ SIGNATURES = Descriptor("signatures", signatures.DIMS, _basis, signatures.sign, 
 
 def for_audit(dataset: Dataset) -> Descriptor:
     if dataset.recipe["image_shape"]:
-        return Descriptor("looks", looks.DIMS, looks.fit, _looks)
+        return Descriptor("looks", looks.DIMS, looks.fit, _looks, prepare=looks.thinned)
     fit = partial(sketches.fit, by_column=dataset.recipe["kind"] == "table")
     return Descriptor("sketches", sketches.width(dataset.features), fit, _sketch, of_pictures=False)
 
@@ -135,7 +135,7 @@ def describe(ctx: Context, descriptor: Descriptor, dataset: Dataset, fitted_on: 
 def _fit(descriptor: Descriptor, dataset: Dataset) -> Arrays:
     """The sample follows from the ids, so that the order of the rows changes nothing."""
     rows = descriptor.rows_of(dataset)
-    values = descriptor.prepare(np.zeros((1, *rows.shape), np.uint8)).size
+    values = descriptor.prepare(rows.take(np.zeros(1, int))).size
     count = min(signatures.SAMPLE, max(FEWEST_SAMPLED, SAMPLE_VALUES // values))
     sample = rows.take(np.argsort(dataset.column("id_hash"), kind="stable")[:count], descriptor.prepare)
     return {str(place): part for place, part in enumerate(descriptor.fit(sample))}

@@ -10,7 +10,9 @@ from dr_dask.core.audit.copies import Copies, Sets
 from dr_dask.core.audit.miniatures import SIDE, shrink
 from dr_dask.core.duplicates import Duplicates, duplicates
 from dr_dask.core.neighbors.index import Neighbors
+from dr_dask.core.space import Arrays
 from dr_dask.findings import Twins
+from dr_dask.sources import hashes
 from dr_dask.stages.answers import Marking
 from dr_dask.stages.checkpoints import Checkpoints, spans
 from dr_dask.stages.context import Context
@@ -23,6 +25,7 @@ from dr_dask.stages.likeness.descriptions import (
     neighbors,
 )
 from dr_dask.stages.likeness.pairs import digest, for_pairs
+from dr_dask.store import arrays
 from dr_dask.store.receipts import Receipt, name_for, save_arrays
 from dr_dask.store.schema import Dataset
 from dr_dask.study import has_images
@@ -54,7 +57,7 @@ def find_twins(ctx: Context, dataset: Dataset, label: np.ndarray, rows: np.ndarr
 
 def find_leaks(ctx: Context, training: Dataset, test: Dataset, rows: np.ndarray) -> Leaks:
     """Among these rows of `test`."""
-    stored, own = training.column("row_hash"), test.column("row_hash")[rows]
+    stored, own = training.column("row_hash"), _hashes(ctx, test, training.dtype)[rows]
     order = np.argsort(stored, kind="stable")
     twin = order.take(stored.searchsorted(own, sorter=order), mode="clip")
     is_identical = stored[twin] == own
@@ -69,6 +72,26 @@ def find_leaks(ctx: Context, training: Dataset, test: Dataset, rows: np.ndarray)
         places = rows.searchsorted(row - training.rows)
         twin[places], is_leaked[places] = partner, True
     return Leaks(rows[is_leaked], twin[is_leaked], is_identical[is_leaked])
+
+
+def _hashes(ctx: Context, test: Dataset, dtype: str) -> np.ndarray:
+    """Of the test rows in the training rows' type, since equal numbers in two types have different bytes."""
+    if test.dtype == dtype:
+        return test.column("row_hash")
+    tasks = Checkpoints(ctx, ctx.scratch("hashes", name_for(test.key, dtype)))
+    cut = spans(test.rows, 16 * test.chunk_rows)
+    work = [tasks(f"hashes-{span[0]}", partial(_rehash, test, dtype, span)) for span in cut]
+    return np.concatenate([part.load()["hash"] for part in tasks.settle("hashes", work)])
+
+
+def _rehash(test: Dataset, dtype: str, span: tuple[int, int]) -> Arrays:
+    found = []
+    for _, rows in arrays.stream(test.location / "features", *span):
+        with np.errstate(invalid="ignore", over="ignore"):
+            cast = rows.astype(dtype)
+        is_same = np.isclose(cast, rows, rtol=1e-6, atol=0).all(axis=1)
+        found.append(np.where(is_same, hashes.of_rows(cast), hashes.of_rows(rows)))
+    return {"hash": np.concatenate(found)}
 
 
 def _is_chance(dataset: Dataset, row_hash: np.ndarray) -> bool:

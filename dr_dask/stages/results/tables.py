@@ -52,9 +52,8 @@ def _best_settings(scored: Accuracy) -> list[dict[str, Any]]:
 
 
 def _best_fidelities(study: Study) -> list[dict[str, Any]]:
-    best = scores.smallest_per_method(study.fidelities, study.job.target_recall)
     return [
-        *(as_row(one) | {"kind": "best"} for one in best),
+        *(as_row(one) | {"kind": "best"} for one in study.smallest),
         as_row(study.chosen) | {"kind": "recommended"},
     ]
 
