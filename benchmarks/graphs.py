@@ -71,7 +71,7 @@ def rehearse(client, folder, queries):
     pool = SimpleNamespace(
         resources=CLUSTER, client=client, preflight=None, in_threads=False, warm=lambda: None
     )
-    ctx = Context(job, Location.of(folder / f"out-{queries}"), pool)
+    ctx = Context(Location.of(folder / f"out-{queries}"), pool)
     dataset = Dataset(ctx.out / "data", "key", ROWS, FEATURES, "uint8", CLASSES, {})
     rows = Folded(dataset, StoredArray(ctx.out / "fold", (ROWS,), "int16"), job.folds, "key")
     with open_source(job) as source:

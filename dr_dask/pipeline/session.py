@@ -73,7 +73,7 @@ def execute(job: Job, given: Given, command: Command) -> Record:
         for _ in range(MOST_REPAIRS):
             with _repairing(out):
                 try:
-                    return _attempt(job, Context(job, out, pool), given, command, output, unaudited)
+                    return _attempt(job, Context(out, pool), given, command, output, unaudited)
                 except (DrDaskError, OSError):
                     if not (successor := command.successor()):
                         raise
@@ -81,7 +81,7 @@ def execute(job: Job, given: Given, command: Command) -> Record:
                     "A run has replaced the model in %s, so this one goes on with the new one", job.model
                 )
                 command = successor
-        return _attempt(job, Context(job, out, pool), given, command, output, unaudited)
+        return _attempt(job, Context(out, pool), given, command, output, unaudited)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What every stage is given: the job, the places to write, and a way to run tasks."""
+"""What every stage is given: the places to write, and a way to run tasks."""
 
 import time
 from collections import Counter
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dr_dask import progress
 from dr_dask.cluster import Pool, guard, signals, threads
-from dr_dask.options.job import Job
 from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
@@ -22,7 +21,6 @@ R = TypeVar("R")
 
 @dataclass
 class Context:
-    job: Job
     out: Location
     pool: Pool
     used: set[str] = field(default_factory=set)

@@ -96,7 +96,7 @@ def on_cluster(folder, features, label=None, fold=None, **options):
     """What the stage returns, on the real cluster that `options` describe."""
     job = Job(**options)
     with Pool(job) as pool:
-        return run(Context(job, Location.of(folder / "out"), pool), features, label, fold, job)
+        return run(Context(Location.of(folder / "out"), pool), features, label, fold, job)
 
 
 def model(space):

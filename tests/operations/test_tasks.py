@@ -39,7 +39,7 @@ IN_PROCESS = {
 def context(out, **options):
     job = Job(**options)
     with Pool(job) as pool:
-        yield Context(job, Location.of(out), pool)
+        yield Context(Location.of(out), pool)
 
 
 @pytest.fixture
