@@ -75,12 +75,15 @@ def like(rows: da.Array, column: Any) -> da.Array | None:
     return None if column is None else in_blocks(column, rows.chunks[0])
 
 
-def by_rows(array: Any, least_rows: int = 1, most_rows: int = 2**62) -> da.Array:
-    """In blocks of about BLOCK_BYTES. A Dask array's own edges are kept, since moving them moves data."""
+def by_rows(array: Any, least_rows: int = 1, most_rows: int = 2**62, uncut_rows: int = 1) -> da.Array:
+    """In blocks of about BLOCK_BYTES. A Dask array's own edges are kept, since moving them moves data.
+
+    Its blocks of up to about `uncut_rows` stay whole.
+    """
     wanted = max(least_rows, min(most_rows, BLOCK_BYTES // (array.shape[1] * np.dtype(array.dtype).itemsize)))
     sizes = [0]
     for own in array.chunks[0] if isinstance(array, da.Array) else array.shape[:1]:
-        for size in even_sizes(own, round(own / wanted)):
+        for size in even_sizes(own, round(own / max(wanted, uncut_rows))):
             if sizes[-1] and sizes[-1] + size > wanted:
                 sizes.append(0)
             sizes[-1] += size

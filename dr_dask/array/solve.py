@@ -64,7 +64,9 @@ def _fit(open_rows: Any, order: Order, *inputs: Any) -> tuple[Columns, Outcome]:
 def _sizes(training: Training, leaves: int, least_rows: int) -> list[int]:
     """Windows are streamed, so they can be as long as the solver likes. A Dask array's blocks are held."""
     if isinstance(training.rows, da.Array):
-        return list(blocks.by_rows(training.rows, least_rows).chunks[0])
+        # Each block costs a triangle to factor and merge, and cutting one of whole rows frees no memory.
+        uncut = shapes.LEAST_LEAF_ROWS if training.rows.numblocks[1] == 1 else 1
+        return list(blocks.by_rows(training.rows, least_rows, uncut_rows=uncut).chunks[0])
     return blocks.even_sizes(training.rows.shape[0], leaves)
 
 

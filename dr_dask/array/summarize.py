@@ -14,7 +14,7 @@ from dr_dask.array import blocks
 from dr_dask.array.tasks import Tasks, prefixed, timed
 from dr_dask.array.training import HeldOut, Supply, Training, numbered
 from dr_dask.core.reducers import shapes
-from dr_dask.core.reducers.summary import Summary, kind_for
+from dr_dask.core.reducers.summary import Draft, Factor, Summary, kind_for
 from dr_dask.core.space import Arrays, Saved
 
 
@@ -85,12 +85,21 @@ def _merger(training: Training) -> _Merger:
 
 
 def _summarize(folds: range, rows: Any, fold: Any, labels: Any) -> Arrays:
+    """Floats are tried as cross-products, and read again for any fold where those cannot be trusted."""
     started, labelled = time.perf_counter(), labels is not None
     fold, labels = blocks.column(fold, len(rows)), numbered(labels, len(rows))
-    empty = partial(kind_for(rows.dtype).empty, rows.shape[1])
-    summaries = {one: empty(np.unique(labels[(fold == one) & labelled])) for one in folds}
-    for one, places, values in _by_fold(rows, fold, folds):
-        summaries[one].add_rows(values, labels[places])
+
+    def filled(kind: Any, wanted: list[int]) -> dict[int, Any]:
+        own = {one: kind.empty(rows.shape[1], np.unique(labels[(fold == one) & labelled])) for one in wanted}
+        for one, places, values in _by_fold(rows, fold, wanted) if wanted else ():
+            own[one].add_rows(values, labels[places])
+        return own
+
+    kind = kind_for(rows.dtype)
+    tall = [one for one in folds if kind is Factor and np.count_nonzero(fold == one) > rows.shape[1]]
+    drafts = filled(Draft, tall)
+    summaries = {one: proven for one in tall if (proven := drafts.pop(one).proven())}
+    summaries |= filled(kind, [one for one in folds if one not in summaries])
     seconds = {"seconds": np.array((time.perf_counter() - started) / len(folds))}
     made: Arrays = {}
     for one in folds:
@@ -98,13 +107,14 @@ def _summarize(folds: range, rows: Any, fold: Any, labels: Any) -> Arrays:
     return made
 
 
-def _by_fold(rows: Any, fold: np.ndarray, folds: range) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+def _by_fold(rows: Any, fold: np.ndarray, folds: list[int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """(fold, places in the block, values) in full batches, cut the same whichever other folds are read."""
     left = {one: np.flatnonzero(fold == one) for one in folds}
     waiting = {one: np.empty((0, rows.shape[1]), rows.dtype) for one in folds}
     for places, piece in blocks.pieces(rows):
         for one in folds:
-            values = np.concatenate([waiting[one], piece[fold[places] == one]])
+            values = piece if (own := fold[places] == one).all() else piece[own]
+            values = np.concatenate([waiting[one], values]) if len(waiting[one]) else values
             while len(values) >= (size := min(shapes.BLOCK_ROWS, len(left[one]))) > 0:
                 yield one, left[one][:size], values[:size]
                 left[one], values = left[one][size:], values[size:]

@@ -12,6 +12,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
 
 from dr_dask.core.reducers.methods import fa_ml
+from dr_dask.core.reducers.summary import Draft
 from dr_dask.errors import InputError
 from tests.fit.samples import correlated, dealt, final, fitted, model
 
@@ -245,3 +246,14 @@ def test_random_matrices_are_seeded_nested_and_two_thirds_zero(tmp_path):
     assert np.array_equal(matrices("b", dims=10)[1], second[:10])
     assert not np.array_equal(first, second)
     assert not np.array_equal(first, matrices("c", dims=100, seed=1)[0])
+
+
+@pytest.mark.parametrize(("apart", "trusted"), [(1, True), (1e-2, True), (1e-5, False), (1e-8, False)])
+def test_cross_products_stand_in_for_a_qr_only_where_they_keep_the_least_variance(tmp_path, apart, trusted):
+    rows = np.random.default_rng(0).normal(size=(3000, 6))
+    rows[:, 1], rows[:, 4] = rows[:, 0] + apart * rows[:, 1], 7
+    draft = Draft.empty(6, np.arange(0))
+    draft.add_rows(rows[:1000], np.zeros(1000))
+    assert bool(draft.proven()) == trusted
+    exact = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False)[:5] ** 2 / 2999
+    assert_allclose(final(tmp_path, rows, method="pca", dims=6)["explained_variance"], exact, rtol=1e-6)

@@ -5,7 +5,7 @@ packed, which halves both memory and storage.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -16,6 +16,10 @@ from dr_dask.core.reducers.shapes import BLOCK_ROWS, is_8_bit
 from dr_dask.core.reducers.sums import Sums
 
 PANEL = 32
+LEAST_INDEPENDENCE = 1e-7
+"""An eigenvalue of the correlations. Above it, cross-products give every variance to about 8 digits."""
+LEAST_SQUARES = 1e-200
+"""Products of smaller features may have underflowed."""
 
 
 class Summary(ABC):
@@ -93,10 +97,12 @@ class CrossProducts(Summary):
 class Factor(Summary):
     """The R of the centred rows' QR factorization, which does not square their condition number."""
 
+    order: Literal["C", "F"] = "F"
+
     def add_rows(self, rows: np.ndarray, labels: np.ndarray) -> None:
         if not self.sums.rows:
             self.sums.origin = rows[0].astype(np.float64)
-        stacked = np.empty((len(rows) + 1, self.features), order="F")
+        stacked = np.empty((len(rows) + 1, self.features), order=self.order)
         shifted = np.subtract(rows, self.sums.origin, out=stacked[1:])
         block = Sums.empty(self.features, np.arange(0))
         block.origin = self.sums.origin
@@ -132,6 +138,32 @@ class Factor(Summary):
         factor = self._unpacked()
         factor *= weights
         return spectra.of_factor(factor, spectra.rounding_noise(columns, weights))
+
+
+class Draft(Factor):
+    """Takes rows as cross-products, in a quarter of the time. Its only use is to become a Factor."""
+
+    order = "C"
+
+    def _absorb(self, rows: np.ndarray, triangular_rows: int) -> None:
+        self.scatter = lapack.dsfrk(self.features, len(rows), 1.0, rows.T, 1.0, self.scatter, overwrite_c=1)
+
+    def proven(self) -> Factor | None:
+        """By Cholesky, unless some feature is so nearly a sum of others that squaring has lost digits."""
+        scatter = lapack.dtfttr(self.features, self.scatter)[0]
+        squares = scatter.diagonal().copy()
+        varying = squares != 0
+        if not (np.isfinite(squares).all() and (squares[varying] > LEAST_SQUARES).all()):
+            return None
+        lengths = np.sqrt(np.where(varying, squares, 1))
+        scatter *= varying / lengths
+        scatter *= (varying / lengths)[:, None]
+        np.fill_diagonal(scatter, 1)
+        factor, failed = lapack.dpotrf(scatter, overwrite_a=1)
+        if failed or not lapack.dpocon(factor, 1.0)[0] > LEAST_INDEPENDENCE:
+            return None
+        factor *= varying * lengths
+        return Factor(self.sums, lapack.dtrttp(factor)[0])
 
 
 def kind_for(dtype: str) -> type[Summary]:
