@@ -1,14 +1,17 @@
 """A folder's delivered model in the caller's process, for look-ups without a cluster or a write."""
 
-from collections.abc import Iterator
-from functools import cached_property
+import uuid
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import psutil
+from dask.delayed import delayed
 
 from dr_dask.array import blocks
-from dr_dask.array.checks import ArrayError, is_lazy
+from dr_dask.array.checks import ArrayError, is_lazy, is_lazy_frame, with_known_shape
 from dr_dask.array.nearest import on_all_cores
 from dr_dask.core import votes
 from dr_dask.core.neighbors.index import Index
@@ -24,7 +27,10 @@ MEMORY_SHARE = 0.25
 
 
 class Lookup:
-    """`x` is rows, a DataFrame, images, one row or image, or paths. They are read as the stored ones were."""
+    """`x` is rows, a DataFrame, images, one row or image, or paths. They are read as the stored ones were.
+
+    A Dask array or DataFrame gives lazy answers.
+    """
 
     def __init__(self, saved: SavedModel) -> None:
         self._saved, self._dataset, self._setting = saved, saved.dataset, saved.setting
@@ -33,20 +39,19 @@ class Lookup:
         self._read, self._reduce = Reader(self._dataset.recipe), reducing(self._space.model, saved.dims)
 
     def transform(self, x: Any) -> Any:
-        """(m, dims): the reduced rows, with the same bits as in `embedding`. Lazy for a Dask array."""
-        if not is_lazy(x):
-            return self._space.coding.stored(
-                self._reduce(self._read(x)), self._setting["precision"] == "float64"
-            )
-        none = self.transform(np.zeros((1, self._dataset.features)))
-        x = x.rechunk(dict.fromkeys(range(1, x.ndim), -1))
-        chunks, images = (x.chunks[0], none.shape[1:]), list(range(2, x.ndim))
-        return x.map_blocks(self.transform, chunks=chunks, drop_axis=images, meta=none[:0, :0])
+        """(m, dims): the reduced rows, with the same bits as in `embedding`."""
+        if _is_lazy(x):
+            return _by_block(self.transform, x, self.transform(np.zeros((1, self._dataset.features))))
+        wide = self._setting["precision"] == "float64"
+        return self._space.coding.stored(self._reduce(self._read(x)), wide)
 
-    def kneighbors(self, x: Any, k: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    def kneighbors(self, x: Any, k: int = 1) -> tuple[Any, Any]:
         """(distances, rows), each (m, k), nearest first. `ids[rows]` names the rows."""
         if not isinstance(k, int | np.integer) or not 1 <= k <= self._dataset.rows:
             raise ArrayError(f"k must be from 1 to the {self._dataset.rows:,} stored rows, not {k!r}.")
+        if _is_lazy(x):
+            both = _by_block(partial(self._side_by_side, k), x, np.zeros((0, 2 * k)))
+            return both[:, :k], both[:, k:].astype(np.int64)
         queries = self._space.coding.points(self._reduce(self._read(x)))
         if self._index:
             found = on_all_cores(self._index, queries, k)
@@ -57,16 +62,21 @@ class Lookup:
                 best = found = index.search(queries, k, best=best)
         return self._space.coding.distances(found.distances[0], self.dims), found.rows[0]
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: Any) -> Any:
         """(m,) labels, by the vote that the model remembers, in the type in which they were given."""
         if not self._dataset.classes:
             raise InputError(f"The rows in {self._saved.folder} have no labels to predict. Use kneighbors.")
         (classes, labels), setting = self._voters, self._setting
+        if _is_lazy(x):
+            return _by_block(self.predict, x, classes if (labels >= 0).all() else classes.astype(object))
         distances, rows = self.kneighbors(x, min(setting["vote"], self._dataset.rows))
         winners, _ = votes.Ballot(setting["weights"], setting["temperature"]).winners(labels[rows], distances)
         if (winners >= 0).all():
             return classes[winners]
         return np.where(winners >= 0, classes[winners].astype(object), np.array(None))
+
+    def _side_by_side(self, k: int, x: Any) -> np.ndarray:
+        return np.hstack(self.kneighbors(x, k))
 
     @cached_property
     def ids(self) -> np.ndarray:
@@ -102,3 +112,24 @@ class Lookup:
 
     def __repr__(self) -> str:
         return f"<{self.method} at {self.dims:,} dimensions, with {self._dataset.rows:,} stored rows>"
+
+
+def _is_lazy(x: Any) -> bool:
+    return is_lazy(x) or is_lazy_frame(x)
+
+
+def _by_block(answer: Callable[[Any], np.ndarray], x: Any, like: np.ndarray) -> da.Array:
+    """`like` has the type and the trailing shape of an answer."""
+    if is_lazy_frame(x):
+        sizes, parts = x.map_partitions(len).compute().tolist(), x.to_delayed()
+    else:
+        x = with_known_shape(x[None] if x.ndim == 1 else x)
+        sizes = x.chunks[0]
+        parts = blocks.in_blocks(x, sizes).to_delayed().ravel()
+    task = delayed(answer, name=f"lookup-{uuid.uuid4().hex}")
+    answers = [
+        da.from_delayed(task(part), (size, *like.shape[1:]), like.dtype)
+        for size, part in zip(sizes, parts, strict=True)
+        if size
+    ]
+    return da.concatenate(answers) if answers else da.from_array(like[:0])

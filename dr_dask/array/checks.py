@@ -1,5 +1,6 @@
 """A caller's arrays, checked on the way in. A Dask array's values are checked when they are computed."""
 
+import sys
 from typing import Any
 
 import dask.array as da
@@ -16,8 +17,33 @@ def is_lazy(*arrays: Any) -> bool:
     return any(isinstance(array, da.Array) for array in arrays)
 
 
+def is_zarr(values: Any) -> bool:
+    return "zarr" in sys.modules and isinstance(values, sys.modules["zarr"].Array)
+
+
+def is_lazy_frame(values: Any) -> bool:
+    return hasattr(values, "to_dask_array")
+
+
+def as_array(values: Any) -> Any:
+    """A Zarr array or a Dask DataFrame, whose rows are counted now, becomes a Dask array."""
+    if is_zarr(values):
+        return da.from_array(values, values.chunks, name=False)  # A name from its path could be stale.
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        is_narrow = values.is_floating_point() and values.element_size() < 4  # NumPy lacks most such types.
+        return (values.float() if is_narrow else values).numpy()
+    if hasattr(values, "columns"):
+        types = set(values.dtypes)
+        is_plain = len(types) == 1 and all(isinstance(one, np.dtype) for one in types)
+        if not is_plain and all(one.kind in "biuf" for one in types):
+            values = values.astype(np.float64)
+    return values.to_dask_array(lengths=True) if is_lazy_frame(values) else values
+
+
 def as_rows(array: Any, name: str) -> Any:
     """(row, feature) finite numbers, as a Dask array if they came as one and else in NumPy."""
+    array = as_array(array)
     array = with_known_shape(array) if is_lazy(array) else np.asarray(array)
     if array.ndim != 2 or not array.shape[1] or array.dtype.kind not in "biuf":
         raise ArrayError(

@@ -20,7 +20,7 @@ from dr_dask.core.votes import Ballot
 class NearestNeighbors(BaseEstimator):
     """The nearest of the fitted rows, as float64 brute force finds them. Ties go to the lowest row.
 
-    Rows in memory are indexed once, by `fit`. A Dask array stays lazy, and is streamed by every search.
+    `fit` indexes rows in memory, with a copy unless they are read-only. Every search streams a Dask array.
     `metric` is "euclidean", or "cosine" for one less the cosine.
     """
 
@@ -31,6 +31,8 @@ class NearestNeighbors(BaseEstimator):
         if self.metric not in ("euclidean", "cosine"):
             raise ArrayError(f"metric must be 'euclidean' or 'cosine', not {self.metric!r}.")
         rows, self._coding = checked_rows(self, X), Coding(cosine=self._is_cosine())
+        if not is_lazy(rows) and rows.flags.writeable and not self._coding.cosine:
+            rows = rows.copy()  # An index of rows that changed under it would be wrong for old and new alike.
         self._references, self.n_samples_fit_ = self._points(rows), len(rows)
         self._index = None if is_lazy(rows) else Index(self._references)
         return self

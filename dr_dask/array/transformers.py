@@ -49,9 +49,8 @@ class _Reduction(TransformerMixin, BaseEstimator):
         if asked is None:
             return min(shape)
         try:
-            [dims] = values.dims(
-                f"{100 * asked:.10f}%" if isinstance(asked, float) and asked < 1 else [asked]
-            )
+            is_share = isinstance(asked, float | np.floating) and asked < 1
+            [dims] = values.dims(f"{100 * float(asked):.10f}%" if is_share else [asked])
         except ValueError as error:
             raise ArrayError(f"Bad n_components: {error}.") from None
         return dims
@@ -85,7 +84,11 @@ class PCA(_Reduction):
     def inverse_transform(self, X: Any) -> Any:
         """X (rows, n_components_) -> (rows, features)."""
         check_is_fitted(self)
-        return as_rows(X, "X") * self._scale() @ self.components_ + self.mean_
+        if (rows := as_rows(X, "X")).shape[1] != self.n_components_:
+            raise ArrayError(
+                f"X has {rows.shape[1]:,} columns, and needs the {self.n_components_:,} components."
+            )
+        return rows * self._scale() @ self.components_ + self.mean_
 
     def _scale(self) -> np.ndarray:
         variance = self.explained_variance_

@@ -13,6 +13,7 @@ from dr_dask.errors import InputError
 BITS = {"float32": 32, "float16": 16, "int8": 8, "binary": 1}
 QUANTIZED = ("int8", "binary")
 """The precisions that are fitted to the training rows."""
+ROUNDING_SAMPLE = 1024
 MIDDLE = 128
 """int8 codes are searched as unsigned bytes, which the kernel multiplies exactly."""
 
@@ -67,8 +68,8 @@ class Coding:
             return np.packbits(points, axis=1)
         if self.precision == "float16":
             return points.astype(np.float16)
-        with np.errstate(over="ignore"):
-            return (points / self.divisor(points.shape[1])).astype(np.float64 if wide else np.float32)
+        values = points / self.divisor(points.shape[1])
+        return values.astype(np.float64) if wide else in_float32(values)
 
     def distances(self, between_points: np.ndarray, dims: int) -> np.ndarray:
         """In the delivered rows' units; one less the cosine under that metric; else bits that differ."""
@@ -100,7 +101,8 @@ class Coding:
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
     """In float64, for values of any size. A row of zeros stays as it is."""
-    rows = np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1], dtype=np.float64)
+    rows = rows.astype(np.float64)
+    np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1], out=rows)
     lengths = np.sqrt(np.add.reduce(rows * rows, axis=1, keepdims=True))
     return np.divide(rows, np.where(lengths > 0, lengths, 1), out=rows)
 
@@ -114,11 +116,15 @@ def _halved(values: np.ndarray) -> np.ndarray:
     return values.astype(np.float16)
 
 
-def float32_keeps(sample: np.ndarray, rows: int) -> bool:
+def in_float32(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)
+
+
+def rounding_keeps(sample: np.ndarray, rounded: np.ndarray, rows: int) -> bool:
     """Whether rounding moves reduced rows far less than they lie apart, by a sample of `rows` of them."""
-    points = np.unique(sample.astype(np.float64), axis=0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        moved = points.astype(np.float32) - points
+    points, first = np.unique(sample.astype(np.float64), axis=0, return_index=True)
+    moved = rounded[first] - points
     if len(points) < 2 or not np.isfinite(moved).all():
         return bool(np.isfinite(moved).all())
     centred = points - points[len(points) // 2]

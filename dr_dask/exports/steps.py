@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.core.coding import QUANTIZED
+from dr_dask.core.coding import QUANTIZED, ROUNDING_SAMPLE, in_float32, rounding_keeps
+from dr_dask.core.space import Held, reducing
 from dr_dask.pipeline.saved import SavedModel
 
 MARK = "dr_dask_model"
@@ -44,3 +45,15 @@ class Steps(NamedTuple):
     @property
     def dims(self) -> int:
         return len(self.scale)
+
+
+def takes_float32(saved: SavedModel) -> bool:
+    """Whether unreduced rows keep their neighbours in float32. Timestamps do not, though centred ones may."""
+    dataset, model, coding = saved.dataset, saved.model(), saved.coding()
+    if dataset.dtype != "float64":
+        return True
+    reduce, sample = reducing(Held(model) if model else None, saved.dims), dataset.sample(ROUNDING_SAMPLE)
+    if not np.isfinite(rounded := in_float32(sample)).all():
+        return False
+    exact, moved = (coding.coordinates(reduce(rows)) for rows in (sample, rounded))
+    return rounding_keeps(exact, moved, dataset.rows)

@@ -1,4 +1,4 @@
-"""The transform as an ONNX graph: float32 `rows` in, the delivered `embedding` out, float64 between."""
+"""The transform as an ONNX graph: `rows` in, the delivered `embedding` out, float64 between."""
 
 from typing import IO, Any
 
@@ -6,11 +6,12 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from dr_dask.core.coding import row_bytes
-from dr_dask.exports.steps import MARK, Steps
+from dr_dask.exports.steps import MARK, Steps, takes_float32
 from dr_dask.pipeline.saved import SavedModel
 
 OPSET, IR_VERSION = 17, 8
 TYPES = {
+    "float64": TensorProto.DOUBLE,
     "float32": TensorProto.FLOAT,
     "float16": TensorProto.FLOAT16,
     "int8": TensorProto.INT8,
@@ -63,7 +64,8 @@ def write(steps: Steps, saved: SavedModel, file: IO[bytes]) -> None:
     _quantize(chain, steps)
     chain.nodes.append(helper.make_node("Cast", [chain.last], ["embedding"], to=TYPES[steps.precision]))
     width = row_bytes(steps.dims, "binary") if steps.precision == "binary" else steps.dims
-    rows = helper.make_tensor_value_info("rows", TensorProto.FLOAT, ["row", steps.features])
+    taken = TensorProto.FLOAT if takes_float32(saved) else TensorProto.DOUBLE
+    rows = helper.make_tensor_value_info("rows", taken, ["row", steps.features])
     embedding = helper.make_tensor_value_info("embedding", TYPES[steps.precision], ["row", width])
     graph = helper.make_graph(chain.nodes, saved.method, [rows], [embedding], chain.constants)
     versions: dict[str, Any] = {"opset_imports": [helper.make_opsetid("", OPSET)], "ir_version": IR_VERSION}

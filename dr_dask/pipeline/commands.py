@@ -9,7 +9,7 @@ from dr_dask.core.reducers import PRINCIPAL, reducer
 from dr_dask.errors import InputError
 from dr_dask.options.fields import flag
 from dr_dask.options.job import Job
-from dr_dask.pipeline.intake import Given
+from dr_dask.pipeline.intake import Given, for_test
 from dr_dask.pipeline.session import Command, execute
 from dr_dask.planning.resources import Resources
 from dr_dask.progress import log
@@ -25,13 +25,17 @@ if TYPE_CHECKING:
 
 
 def run(job: Job, given: Given) -> Record:
-    if job.test_labels and not job.test:
-        raise InputError("--test-labels labels the rows of --test. Give that too, or use --labels.")
-    if job.test and given.test is None and not _exists(job.test):
-        raise InputError(f"{Location.of(job.test)} does not exist. Check the path of --test.")
+    _check_test(job, given)
     return execute(
         job, given, Command("run", partial(_stages, "run"), partial(_announce, job), need_labels=True)
     )
+
+
+def _check_test(job: Job, given: Given) -> None:
+    if (job.test_labels or given.test_labels is not None) and not job.test:
+        raise InputError("--test-labels labels the rows of --test. Give that too, or use --labels.")
+    if job.test and given.test is None and not _exists(job.test):
+        raise InputError(f"{Location.of(job.test)} does not exist. Check the path of --test.")
 
 
 def _exists(source: str) -> bool:
@@ -44,6 +48,10 @@ def _exists(source: str) -> bool:
 def plan(job: Job, given: Given) -> "Plan":
     from dr_dask.sources.source import open_source
 
+    _check_test(job, given)
+    if job.test:
+        with open_source(for_test(job, given), given.test, given.test_labels, need_labels=False) as test:
+            job = job.model_copy(update={"queries": min(job.queries or test.shape.rows, test.shape.rows)})
     with Pool(job) as pool, open_source(job, given.data, given.labels) as source:
         return _plan(job, source.shape, pool.resources)
 

@@ -58,15 +58,18 @@ def ingested(
         return ingest(ctx, source)
 
 
+def for_test(job: Job, given: Given) -> Job:
+    """The job whose source is the test set."""
+    source = job.test if given.test is None else None
+    return job.model_copy(update={"source": source, "labels": job.test_labels})
+
+
 def with_test(ctx: Context, job: Job, given: Given, whole: "Ingested") -> Intake:
     if job.test_split:
         return _by_split(ctx, job.test_split, whole)
     if not job.test:
         return Intake(*whole)
-    dataset = whole.dataset
-    own = job.model_copy(
-        update={"source": job.test if given.test is None else None, "labels": job.test_labels}
-    )
+    dataset, own = whole.dataset, for_test(job, given)
     test = ingested(ctx, own, Given(given.test, given.test_labels), dataset.recipe, bool(dataset.classes))
     _check_classes(test.dataset, dataset)
     return Intake(*whole, test.dataset, test.rejected if test.counts["rejected"] else None)

@@ -27,6 +27,8 @@ def stages(
     saved: SavedModel | None, job: Job, ctx: Context, intake: Intake, folder: Location
 ) -> dict[str, Any]:
     dataset = intake.dataset
+    if job.vote[0] > dataset.rows:
+        raise InputError(f"--vote {job.vote[0]:,} needs as many rows, and there are {dataset.rows:,}.")
     with ctx.timed("fit"):
         fitted, delivered = adopt(ctx, job, saved) if saved else _fit(ctx, job, dataset)
     with ctx.timed("results"):

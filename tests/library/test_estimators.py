@@ -1,12 +1,15 @@
 """The estimators against scikit-learn: its checks, its tools and its own answers."""
 
+import pickle
 import subprocess
 import sys
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from numpy.testing import assert_allclose
 from sklearn import decomposition, neighbors
 from sklearn.model_selection import GridSearchCV
@@ -114,3 +117,38 @@ def test_a_dask_arrays_bad_values_are_named():
 def test_the_command_does_not_wait_for_the_estimators():
     code = "import sys, dr_dask.cli; print(sorted({'sklearn', 'dask', 'numba', 'scipy'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_search_is_of_the_rows_as_they_were_fitted():
+    rows = oracle.blobs(200, 8)[0]
+    queries, theirs = rows[:20] + 0.1, neighbors.NearestNeighbors().fit(rows.copy())
+    ours = dr_dask.NearestNeighbors().fit(rows)
+    rows[:] = rows[::-1].copy()
+    for one in (ours, pickle.loads(pickle.dumps(ours))):
+        assert (one.kneighbors(queries)[1] == theirs.kneighbors(queries)[1]).all()
+
+
+def test_a_dask_frame_stays_lazy_and_its_names_are_checked():
+    frame = pd.DataFrame(oracle.blobs(30, 3)[0], columns=list("abc")).astype({"a": "Float64"})
+    frame["b"] = frame["b"] > 0
+    lazy, rows = dd.from_pandas(frame, npartitions=3), frame.to_numpy(float)
+    fitted = dr_dask.PCA(2).fit(lazy)
+    assert_allclose(fitted.transform(lazy).compute(), decomposition.PCA(2).fit_transform(rows), atol=1e-9)
+    assert (dr_dask.nearest(lazy, frame)[1].compute().ravel() == np.arange(30)).all()
+    with pytest.raises(ValueError, match="same order"):
+        fitted.transform(lazy[list("cba")])
+
+
+def test_zarr_arrays_stay_lazy_and_tensors_and_narrow_types_are_taken():
+    import torch
+
+    rows = np.random.default_rng(0).integers(-128, 128, (60, 5))
+    exact = decomposition.PCA(0.8).fit_transform(rows)
+    distances = neighbors.NearestNeighbors(metric="cosine").fit(rows).kneighbors(rows)[0]
+    stored = zarr.array(rows, chunks=(25, 2))
+    assert isinstance(dr_dask.PCA(2).fit_transform(stored), da.Array)
+    tensor = torch.tensor(rows, dtype=torch.bfloat16, requires_grad=True)
+    for given in (stored, tensor, *map(rows.astype, (np.int8, np.int16, np.float16, np.longdouble))):
+        assert_allclose(dr_dask.PCA(np.float32(0.8)).fit_transform(given), exact, atol=1e-9)
+        found = dr_dask.NearestNeighbors(metric="cosine").fit(given).kneighbors(given)[0]
+        assert_allclose(found, distances, atol=1e-12)

@@ -4,7 +4,9 @@ import inspect
 import pickle
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 import xarray
 from numpy.testing import assert_allclose
@@ -140,3 +142,40 @@ def test_what_no_type_or_model_can_hold_is_refused():
         dr_dask.reduce(features * 1e-170, quiet=True)
     with pytest.raises(dr_dask.InputError, match="65,504"):
         dr_dask.reduce(features * 1e6, precision="float16", quiet=True)
+
+
+def test_lazy_rows_get_lazy_answers(rows):
+    frame = pd.DataFrame(rows[0], columns=list("abcdefghijkl"))
+    model, new = dr_dask.reduce(frame, labels=rows[1], dims=3, quiet=True).model, rows[0][:40]
+    reordered = dd.from_pandas(frame.iloc[:40, ::-1], npartitions=3)
+    for lazy, same in (
+        (da.from_array(new, ((0, 1, 39), 5)), new),
+        (reordered, new),
+        (da.array(new[0]), new[0]),
+    ):
+        answers = da.compute(model.transform(lazy), model.predict(lazy), *model.kneighbors(lazy, 2))
+        assert isinstance(model.predict(lazy), da.Array)
+        eager = model.transform(same), model.predict(same), *model.kneighbors(same, 2)
+        for one, other in zip(answers, eager, strict=True):
+            np.testing.assert_array_equal(one, other, strict=True)
+
+
+@pytest.mark.parametrize("method", ["pca", "none"])
+def test_an_export_does_not_round_timestamps(method, tmp_path):
+    import onnxruntime
+
+    features = oracle.blobs(60, 6)[0] + 1.7e9
+    results = dr_dask.reduce(features, method=method, dims=6, quiet=True)
+    session = onnxruntime.InferenceSession(results.export(tmp_path / "model.onnx"))
+    assert_allclose(session.run(None, {"rows": features})[0], results.embedding, rtol=0, atol=1e-5)
+    with pytest.raises(dr_dask.InputError, match="holds float32"):
+        results.export(tmp_path / "model.faiss")
+
+
+def test_a_plan_counts_the_test_rows_and_impossible_options_are_refused(rows):
+    features, labels, new = rows
+    assert dr_dask.plan(features, labels=labels, test=new, test_labels=labels[:40]).queries == 40
+    with pytest.raises(dr_dask.InputError, match="Give that too"):
+        dr_dask.run(features, labels=labels, test_labels=labels)
+    with pytest.raises(dr_dask.InputError, match="needs as many rows"):
+        dr_dask.reduce(features, labels=labels, vote=301, quiet=True)

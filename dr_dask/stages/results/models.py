@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dr_dask.core.coding import QUANTIZED, float32_keeps
+from dr_dask.core.coding import QUANTIZED, ROUNDING_SAMPLE, in_float32, rounding_keeps
 from dr_dask.core.reducers import reducer
 from dr_dask.core.space import Space, reducing
 from dr_dask.core.votes import Ballot
@@ -18,8 +18,6 @@ from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import METHOD_ARRAYS, MODEL_ARRAYS, Dataset, place_of
-
-ROUNDING_SAMPLE = 1024
 
 
 @dataclass(frozen=True)
@@ -60,7 +58,7 @@ class Delivered:
         reduced = space.coding.stored(
             reducing(space.model, space.width)(dataset.sample(ROUNDING_SAMPLE)), True
         )
-        if float32_keeps(reduced, dataset.rows):
+        if rounding_keeps(reduced, in_float32(reduced), dataset.rows):
             return self
         log.info("The reduced rows are delivered as float64, since float32 would change their neighbours")
         return replace(self, wide=True)
