@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from dr_dask.errors import InputError
+from dr_dask.pipeline.saved import SavedModel
 from dr_dask.store import history
 from dr_dask.store.location import Location
 from tests import oracle
@@ -164,20 +165,18 @@ def test_ingest_leaves_the_results_published(dr, night, out, tmp_path):
 
 
 def test_predict_goes_on_when_a_run_prunes_its_model(dr, night, rows, out, tmp_path, monkeypatch):
-    from dr_dask.pipeline.stored import Stored
-
     night(1)
     night(2, folder=tmp_path / "next")
-    first = Stored.of
+    first = SavedModel.of
 
-    def then_replaced(job):
-        stored = first(job)
+    def then_replaced(*arguments):
+        stored = first(*arguments)
         if (tmp_path / "next").exists():
             shutil.rmtree(out)
             (tmp_path / "next").rename(out)
         return stored
 
-    monkeypatch.setattr(Stored, "of", then_replaced)
+    monkeypatch.setattr(SavedModel, "of", then_replaced)
     dr("predict", out, rows, "--out", tmp_path / "found")
     assert record(tmp_path / "found")["delivered"]["dims"] == 2
     assert [run["state"] for run in table(tmp_path / "found/history.csv")] == ["done"]
