@@ -257,3 +257,13 @@ def test_cross_products_stand_in_for_a_qr_only_where_they_keep_the_least_varianc
     assert bool(draft.proven()) == trusted
     exact = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False)[:5] ** 2 / 2999
     assert_allclose(final(tmp_path, rows, method="pca", dims=6)["explained_variance"], exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize("spread", [0.3, 60, 3000])
+def test_whole_numbers_among_floats_lose_nothing(tmp_path, spread):
+    rows = np.rint(np.random.default_rng(0).normal(size=(3500, 7)) * spread * np.arange(1, 8) / 4 + 9000)
+    rows[1500] += 0.5
+    rows[:, 3] = 255
+    assert_is_pca(final(tmp_path, rows, method="pca", dims=6), rows)
+    ours, halved = (final(tmp_path / str(by), rows / by, method="lda", dims=2) for by in (1, 1024))
+    assert_allclose(reduced(ours, rows), reduced(halved, rows / 1024), atol=1e-7)

@@ -145,8 +145,32 @@ class Draft(Factor):
 
     order = "C"
 
+    def add_rows(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        if not (_are_whole(rows[:1]) and _are_whole(rows) and self._added_exactly(rows, labels)):
+            super().add_rows(rows, labels)
+
+    def _added_exactly(self, rows: np.ndarray, labels: np.ndarray) -> bool:
+        """Small whole numbers, such as pixels in a wider type, multiply exactly in the quicker float32."""
+        block = Sums.empty(self.features, self.sums.classes)
+        block.origin = np.rint(rows.mean(axis=0, dtype=np.float64))
+        shifted = np.subtract(rows, block.origin, dtype=np.float32)
+        if np.einsum("ij,ij->j", shifted, shifted).max() >= 2**24:  # which bounds every sum of products
+            return False
+        block.add_rows(shifted, labels)
+        products = np.zeros(len(self.scatter), np.float32)
+        self.scatter += lapack.ssfrk(self.features, len(rows), 1.0, shifted.T, 0.0, products, overwrite_c=1)
+        self._add_squares(block.total[None], -1 / block.rows)
+        self._add_squares(self.sums.gap(block)[None])
+        self.sums.merge(block)
+        return True
+
     def _absorb(self, rows: np.ndarray, triangular_rows: int) -> None:
-        self.scatter = lapack.dsfrk(self.features, len(rows), 1.0, rows.T, 1.0, self.scatter, overwrite_c=1)
+        self._add_squares(rows)
+
+    def _add_squares(self, rows: np.ndarray, weight: float = 1.0) -> None:
+        self.scatter = lapack.dsfrk(
+            self.features, len(rows), weight, rows.T, 1.0, self.scatter, overwrite_c=1
+        )
 
     def proven(self) -> Factor | None:
         """By Cholesky, unless some feature is so nearly a sum of others that squaring has lost digits."""
@@ -164,6 +188,11 @@ class Draft(Factor):
             return None
         factor *= varying * lengths
         return Factor(self.sums, lapack.dtrttp(factor)[0])
+
+
+def _are_whole(rows: np.ndarray) -> bool:
+    with np.errstate(invalid="ignore"):
+        return bool((rows.astype(np.int16) == rows).all())
 
 
 def kind_for(dtype: str) -> type[Summary]:
