@@ -107,6 +107,11 @@ def _call(command: str, work: Callable[[Job, Given], T], data: Any, /, **options
     with redacting(), progress.showing(level), arguments.taking_cluster(options):
         held = _take_test_arrays(options)
         job, given = arguments.job_and_arrays(command, data, options)
+        if any(hasattr(rows, "to_dask_array") for rows in (given.data, held.get("test"))):
+            raise InputError(
+                "Give a Dask DataFrame as the path of its files, which keeps its columns' names, "
+                "or as frame.to_dask_array(lengths=True)."
+            )
         return work(job, given._replace(**held))
 
 

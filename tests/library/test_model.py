@@ -177,5 +177,7 @@ def test_a_plan_counts_the_test_rows_and_impossible_options_are_refused(rows):
     assert dr_dask.plan(features, labels=labels, test=new, test_labels=labels[:40]).queries == 40
     with pytest.raises(dr_dask.InputError, match="Give that too"):
         dr_dask.run(features, labels=labels, test_labels=labels)
+    with pytest.raises(dr_dask.InputError, match="to_dask_array"):
+        dr_dask.reduce(dd.from_pandas(pd.DataFrame(features), npartitions=2))
     with pytest.raises(dr_dask.InputError, match="needs as many rows"):
         dr_dask.reduce(features, labels=labels, vote=301, quiet=True)
