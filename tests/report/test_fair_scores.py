@@ -36,9 +36,16 @@ def triples(garments, change):
     ["resaved", *(pytest.param(name, marks=slow) for name in ("turned", "lit", "mirrored", "cropped"))],
 )
 def test_copies_with_random_labels_score_as_chance(garments, tmp_path, change):
-    images, labels = triples(garments, getattr(pictures, change))
-    options = {"labels": labels, "out": tmp_path, "methods": "none", "audit": False}
-    assert is_chance(dr_dask.run(images, **options))
+    """One draw of labels falls outside its own interval one time in ten, so three are averaged."""
+    (images, labels), rng, found = triples(garments, getattr(pictures, change)), np.random.default_rng(1), []
+    for drawn in (labels, *(rng.permutation(labels[::3]).repeat(3) for _ in range(2))):
+        options = {"labels": drawn, "out": tmp_path, "methods": "none", "audit": False}
+        results = dr_dask.run(images, **options)
+        own, nearest = (results.predictions[name].astype(int) // 3 for name in ("id", "neighbor"))
+        assert np.mean(own == nearest) < 0.02 and not results.record["beats_guessing"]
+        found.append(results.record["expected_interval"])
+    low, high = np.mean(found, axis=0)
+    assert low <= 50 <= high
     if change == "resaved":
         assert dr_dask.run(images, **options, group_duplicates=False).recommended["accuracy"] > 95
 

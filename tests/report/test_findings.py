@@ -105,12 +105,12 @@ def test_a_models_rows_get_thumbnails_and_near_copies(dr, shared, tmp_path):
         (source / label).mkdir(parents=True)
         for number, path in enumerate(sorted((shared / "photos" / label).iterdir())[:4]):
             with Image.open(path) as image:
-                image.save(source / label / f"{number}.png", compress_level=1)
-                image.reduce(2).save(source / label / f"{number}.jpg", quality=70)
+                image.save(source / label / f"{number}a.png", compress_level=1)
+                image.reduce(2).save(source / label / f"{number}b.jpg", quality=70)
     dr("run", source, "--out", out, "--features", "facebook/dinov2-small", "--methods", "none", "--folds", 4)
     fold = {row["id"]: row["fold"] for row in table(out / "predictions.csv")}
-    assert all(fold[f"{name[:-4]}.png"] == fold[f"{name[:-4]}.jpg"] for name in fold)
-    sets = {(row["set"], row["id"][:-4]) for row in table(out / "near_copies.csv")}
+    assert all(fold[f"{name[:-5]}a.png"] == fold[f"{name[:-5]}b.jpg"] for name in fold)
+    sets = {(row["set"], row["id"][:-5]) for row in table(out / "near_copies.csv")}
     assert len(sets) == len({number for number, _ in sets}) == 8
     page = Page(out)
     assert "img" in page.tags and "--features" not in page.text
