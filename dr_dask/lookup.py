@@ -86,7 +86,7 @@ class Lookup:
     @cached_property
     def _voters(self) -> tuple[np.ndarray, np.ndarray]:
         names = self._dataset.column("classes").tolist()
-        order = votes.tie_order(names)
+        order = self._dataset.tie_order()
         labels = np.append(np.argsort(order), -1).astype(np.int32)[self._dataset.column("label")]
         return in_own_type(names, self._dataset.recipe.get("label_dtype", "str"))[order], labels
 

@@ -134,5 +134,5 @@ def rounding_keeps(sample: np.ndarray, rounded: np.ndarray, rows: int) -> bool:
     apart = squares + squares[:, None] - 2 * centred @ centred.T
     np.fill_diagonal(apart, np.inf)
     # All the rows lie closer together than the sample does.
-    margin = 64 * min(rows / len(sample), 256)
+    margin = 64 * min(rows / len(sample), 16)
     return bool(np.mean(apart.min(axis=1) < margin**2 * np.einsum("ij,ij->i", moved, moved)) <= 0.05)

@@ -1,6 +1,5 @@
 """From the nearest neighbours' labels to a prediction."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,14 +44,6 @@ class Ballot:
         shares[ordered[:, 0] == NO_CLASS, 0] = 0
         each, best = np.arange(len(labels)), shares.argmax(axis=1)
         return ordered[each, (numbers == best[:, None]).argmax(axis=1)], shares[each, best]
-
-
-def tie_order(classes: Sequence[str]) -> np.ndarray:
-    """The classes' numbers, in the order in which they win ties: by value if all are numbers."""
-    try:
-        return np.argsort(np.array(classes, np.float64), kind="stable")
-    except ValueError:
-        return np.arange(len(classes))
 
 
 def hits(found: np.ndarray, truth: np.ndarray) -> np.ndarray:

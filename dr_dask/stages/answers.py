@@ -99,7 +99,7 @@ class Marking:
         return made if repeat else made | {"distance": distances[..., :ranks]}
 
     def _votes(self, distances: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        order = votes.tie_order(self.references.column("classes").tolist())
+        order = self.references.tie_order()
         rank, order = np.append(np.argsort(order), -1).astype(np.int32), np.append(order, -1).astype(np.int32)
         voters = rows[..., : max(self.vote)]
         labels = rank[arrays.take(self.references.location / "label", voters.ravel())].reshape(

@@ -1,5 +1,6 @@
 """The names in the two Zarr groups. docs/format.md describes them for users."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,6 +66,14 @@ class Dataset:
 
     def column(self, name: str, selection: Any = ...) -> np.ndarray:
         return arrays.read(self.location / name, selection)
+
+    def tie_order(self) -> np.ndarray:
+        """The classes' numbers, in the order in which they win ties: that of the labels' own type."""
+        classes = self.column("classes").tolist()
+        if self.recipe["kind"] == "table" or self.recipe.get("label_dtype", "str") != "str":
+            with suppress(ValueError):
+                return np.argsort(np.array(classes, np.float64), kind="stable")
+        return np.arange(len(classes))
 
     def array(self, name: str) -> arrays.StoredArray:
         """`features` or `label`, for the engine."""

@@ -55,9 +55,7 @@ class Watched(Context):
 
 def watched(folder, memory_limit=2_000_000_000, workers=2, stop_after=None, **options):
     pool = SimpleNamespace(resources=Resources(workers, 1, memory_limit))
-    return Watched(
-        Job(**options), Location.of(folder / "out"), pool, options=Job(**options), stop_after=stop_after
-    )
+    return Watched(Location.of(folder / "out"), pool, options=Job(**options), stop_after=stop_after)
 
 
 def stored(ctx, features, label=None, fold=None):

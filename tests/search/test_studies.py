@@ -74,8 +74,9 @@ def test_votes_on_a_test_set_equal_the_oracles(sets, weights):
         assert 100 * np.mean(found == truth) == pytest.approx(chosen["accuracy"], abs=1e-4)
 
 
-def test_predict_gives_the_winning_share_and_keeps_its_neighbours(sets):
-    (rows, labels), (test, _) = sets
+@pytest.mark.parametrize("dtype", [int, str])
+def test_predict_gives_the_winning_share_and_keeps_its_neighbours(sets, dtype):
+    rows, labels, test = sets[0][0], sets[0][1].astype(dtype), sets[1][0]
     model = dr_dask.reduce(rows, labels=labels, method="none", vote=7, quiet=True)
     found = dr_dask.predict(model, test, neighbors=2, quiet=True).predictions
     classifier = KNeighborsClassifier(7).fit(rows, labels)
