@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import eye
 from sklearn.decomposition import PCA
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize
 
 from tests import oracle
 from tests.support import group, record, table
@@ -233,3 +235,54 @@ def test_fashion_mnist(dr, tmp_path):
     pipeline = make_pipeline(PCA(40, svd_solver="full"), KNeighborsClassifier(1))
     predicted = pipeline.fit(old["features"][:], old["label"][:]).predict(new["features"][:])
     assert (pd.read_csv(out / "predictions.csv")["predicted"] == predicted).all()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not FASHION.is_dir(), reason="needs Debian's dataset-fashion-mnist, or FASHION_MNIST")
+def test_votes_on_fashion_mnists_own_split(dr, tmp_path):
+    files = {
+        f"--{flag}": FASHION / f"{part}-{kind}-ubyte.gz"
+        for part, flags in (("train", ("source", "labels")), ("t10k", ("test", "test-labels")))
+        for kind, flag in zip(("images-idx3", "labels-idx1"), flags, strict=True)
+    }
+    out, accuracy = tmp_path / "out", {}
+    options = [
+        "--methods",
+        "none,pca",
+        "--dims",
+        30,
+        "--vote",
+        "1,5,20",
+        "--no-audit",
+        "--no-group-duplicates",
+    ]
+    for weights in ("uniform", "distance", "softmax"):
+        dr(
+            "run",
+            *(part for pair in files.items() for part in pair),
+            "--out",
+            out,
+            "--weights",
+            weights,
+            *options,
+        )
+        rows = record(out)["accuracy"]
+        accuracy |= {(weights, row["method"], row["vote"]): row["accuracy"] for row in rows}
+    assert accuracy["uniform", "none", 1] == 84.97
+
+    train, test = (group(out, name) for name in ("data", "test"))
+    pixels, labels = [one["features"][:].astype(float) for one in (train, test)], train["label"][:]
+    spaces = {"none": pixels, "pca": list(map(PCA(30).fit(pixels[0]).transform, pixels))}
+    expected = {}
+    for method, (old, new) in spaces.items():
+        graph = NearestNeighbors().fit(old).kneighbors_graph(new, 20, "distance")
+        apart, rows = NearestNeighbors().fit(normalize(old)).kneighbors(normalize(new), 20)
+        for k in (1, 5, 20):
+            for weights in ("uniform", "distance"):
+                voting = KNeighborsClassifier(k, weights=weights, metric="precomputed")
+                expected[weights, method, k] = voting.fit(eye(len(old), format="csr"), labels).predict(graph)
+            weighed = np.exp((1 - apart[:, :k, None] ** 2 / 2) / 0.07) * np.eye(10)[labels[rows[:, :k]]]
+            expected["softmax", method, k] = weighed.sum(axis=1).argmax(axis=1)
+    assert accuracy == {
+        key: pytest.approx(100 * np.mean(one == test["label"][:])) for key, one in expected.items()
+    }
