@@ -37,10 +37,10 @@ def accuracy(
 def _fair(
     ctx: Context, split: Split, evaluation: Evaluation, rivals: list[Setting], counted: np.ndarray, seed: int
 ) -> Fair:
-    tasks = Checkpoints(ctx, ctx.kept("tallies", name_for(split.key, digest(counted))))
+    tasks = Checkpoints(ctx, ctx.kept("findings", name_for("tallies", split.key, digest(counted))))
     class_size = np.bincount(split.truth[counted], minlength=split.references.dataset.classes)
     order, bundle = (
-        Receipt(ctx.scratch("tallies", tasks.folder.name) / "rows.npz"),
+        Receipt(ctx.scratch("findings", name_for("tallies", tasks.folder.name)) / "rows.npz"),
         choosing.bundles(split.unit),
     )
     save_arrays(

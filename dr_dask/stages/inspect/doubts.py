@@ -48,8 +48,8 @@ def find_doubts(ctx: Context, dataset: Dataset, rows: np.ndarray, twins: Twins) 
     unit = folds.units(
         dataset.column("group"), None if twins.by_chance else twins.joined(dataset.column("row_hash"))
     )
-    key = name_for(dataset.key, digest(rows), digest(unit))
-    kept, place = Checkpoints(ctx, ctx.kept("doubts", key)), ctx.scratch("doubts", key)
+    key = name_for("doubts", dataset.key, digest(rows), digest(unit))
+    kept, place = Checkpoints(ctx, ctx.kept("findings", key)), ctx.scratch("findings", key)
     if not kept.names():
         points = describe(ctx, for_audit(dataset), dataset, dataset)
         references = Searchable.of(dataset, points, unit, place)

@@ -19,7 +19,7 @@ from dr_dask.store.schema import Dataset
 
 
 def write_clean(ctx: Context, file: Location, dataset: Dataset, reason: np.ndarray) -> None:
-    place = ctx.scratch("clean", name_for(dataset.key, digest(reason)))
+    place = ctx.scratch("findings", name_for("clean", dataset.key, digest(reason)))
     arrays.write_array(place / "reason", reason, ("row",))
     parts = {place / f"{span[0]}.csv": slice(*span) for span in spans(dataset.rows, arrays.COLUMN_CHUNK)}
     run_steps(

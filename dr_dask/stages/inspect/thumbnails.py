@@ -51,7 +51,7 @@ def _from_source(ctx: Context, job: Job, dataset: Dataset, ids: dict[int, str]) 
     span = dataset.recipe["range"] and tuple(dataset.recipe["range"])
     recipe = PixelRecipe((SIDE, SIDE), True, "shrink", job.max_pixels, job.range)
     tasks, named = (
-        Checkpoints(ctx, ctx.scratch("thumbnails", name_for(dataset.key, list(files)))),
+        Checkpoints(ctx, ctx.scratch("findings", name_for("thumbnails", dataset.key, list(files)))),
         list(files),
     )
     step, places = len(files) if is_sequential else FILES_PER_TASK, list(enumerate(files.values()))

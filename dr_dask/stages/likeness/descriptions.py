@@ -119,9 +119,9 @@ class Described:
 
 
 def describe(ctx: Context, descriptor: Descriptor, dataset: Dataset, fitted_on: Dataset) -> Described:
-    fitting = Checkpoints(ctx, ctx.scratch(descriptor.name, name_for(fitted_on.key)))
+    fitting = Checkpoints(ctx, ctx.scratch("findings", name_for(descriptor.name, fitted_on.key)))
     fitted = fitting("sample", partial(_fit, descriptor, fitted_on))
-    tasks = Checkpoints(ctx, ctx.scratch(descriptor.name, name_for(fitted_on.key, dataset.key)))
+    tasks = Checkpoints(ctx, ctx.scratch("findings", name_for(descriptor.name, fitted_on.key, dataset.key)))
     rows = descriptor.rows_of(dataset)
     step = min(BLOCK_ROWS, 1 << max(1, BLOCK_VALUES // math.prod(rows.shape)).bit_length() - 1)
     blocks = [
@@ -189,7 +189,8 @@ def neighbors(
     tasks, gathering = Checkpoints(ctx, place), []
     for number, span in enumerate(spans(len(rows), QUERY_BLOCK)):
         order = Receipt(place / f"order-{number}.npz")
-        save_arrays(order.location, rows=rows[slice(*span)], fold=fold[slice(*span)])
+        if not order.location.exists():
+            save_arrays(order.location, rows=rows[slice(*span)], fold=fold[slice(*span)])
         gathering.append(tasks(f"block-{number}", partial(_gather, points, order)))
     tasks.settle("queries", gathering)
     asked = Described(place, "points", (len(rows), width), QUERY_BLOCK)

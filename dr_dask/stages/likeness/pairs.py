@@ -30,10 +30,12 @@ def for_pairs(
     step = max(
         1, min(resources.task_bytes // (4 * pair_bytes), max(FEWEST_PAIRS, 1 + count // resources.slots))
     )
-    tasks, parts = Checkpoints(ctx, ctx.scratch(stage, name_for(key, step, *map(digest, columns)))), []
+    key = name_for(stage, key, step, *map(digest, columns))
+    tasks, parts = Checkpoints(ctx, ctx.scratch("findings", key)), []
     for start, stop in spans(count, step):
         order = Receipt(tasks.folder / f"order-{start}.npz")
-        save_arrays(order.location, **{str(at): column[start:stop] for at, column in enumerate(columns)})
+        if not order.location.exists():
+            save_arrays(order.location, **{str(at): column[start:stop] for at, column in enumerate(columns)})
         parts.append(tasks(f"{stage}-{start}", partial(_work, work, order)))
     return np.concatenate([np.empty(0), *(part.load()["found"] for part in tasks.settle(stage, parts))])
 

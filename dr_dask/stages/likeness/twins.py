@@ -78,7 +78,7 @@ def _hashes(ctx: Context, test: Dataset, dtype: str) -> np.ndarray:
     """Of the test rows in the training rows' type, since equal numbers in two types have different bytes."""
     if test.dtype == dtype:
         return test.column("row_hash")
-    tasks = Checkpoints(ctx, ctx.scratch("hashes", name_for(test.key, dtype)))
+    tasks = Checkpoints(ctx, ctx.scratch("findings", name_for("hashes", test.key, dtype)))
     cut = spans(test.rows, 16 * test.chunk_rows)
     work = [tasks(f"hashes-{span[0]}", partial(_rehash, test, dtype, span)) for span in cut]
     return np.concatenate([part.load()["hash"] for part in tasks.settle("hashes", work)])
@@ -110,7 +110,7 @@ class _Finder:
         self.key = name_for(dataset.key, test and test.key)
 
     def find(self, rows: np.ndarray) -> Copies:
-        kept = Checkpoints(self.ctx, self.ctx.kept("copies", name_for(self.key, digest(rows))))
+        kept = Checkpoints(self.ctx, self.ctx.kept("findings", name_for("copies", self.key, digest(rows))))
         stored, rounds = kept.names(), []
         for start, stop in spans(len(rows), ROUND) or [(0, 0)]:
             rounds.append(kept.receipt(str(start)))
@@ -129,7 +129,9 @@ class _Finder:
             is_repeat = np.zeros(self.dataset.rows, np.int8)
             is_repeat[self.identical.row] = self.identical.row != self.identical.first
         points = describe(self.ctx, SIGNATURES, self.dataset, self.dataset)
-        return Searchable.of(self.dataset, points, is_repeat, self.ctx.scratch("copies", self.key))
+        return Searchable.of(
+            self.dataset, points, is_repeat, self.ctx.scratch("findings", name_for("copies", self.key))
+        )
 
     @cached_property
     def _queries(self) -> Described:
@@ -138,7 +140,7 @@ class _Finder:
         )
 
     def _search(self, rows: np.ndarray, k: int) -> Neighbors:
-        place = self.ctx.scratch("copies", name_for(self.key, digest(rows), k))
+        place = self.ctx.scratch("findings", name_for("copies", self.key, digest(rows), k))
         own, fold = rows - self.dataset.rows if self.test else rows, np.ones(len(rows), np.int8)
         answers = neighbors(
             self.ctx, place, self._references, self._queries, own, fold, k, Marking(self.dataset)
