@@ -12,7 +12,7 @@ from dr_dask.sources import names
 from dr_dask.sources.arrays import conforming
 from dr_dask.sources.arrays.chunked import ChunkedArray
 from dr_dask.sources.arrays.data_group import data_group
-from dr_dask.sources.arrays.items import ArrayRows
+from dr_dask.sources.arrays.items import ABSENT_REMEDY, ArrayRows
 from dr_dask.sources.arrays.ordering import shards_of
 from dr_dask.sources.images import axes
 from dr_dask.sources.kinds import TASK_BYTES, ArraySource, Source, stored_dtype
@@ -30,6 +30,7 @@ def open_held(request: Request, data: Any, labels: Any) -> Source:
     if isinstance(data, zarr.Array) and isinstance(data.store, zarr.storage.LocalStore):
         location = Location.of(data.store.root / data.path)
         return open_array_files(request, location, [location], labels)
+    _require_whole(data, request)
     return _open(request, given_rows(data, request.stored), labels)
 
 
@@ -41,6 +42,16 @@ def open_array_files(request: Request, location: Location, files: list[Location]
     if request.job.absent_chunks == "reject":
         _find_absent(items, request)
     return _open(request, items, labels)
+
+
+def _require_whole(given: Any, request: Request) -> None:
+    """Of an array in any store, Zarr tells how many chunks are there, but not which."""
+    if isinstance(given, zarr.Array) and request.job.absent_chunks == "reject":
+        stored = given.nchunks_initialized
+        if stored < given.nchunks:
+            raise InputError(
+                f"A Zarr array has only {stored:,} of its {given.nchunks:,} chunks. {ABSENT_REMEDY}"
+            )
 
 
 def _find_absent(items: ArrayRows, request: Request) -> None:
@@ -60,6 +71,7 @@ def _open(request: Request, items: ArrayRows, given: Any) -> Source:
     from dr_dask.sources.arrays.labelling import labels_of
 
     request.refuse(FOR_TABLES, "tables", "an array")
+    _require_whole(given, request)
     labels = labels_of(items, given, request.job, request.database, request.need_labels)
     if _are_pictures(request, items):
         return open_pictures(request, items.location, items, labels)

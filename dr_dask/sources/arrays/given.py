@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import zarr
 from PIL import Image
 
 from dr_dask.errors import InputError
 from dr_dask.sources import names
 from dr_dask.sources.arrays.items import ArrayRows, Shard
 from dr_dask.sources.arrays.lazy import HeldArray, LazyArray
+from dr_dask.sources.arrays.packing import Packing
+from dr_dask.sources.arrays.zarr_arrays import packing_of
 from dr_dask.sources.images import axes, upright_array
 
 SMALLEST_SIDE, THINNEST = 16, 3
@@ -30,8 +33,11 @@ def given_rows(data: Any, stored: dict[str, Any] | None) -> ArrayRows:
     ):
         return _listed_rows(data, stored)
     values = as_array(data)
+    as_packed = stored and stored["kind"] == "array" and not stored.get("unpacked")
+    if isinstance(values, zarr.Array) and not as_packed and (packing := packing_of(values)):
+        values = _Unpacked(values, packing)
     if stored and _is_one(values.shape, np.dtype(values.dtype), stored):
-        values = np.asarray(values)[None]
+        values = np.asarray(values[...])[None]
     return ArrayRows([Shard(held(values))])
 
 
@@ -85,6 +91,17 @@ def _listed_rows(items: list[Any] | tuple[Any, ...], stored: dict[str, Any] | No
         return ArrayRows([Shard(held(values[None] if stored and values.ndim == 1 else values))])
     pictures = _Ragged([axes.channels_last(np.asarray(array)) for array in arrays])
     return ArrayRows([Shard(HeldArray((len(arrays), pictures.width), np.dtype("u1"), pictures))], ragged=True)
+
+
+class _Unpacked:
+    """A Zarr array, sliced as the measurements that its attributes describe."""
+
+    def __init__(self, array: zarr.Array, packing: Packing) -> None:
+        self._array, self._packing = array, packing
+        self.shape, self.chunks, self.dtype = array.shape, array.chunks, packing.dtype
+
+    def __getitem__(self, selection: Any) -> np.ndarray:
+        return self._packing.unpack(np.asarray(self._array[selection]))
 
 
 @dataclass

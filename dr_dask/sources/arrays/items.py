@@ -21,6 +21,10 @@ from dr_dask.sources.images import Unreadable, axes
 from dr_dask.store.location import Location
 
 NO_CHUNK = "it has no stored chunk"
+ABSENT_REMEDY = (
+    "If the array is partly copied or written, finish it. "
+    "If it is whole, and omits chunks that hold only its fill value, give --absent-chunks fill."
+)
 _ABSENT = -1
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 

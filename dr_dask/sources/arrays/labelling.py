@@ -14,7 +14,7 @@ from dr_dask.options.job import Job
 from dr_dask.sources import hashes, names
 from dr_dask.sources.arrays import formats, members
 from dr_dask.sources.arrays.given import as_array, held
-from dr_dask.sources.arrays.items import ArrayRows
+from dr_dask.sources.arrays.items import ABSENT_REMEDY, ArrayRows
 from dr_dask.sources.arrays.lazy import LazyArray
 from dr_dask.sources.labels import assign
 from dr_dask.sources.labels.assign import Labels
@@ -30,6 +30,10 @@ def labels_of(items: ArrayRows, given: Any, job: Job, database: sqlite3.Connecti
     elif job.labels:
         labels, records = _of_files(items, job, needed)
     else:
+        if "kind" not in items.recipe:  # a data group is whole once it is published
+            _require_chunks(
+                [shard.columns["label"] for shard in items.shards if "label" in shard.columns], job
+            )
         labels = _of_shards(items)
     if len(labels.label) != items.rows:
         raise InputError(
@@ -87,6 +91,7 @@ def _of_files(items: ArrayRows, job: Job, needed: bool) -> tuple[Labels, Iterabl
     if all(map(formats.is_array, files)):
         arrays = [array for file in files for array in members.labels_in(file, job)]
         _require_pairs(items, files, [array.shape[:1] for array in arrays])
+        _require_chunks(arrays, job)
         return _of_arrays(arrays, ", ".join(job.labels)), None
     records = read_label_files(job, items.ids if items.has("id") else None, needed)
     first = next(records, None)
@@ -95,6 +100,14 @@ def _of_files(items: ArrayRows, job: Job, needed: bool) -> tuple[Labels, Iterabl
         return Labels.absent(items.rows), records
     _require_pairs(items, files, [shard.array.shape[:1] for shard in items.shards])
     return _of_lists(records, items.rows), None
+
+
+def _require_chunks(arrays: list[LazyArray], job: Job) -> None:
+    """A lost chunk of labels would put its rows in the class of the fill value."""
+    if job.absent_chunks == "reject" and (
+        count := sum(int(a.absent_rows().sum()) for a in arrays if a.shape)
+    ):
+        raise InputError(f"The labels of {count:,} rows have no stored chunk. {ABSENT_REMEDY}")
 
 
 def _require_pairs(items: ArrayRows, files: list[Location], lengths: list[tuple[int, ...]]) -> None:

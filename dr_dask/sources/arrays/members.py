@@ -179,6 +179,8 @@ def _ids(others: list[NamedArray], fitting: list[NamedArray]) -> list[NamedArray
 def _labels(others: list[NamedArray], fitting: list[NamedArray]) -> list[NamedArray]:
     """`labels`; or those called like labels; or whatever has few enough values to be classes."""
     called = [other for other in others if other.role == "labels"] or [one for one in fitting if one.is_label]
+    # One of another length is refused later: the rows may lie along another axis.
+    called = called or [other for other in others if other.role == "label"]
     unnamed = (
         other for other in fitting if not _ID.fullmatch(other.role) and not _NO_LABEL.fullmatch(other.role)
     )

@@ -66,11 +66,15 @@ def _node(location: Location) -> Any:
         raise damaged(location, error) from None
 
 
-def _described(location: Location, array: zarr.Array) -> ZarrArray:
+def packing_of(array: zarr.Array) -> Packing | None:
     attributes: dict[str, Any] = dict(array.attrs)
     if "_ARRAY_DIMENSIONS" in attributes:  # In Zarr 2, xarray keeps the mark of a missing value here.
         attributes.setdefault("_FillValue", array.fill_value)
-    packing = Packing.of(attributes, array.dtype)
+    return Packing.of(attributes, array.dtype)
+
+
+def _described(location: Location, array: zarr.Array) -> ZarrArray:
+    packing = packing_of(array)
     return ZarrArray(array.shape, packing.dtype if packing else array.dtype, location, array.chunks, packing)
 
 

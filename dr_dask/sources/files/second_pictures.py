@@ -21,6 +21,11 @@ _MASK = re.compile(
     rf"(?<![^/]){_WORD}(?=/)|(?<![^/]){_WORD}[ _.-](?=[^/]+\.\w+$)|[ _.-]{_WORD}(?=([ _.-]\w+)?\.\w+$)",
     re.IGNORECASE,
 )
+_MASK_FOLDER = re.compile(
+    r"(?<![^/])[^/]*?(masks|labels|annotations|trimaps|segmentation|ground[ _-]?truth)[^/]*(?=/)",
+    re.IGNORECASE,
+)
+"""Not `mask` or `label`, which occur in the names of classes."""
 _PICTURE = re.compile(r"(?<![^/])(?:jpeg)?(?:images?|imgs?|scans?)(?=/)", re.IGNORECASE)
 _PICTURE_WORD = re.compile(r"[ _.-](image|img|input|rgb|sat)$|(?<![^/])(image|img)[ _.-](?=[^/]*$)", re.I)
 
@@ -29,7 +34,7 @@ Ids = Callable[[], Iterable[str]]
 
 def refuse_second_pictures(ids: Ids, samples: Iterable[str]) -> None:
     """The ids are sorted, and `samples` has the sample of each."""
-    if found := _mask(ids) or _second_member(ids, samples):
+    if found := _mask(ids) or _mask_folder(ids) or _second_member(ids, samples):
         picture, second, glob = found
         raise InputError(
             f"'{second}' seems to be a mask or second picture of '{picture}'. Leave one kind out, as with "
@@ -40,7 +45,7 @@ def refuse_second_pictures(ids: Ids, samples: Iterable[str]) -> None:
 def _mask(ids: Ids) -> tuple[str, str, str] | None:
     """1_mask.png beside 1.jpg, or masks/1.png beside images/1.jpg."""
     masks = {}
-    for match in islice(_marked(iter(ids())), MASKS_TRIED):
+    for match in islice(_marked(iter(ids()), _MASK), MASKS_TRIED):
         before, after = match.string[: match.start()], match.string[match.end() :]
         if after.startswith("/"):
             masks[_plain(f"{before}*{_MASK.sub('', after)}")] = match.string, match[0]
@@ -55,11 +60,26 @@ def _mask(ids: Ids) -> tuple[str, str, str] | None:
     return None
 
 
-def _marked(ids: Iterator[str]) -> Iterator[re.Match[str]]:
+def _mask_folder(ids: Ids) -> tuple[str, str, str] | None:
+    """annotations/trimaps/1.png and Original/1.jpg, unless several folders have a picture of that name."""
+    masks = {_name(match.string): match for match in islice(_marked(iter(ids()), _MASK_FOLDER), MASKS_TRIED)}
+    pictures: dict[str, str | None] = {}
+    for id in ids() if masks else ():
+        if (name := _name(id)) in masks and not _MASK_FOLDER.search(id):
+            pictures[name] = None if name in pictures else id
+    pairs = [(id, masks[name].string, masks[name][0]) for name, id in pictures.items() if id]
+    return pairs[0] if 2 * len(pairs) > len(masks) else None
+
+
+def _name(id: str) -> str:
+    return _plain(_MASK.sub("", id.rpartition("/")[2]))
+
+
+def _marked(ids: Iterator[str], pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
     """Looking for the words in many ids at once is far quicker than the pattern."""
     while some := list(islice(ids, 4096)):
-        if any(map("/".join(some).lower().__contains__, _WORDS)):
-            yield from filter(None, map(_MASK.search, some))
+        if any(map("/".join(some).lower().__contains__, (*_WORDS, "truth"))):
+            yield from filter(None, map(pattern.search, some))
 
 
 def _plain(id: str) -> str:

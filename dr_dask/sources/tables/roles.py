@@ -97,7 +97,9 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
         if seek_label:
             _label_among_features(head, free, ids, roles, need_labels)
         features = [
-            i for i in free if i not in ids and not _is_a_label(head, i, roles.label, bool(job.labels))
+            i
+            for i in free
+            if not (i in ids or _is_a_label(head, i, roles.label, bool(job.labels)) or _is_remark(head, i))
         ]
         ids = sorted({*ids, *identifiers.unnamed(head, features, job)})
         features = [i for i in features if i not in ids]
@@ -143,6 +145,12 @@ def _embedding(head: Head, free: list[int], ids: list[int]) -> list[int]:
     return lists
 
 
+def _is_remark(head: Head, position: int) -> bool:
+    """Whether every row has the same text, which tells no rows apart."""
+    plain = head.scalars([position]) and head.columns[position].values is None
+    return bool(plain and head.complete and head.is_text(position) and len(head.counts(position)) == 1)
+
+
 def _is_a_label(head: Head, position: int, label: int | None, in_a_file: bool) -> bool:
     """Whether a column is the label, in any coding, or one that a label file replaces."""
     if position == label or position in head.table.labels:
@@ -173,6 +181,8 @@ def _label_among_features(head: Head, free: list[int], ids: list[int], roles: Ro
             *(i for i in text if are_classes(head.counts(i)) and not head.is_distinct(i)),
         }
     )
+    if _is_remark(head, last):
+        rivals += [i for i in others[-2:-1] if i not in rivals and are_classes(head.counts(i))]
     if not named and free[-1] in ids and not head.is_text(last) and not head.is_distinct(free[-1]):
         rivals.append(free[-1])
     if not rivals and (flags := _one_hot(head, [*takewhile(head.is_flags, reversed(others))][::-1])):
