@@ -35,6 +35,12 @@ WRITERS = {
 }
 
 
+def test_bands_that_tifffile_saves_by_default_are_kept():
+    values = bands(13)
+    assert count_bands(tiff(values)) == 13
+    assert (decode(tiff(values), PixelRecipe(color=True, bands=13)).pixels == values).all()
+
+
 @pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize(("count", "dtype"), [(2, "u1"), (3, "u2"), (4, "u2"), (13, "f4")])
 def test_color_keeps_every_band_and_grey_is_their_mean(writer, count, dtype):

@@ -1,6 +1,7 @@
 """Inputs with a part that could pass for rows, labels or values, and is none."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import zarr
 
@@ -32,6 +33,13 @@ def test_a_folder_of_masks_is_no_class(tmp_path, picture, mask, folder):
 def test_classes_may_be_named_like_masks(tmp_path, classes):
     write_folder(tmp_path, named(*(f"{name}/{n}.png" for name in classes for n in range(4))))
     assert read(tmp_path).labels == [name for name in classes for _ in range(4)]
+
+
+def test_metadata_in_parquet_labels_the_images_beside_it(tmp_path):
+    files = named("0.png", "1.png", "2.png", "3.png")
+    write_folder(tmp_path, files)
+    pd.DataFrame({"file_name": list(files), "label": list("abba")}).to_parquet(tmp_path / "metadata.parquet")
+    assert read(tmp_path).labels == list("abba")
 
 
 def test_a_last_column_of_one_remark_is_neither_label_nor_feature(tmp_path):

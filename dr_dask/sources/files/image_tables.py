@@ -66,9 +66,12 @@ def _records(location: Location, fields: Fields, others: list[Any]) -> Iterator[
 
 def sample_rows(location: Location, fields: Fields) -> Iterator[Member]:
     """The notes of the table that img2dataset writes beside each shard."""
+    return fields.of_table(location, "key", "") if has_column(location, "key") else iter(())
+
+
+def has_column(location: Location, name: str) -> bool:
     with _opened(location) as table:
-        has_keys = "key" in table.schema.names
-    return fields.of_table(location, "key", "") if has_keys else iter(())
+        return name in table.schema.names
 
 
 @contextmanager

@@ -100,6 +100,9 @@ class Lister:
                 yield Member(path, "image", Found(path, File(url, entry.size), entry.stamp))
             elif url.startswith("/") and not os.path.exists(url) and not names.is_container(path):
                 self._skip(path, _BROKEN)
+            elif entry.name == "metadata.parquet" and _names_files(Location(url)):
+                self.skipped += 1
+                yield from self._metadata(Location(url), path.removesuffix(entry.name))
             elif names.is_container(path):
                 put_aside.append(walked)
             elif entry.is_folder or not entry.size:
@@ -116,10 +119,7 @@ class Lister:
                 self._skip(path)
 
     def _metadata(self, file: Location, folder: str) -> Iterator[Member]:
-        """In Hugging Face's image folders, it has a column called file_name."""
-        with file.open() as stream:
-            is_theirs = re.search(rb"\bfile_name\b", stream.readline(2**20))
-        if is_theirs and not self._job.labels:
+        if not self._job.labels and _names_files(file):
             yield from self.fields.of_table(file, "file_name", folder)
 
     def _containers(self, files: list[Walked]) -> Iterator[Container]:
@@ -211,6 +211,16 @@ class Lister:
         elif what != _PACKED or names.may_hold_images(path):
             self._doubtful[what] += 1
             self._examples.setdefault(what, names.as_id(path))
+
+
+def _names_files(metadata: Location) -> bool:
+    """In Hugging Face's image folders, it has a column called file_name."""
+    if names.is_columnar(metadata.name):
+        from dr_dask.sources.files.image_tables import has_column
+
+        return has_column(metadata, "file_name")
+    with metadata.open() as stream:
+        return re.search(rb"\bfile_name\b", stream.readline(2**20)) is not None
 
 
 def _named_file(table: Location, path: str) -> tuple[File, str]:

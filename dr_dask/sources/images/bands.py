@@ -9,6 +9,8 @@ from dr_dask.sources.images.magic import format_of
 from dr_dask.sources.images.recipe import PixelRecipe, Unreadable
 
 RGB = 2
+NARROWEST = 16
+"""Pages no wider than this are taken for no pictures."""
 ALPHA = ((1,), (2,))
 """How a page's extra samples begin where the first is opacity."""
 
@@ -38,22 +40,30 @@ def channel_series(file: Any) -> Any:
     if not (file.is_imagej or file.is_ome or file.is_shaped or file.is_lsm) or not file.series:
         return None
     series = file.series[0]
-    in_pages = {"C", "Y", "X"} <= set(series.axes) and series.size > file.pages.first.size
+    in_pages = {"C", "Y", "X"} <= set(_axes(series)) and series.size > file.pages.first.size
     # OME can give each channel a file of its own.
     return series if in_pages and not series.is_multifile and all(series.pages) else None
 
 
 def series_values(series: Any, recipe: PixelRecipe) -> tuple[np.ndarray, int]:
     """(height, width, bands) at the first time and depth, and how many such planes there are."""
-    width, height = (series.shape[series.axes.index(axis)] for axis in "XY")
+    width, height = (series.shape[_axes(series).index(axis)] for axis in "XY")
     recipe.admit(width, height, series.size // (width * height))
     values = series.asarray(maxworkers=1)
-    kept = [series.axes.index(axis) for axis in "YXCS" if axis in series.axes]
+    kept = [_axes(series).index(axis) for axis in "YXCS" if axis in _axes(series)]
     values = np.moveaxis(values, kept, range(-len(kept), 0))
     plane = values[(0,) * (values.ndim - len(kept))]
     return plane.reshape(*plane.shape[:2], -1), values.size // plane.size
 
 
+def _axes(series: Any) -> str:
+    """Told nothing, tifffile saves (height, width, bands) as a page for each line of the picture."""
+    if series.kind != "shaped" or series.axes != "QYX":
+        return series.axes
+    height, width, bands = series.shape
+    return "YXC" if bands < min(height, width) and (bands <= NARROWEST or height == width) else "QYX"
+
+
 def _channels(series: Any) -> int:
-    sizes = dict(zip(series.axes, series.shape, strict=True))
+    sizes = dict(zip(_axes(series), series.shape, strict=True))
     return sizes["C"] * sizes.get("S", 1)
