@@ -56,6 +56,11 @@ def test_labels_of_several_words_run_to_the_end_of_the_line(tmp_path):
     assert pairs(save(tmp_path / "labels.txt", "\n".join(map(" ".join, expected)))) == expected
 
 
+def test_a_label_of_several_words_may_hold_a_number(tmp_path):
+    expected = [(f"{row}.jpg", ["Boeing 707", "A300", "Boeing 717"][row % 3]) for row in range(9)]
+    assert pairs(save(tmp_path / "labels.txt", "\n".join(map(" ".join, expected)))) == expected
+
+
 def test_parquet(tmp_path):
     pd.DataFrame(PAIRS, columns=HEADER).to_parquet(tmp_path / "labels.parquet")
     assert pairs(tmp_path / "labels.parquet") == PAIRS

@@ -277,9 +277,9 @@ def _is_one_column(sample: list[Line]) -> bool:
 def _spaced_width(body: list[Line]) -> int:
     """Spaces cannot mark the end of a label of several words."""
     lengths = [len(line.cells) for line in body]
-    in_words = min(lengths) <= 2 and not any(
-        _kind(cell) == "number" for line in body for cell in line.cells[1:]
-    )
+    numbers = ([_kind(cell) == "number" for cell in line.cells[1:]] for line in body)
+    # A name may have a number after its first word, as Boeing 707 has.
+    in_words = min(lengths) <= 2 and not any(any(row[:1]) or sum(row) > 1 for row in numbers)
     return min(2, max(lengths)) if in_words else max(lengths)
 
 
