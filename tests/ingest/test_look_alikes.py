@@ -50,6 +50,14 @@ def test_a_last_column_of_one_remark_is_neither_label_nor_feature(tmp_path):
     assert (found.names, found.labels) == (["a", "b"], ["0", "1", "2"] * 8)
 
 
+@pytest.mark.parametrize("remark", ["", "none"])
+def test_a_column_without_values_is_no_feature(tmp_path, remark):
+    rows = [[*row, remark] for row in samples.ROWS]
+    samples.assert_clean(
+        samples.read(samples.save(tmp_path / "t.csv", [[*samples.HEADER, "Remarks"], *rows]))
+    )
+
+
 @pytest.mark.parametrize("apart", [False, True])
 def test_a_lost_chunk_of_labels_is_no_class(ingest, tmp_path, apart):
     zarr.open_group(tmp_path / "x.zarr").create_array("features", data=VALUES)

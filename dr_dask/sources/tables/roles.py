@@ -15,6 +15,7 @@ from dr_dask.options.job import Job
 from dr_dask.sources.names import SPLIT_WORD
 from dr_dask.sources.tables import headings, identifiers
 from dr_dask.sources.tables.head import Head, are_classes, may_be_classes
+from dr_dask.sources.tables.numbers import MISSING
 
 _OF_A_DOWNLOAD = ("url", "status", "error_message", "exif", "sha256", "md5", "caption", "nsfw", "license")
 """What img2dataset records of each image."""
@@ -99,7 +100,7 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
         features = [
             i
             for i in free
-            if not (i in ids or _is_a_label(head, i, roles.label, bool(job.labels)) or _is_remark(head, i))
+            if not (i in ids or _is_a_label(head, i, roles.label, bool(job.labels)) or _says_nothing(head, i))
         ]
         ids = sorted({*ids, *identifiers.unnamed(head, features, job)})
         features = [i for i in features if i not in ids]
@@ -149,6 +150,16 @@ def _is_remark(head: Head, position: int) -> bool:
     """Whether every row has the same text, which tells no rows apart."""
     plain = head.scalars([position]) and head.columns[position].values is None
     return bool(plain and head.complete and head.is_text(position) and len(head.counts(position)) == 1)
+
+
+def _says_nothing(head: Head, position: int) -> bool:
+    """A remark, or a column without any value, for which --missing could only drop every row."""
+    if not (head.complete and head.scalars([position])) or head.columns[position].values is not None:
+        return False
+    if head.is_text(position):
+        return _is_remark(head, position)
+    first = head.batches[0].columns[position][0]
+    return str(first).lower() in MISSING and MISSING.issuperset(map(str.lower, head.counts(position)))
 
 
 def _is_a_label(head: Head, position: int, label: int | None, in_a_file: bool) -> bool:
