@@ -44,14 +44,13 @@ class Replacing(Adaptive):
         super().__init__(cluster, interval="200ms", wait_count=15, **limits)
 
     async def target(self) -> int:
-        now, grace = (
-            time.monotonic(),
-            parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout")),
-        )
-        seen = self.last_seen | dict.fromkeys(self.observed, now)
-        self.last_seen = {name: seen[name] for name in self.plan if name in seen}
-        if ended := [name for name, last in self.last_seen.items() if now - last > grace]:
+        now = time.monotonic()
+        grace = parse_timedelta(dask.config.get("distributed.deploy.lost-worker-timeout"))
+        self.last_seen |= dict.fromkeys(self.observed, now)
+        if ended := [name for name in self.plan if now - self.last_seen.get(name, now) > grace]:
             await self.cluster.scale_down(ended)
+        # The job that replaces one takes its names, and has yet to be seen.
+        self.last_seen = {name: last for name, last in self.last_seen.items() if name in self.plan}
         return await super().target()
 
     async def scale_up(self, n: Any) -> None:

@@ -58,6 +58,7 @@ def test_a_cancelled_job_is_replaced(slurm, photos, undisturbed, out, tmp_path, 
     [job] = queue(slurm)
     slurm.run("scancel", job)
     assert "was killed" in run.finish()
+    assert len(list((tmp_path / "jobs").glob("*.err"))) == 2
     assert (out / "accuracy.csv").read_bytes() == undisturbed.accuracy
 
 
