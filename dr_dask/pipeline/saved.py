@@ -100,10 +100,10 @@ class SavedModel:
 
     def model(self) -> Arrays:
         """Empty where the coordinates are the features."""
-        found = {entry.name for entry in self._place.entries()} & {*MODEL_ARRAYS}
-        return {
-            n: arrays.read(self._place / n, slice(None if n == "mean" else self.dims)) for n in sorted(found)
-        }
+        if not (reducer(self.method).fit or reducer(self.method).draw):
+            return {}
+        names = [n for n in MODEL_ARRAYS if n in ("mean", "components") or (self._place / n).exists()]
+        return {n: arrays.read(self._place / n, slice(None if n == "mean" else self.dims)) for n in names}
 
     def coding(self) -> Coding:
         """In float32, except that the delivered setting has its own precision and quantizer."""

@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice, pairwise, starmap
+from itertools import compress, islice, pairwise, starmap
 from operator import eq
 from os.path import commonprefix
 
@@ -89,9 +90,11 @@ def _plain(id: str) -> str:
 def _second_member(ids: Ids, samples: Iterable[str]) -> tuple[str, str, str] | None:
     """s0.input.jpg and s0.output.png, where that is the rule: a stray copy in another format is a row."""
     repeats = np.fromiter(starmap(eq, pairwise(samples)), bool)
-    several = np.count_nonzero(repeats & ~np.r_[False, repeats][:-1])
+    starts = repeats & ~np.r_[False, repeats][:-1]
+    several = np.count_nonzero(starts)
     if several <= 1 or 2 * several <= len(repeats) + 1 - np.count_nonzero(repeats):
         return None
-    at = int(repeats.argmax())
-    first, second = islice(ids(), at, at + 2)
-    return first, second, "*" + second[len(commonprefix([first, second]).rpartition(".")[0]) :]
+    pairs = list(islice(compress(pairwise(ids()), starts), MASKS_TRIED))
+    endings = [second[len(commonprefix([first, second]).rpartition(".")[0]) :] for first, second in pairs]
+    [(ending, count)] = Counter(endings).most_common(1)
+    return (*pairs[endings.index(ending)], f"*{ending}") if 2 * count > len(pairs) else None
