@@ -19,6 +19,7 @@ from dr_dask.words import size
 START_SECONDS = 3.0
 FIT_FLOPS = 60e9
 FILE_SECONDS, DECODED_BYTES_PER_SECOND, COPIED_BYTES_PER_SECOND = 1.5e-4, 60e6, 400e6
+DESCRIBING_SECONDS, LIKENESS_SECONDS = 2e-5, 4e-5
 MODEL_SECONDS = 0.1
 """For one image, through a small pretrained model, on one core."""
 RULE_DIMS = 250
@@ -94,6 +95,7 @@ def plan(job: Job, shape: Shape, resources: Resources, validated: bool = True) -
         needs.fit_disk(job, shape),
     )
     costs = [_ingest(job, shape), fitting, searching, _results(job, shape)]
+    costs += [_likeness(shape.rows, queries)] * (job.group_duplicates + job.audit if validated else 0)
     return Plan(
         *(shape.rows, shape.features, shape.classes, queries, resources.workers, resources.memory_limit),
         worker_bytes=resources.worker_bytes(max(cost.task_bytes for cost in costs)),
@@ -120,6 +122,12 @@ def _ingest(job: Job, shape: Shape) -> Cost:
     )
     disk = stored * (2 if shape.files else 1) + ROW_BYTES * shape.rows
     return Cost(1 + shape.files // 2000 + stored // 2**26, seconds, shape.worker_bytes, disk)
+
+
+def _likeness(rows: int, queries: int) -> Cost:
+    """Looking for copies, or for wrong labels and outliers: all rows are described, and searched."""
+    seconds = rows * DESCRIBING_SECONDS + queries * LIKENESS_SECONDS * max(1, rows / 70_000) ** 0.5
+    return Cost(2 + rows // 2**14, seconds, 0, 128 * rows)
 
 
 def _results(job: StudyOptions, shape: Shape) -> Cost:

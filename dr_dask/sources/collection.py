@@ -82,6 +82,12 @@ class Collection:
         if self._job.unlabeled != "skip":
             self._refuse_second_pictures(repeat(True))
         labels = self._labels.labels()
+        wanted = self._request.need_labels and self._job.label_column != "none"
+        if wanted and not labels.classes and self.lister.packed_metadata:
+            raise InputError(
+                f"The labels seem to be in {self.lister.packed_metadata!r}, within an archive. "
+                "Unpack that file and give it as --labels; or give --label-column none."
+            )
         source = open_pictures(self._request, self.root, self.catalog, labels)
         if self._job.unlabeled == "skip":  # masks may be what it leaves out
             self._refuse_second_pictures(source.keep)

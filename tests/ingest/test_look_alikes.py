@@ -6,7 +6,7 @@ import pytest
 import zarr
 
 import dr_dask
-from tests.ingest.making import Stored, named, read, write_folder
+from tests.ingest.making import Stored, named, read, write_archive, write_folder
 from tests.tables import samples
 
 VALUES = np.arange(1, 73, dtype="i2").reshape(24, 3)
@@ -80,3 +80,13 @@ def test_a_zarr_array_in_any_store_is_unpacked_and_checked(tmp_path):
     array[8:16] = 0
     with pytest.raises(dr_dask.InputError, match="2 of its 3 chunks"):
         dr_dask.ingest(array, tmp_path / "other")
+
+
+def test_labels_in_an_archives_metadata_are_not_passed_over(dr, tmp_path):
+    files = named(*(f"{number}.png" for number in range(8)))
+    lines = "".join(f"{name},{'ab'[number % 2]},{number // 4}\n" for number, name in enumerate(files))
+    (tmp_path / "metadata.csv").write_text(f"file_name,kind,fold\n{lines}")
+    write_archive(tmp_path / "set.zip", files | {"metadata.csv": (tmp_path / "metadata.csv").read_bytes()})
+    run = ["run", tmp_path / "set.zip", "--out", tmp_path / "out", "--methods", "none", "--no-audit"]
+    assert "--labels" in dr(*run, status=2).stderr
+    assert "a (4), b (4)" in dr(*run, "--labels", tmp_path / "metadata.csv").stdout

@@ -118,6 +118,11 @@ class Lister:
             else:
                 self._skip(path)
 
+    @property
+    def packed_metadata(self) -> str | None:
+        """A metadata file within an archive, if there is one."""
+        return self._examples.get(_PACKED_METADATA)
+
     def _metadata(self, file: Location, folder: str) -> Iterator[Member]:
         if not self._job.labels and _names_files(file):
             yield from self.fields.of_table(file, "file_name", folder)

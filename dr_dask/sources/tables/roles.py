@@ -17,6 +17,7 @@ from dr_dask.sources.tables import headings, identifiers
 from dr_dask.sources.tables.head import Head, are_classes, may_be_classes
 from dr_dask.sources.tables.numbers import MISSING
 
+_FOLD = re.compile(r"((k|cv)[ _-]?)?fold([ _-]?(id|number))?")
 _OF_A_DOWNLOAD = ("url", "status", "error_message", "exif", "sha256", "md5", "caption", "nsfw", "license")
 """What img2dataset records of each image."""
 
@@ -272,7 +273,8 @@ def _could_be_label(head: Head, position: int) -> bool:
     names_rows = head.has_images(position) or (
         (meaning or position == 0 and head.rows > 3) and head.is_distinct(position)
     )
-    return not download and not names_rows and may_be_classes(counts)
+    is_fold = _FOLD.fullmatch(headings.key(head.names[position]))
+    return not download and not is_fold and not names_rows and may_be_classes(counts)
 
 
 def _only(head: Head, candidates: list[int]) -> int:
