@@ -247,11 +247,17 @@ def test_a_projected_row_has_the_same_bits_wherever_it_stands(dtype):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "features"), [("generic", ""), ("haswell", "+avx2")])
-def test_is_right_on_a_lesser_processor(name, features):
-    """`generic` has 128-bit vectors, no product of bytes and no fused multiply-add."""
-    if name == "haswell" and not target().has("avx512f"):
-        pytest.skip("this processor is no wider")
+@pytest.mark.parametrize("name", ["generic", "haswell"])
+def test_is_right_on_another_processor(name):
+    """`generic` has 128-bit vectors, no product of bytes and no fused multiply-add.
+
+    `haswell` gets the panels of whichever width this processor does not use. A feature that is switched on
+    and then off sets the layout, and leaves the instructions out.
+    """
+    if name == "haswell" and not target().has("avx2"):
+        pytest.skip("needs a processor with AVX2")
+    layout = "" if target().has("avx512f") else ",+avx512f,-avx512f"
+    features = f"+avx2{layout}" if name == "haswell" else ""
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     lesser = os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
     done = subprocess.run(command, env=lesser, cwd=ROOT, capture_output=True, text=True)
