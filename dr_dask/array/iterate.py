@@ -65,7 +65,8 @@ def _training_pieces(rows: Any, mask: np.ndarray) -> Iterator[tuple[np.ndarray, 
     """(places in the block, values) of the rows in the mask."""
     for places, piece in blocks.pieces(rows, shapes.iteration_block(rows.shape[1])):
         if mask[places].any():
-            yield places.start + np.flatnonzero(mask[places]), piece[mask[places]]
+            piece = piece[mask[places]]  # so that the whole piece is not held meanwhile
+            yield places.start + np.flatnonzero(mask[places]), piece
 
 
 def _moments(training: Training, leaves: list[tuple[Any, ...]], held_out: HeldOut, tasks: Tasks) -> Any:
@@ -138,9 +139,8 @@ class _Scatter(NamedTuple):
         found = iterative.step(current.load()["basis"].copy(), iterative.Product(**total), self.wanted, noise)
         if not isinstance(found, Spectrum):
             return {"basis": found} | seconds
-        for (
-            rule
-        ) in self.rules:  # One that needs more components fails at the first model, not after the last.
+        # A rule that needs more components fails at the first model, not after the last.
+        for rule in self.rules:
             rules.resolve(rule, columns, found, self.standardized)
         return {"values": found.values, "axes": found.axes(), "complete": np.array(found.complete)} | seconds
 
