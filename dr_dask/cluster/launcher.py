@@ -14,7 +14,9 @@ import os
 import sys
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain, takewhile
 from multiprocessing.process import BaseProcess
 from typing import Any
 
@@ -26,17 +28,20 @@ from dr_dask.cluster import tls
 from dr_dask.cluster.local import LOOPBACK, SETTINGS
 
 PRELOAD = ("scipy.linalg", "dr_dask.stages.search", "dr_dask.store.arrays", "dr_dask.stages.context")
+WHILE_WAITING = ("dr_dask.stages.ingest.decoder", "dr_dask.stages.ingest.picture_rows")
+"""Imported only if the driver is still busy, as it is with a long listing of images."""
 WATCH_SECONDS = 0.1
 FAILED_TO_START = 70
 
 
 def main() -> None:
-    for module in PRELOAD:
-        importlib.import_module(module)
+    # A buffer would swallow the second line. The thread ends before anything is forked.
+    with open(0, "rb", buffering=0, closefd=False) as driver, ThreadPoolExecutor(1) as reading:
+        line = reading.submit(driver.readline)
+        for module in chain(PRELOAD, takewhile(lambda _: not line.done(), WHILE_WAITING)):
+            importlib.import_module(module)
     gc.freeze()
-    with open(0, "rb", buffering=0, closefd=False) as driver:  # a buffer would swallow the second line
-        order = driver.readline().strip()
-    if order:
+    if order := line.result().strip():
         with tempfile.TemporaryDirectory(prefix="dr-dask-", ignore_cleanup_errors=True) as folder:
             _supervise(folder, **json.loads(order))
     os._exit(0)

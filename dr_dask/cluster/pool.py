@@ -95,6 +95,11 @@ class Pool(ExitStack):
         if self._is_local and not self.in_threads:
             _ = self._launcher
 
+    def summon(self) -> None:
+        """Say that tasks are certain. Local workers join in the background."""
+        if self._is_local and not self.in_threads:
+            _ = self._connection
+
     @cached_property
     def resources(self) -> Resources:
         """The size of the cluster. Asking does not start one."""

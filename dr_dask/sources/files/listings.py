@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap
 from typing import NamedTuple
 
 from dr_dask.sources import hashes
@@ -14,6 +15,7 @@ from dr_dask.sources.files.companions import Fields, Note
 from dr_dask.sources.files.reader import DAMAGED_ARCHIVE
 from dr_dask.store.location import Entry, Location
 
+BATCH_BYTES = 2**18
 _DOUBT = "The samples' fields do not settle the label. Give --label-column a field's name, or none."
 
 
@@ -49,8 +51,11 @@ class MemberListing(NamedTuple):
         yield from (Member(name, "other") for dangling in links.values() for name in dangling)
 
     def _lines(self, mention: bytes = b"") -> Iterator[Member]:
+        """Those without the `mention` may be left out."""
         with gzip.open(io.BytesIO(self.content)) as lines:
-            yield from (Member(*json.loads(line.decode())) for line in lines if mention in line)
+            while some := lines.read(BATCH_BYTES) + lines.readline():
+                if mention in some:
+                    yield from starmap(Member, json.loads(b"[%s]" % some.rstrip().replace(b"\n", b",")))
 
 
 @dataclass(frozen=True)

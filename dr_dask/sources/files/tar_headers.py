@@ -4,6 +4,7 @@ tarfile keeps every header in memory and takes a damaged one for the end of the 
 enough to keep the workers waiting, since one process lists for all of them.
 """
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _POSIX = b"ustar\x0000"
 FILES, HARD_LINK, SYMBOLIC_LINK = b"07\0", b"1", b"2"
 _WITHOUT_CONTENT = b"123456"
 _LONG_NAMES = {b"L": b"path", b"K": b"linkpath"}
+_MORE_THAN_TIMES = re.compile(rb"path=|size=|GNU\.sparse")
 
 
 class Header(NamedTuple):
@@ -40,8 +42,11 @@ def headers(stream: IO[bytes]) -> Iterator[Header]:
             at += BLOCK
             if kind in b"xXLK":
                 content = stream.read(min(size, LONGEST_EXTENSION))
-                extended |= {_LONG_NAMES[kind]: content} if kind in _LONG_NAMES else _records(content)
-            elif kind == b"S" or any(key.startswith(b"GNU.sparse") for key in extended):
+                if kind in _LONG_NAMES:
+                    extended[_LONG_NAMES[kind]] = content
+                elif _MORE_THAN_TIMES.search(content):
+                    extended |= _records(content)
+            elif kind == b"S" or (extended and any(key.startswith(b"GNU.sparse") for key in extended)):
                 raise NotImplementedError("it holds sparse files")
             else:
                 size = 0 if kind in _WITHOUT_CONTENT else int(extended.get(b"size", size))

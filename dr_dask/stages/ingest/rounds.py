@@ -97,7 +97,7 @@ class Rounds:
         """Ever smaller orders, until each file that crashes its worker is alone in one."""
         if self.recipe.model:
             self.recipe.model.require(self.ctx.pool.resources.memory_limit)
-        self.ctx.pool.warm()
+        self.ctx.pool.summon()
         rows = np.flatnonzero(self._absent())
         size, chained = self._order_size(len(rows)), True
         while len(rows):
