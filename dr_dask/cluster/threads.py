@@ -25,6 +25,7 @@ MOST_FIT_PRODUCTS = 1.5e9
 """For one model's decomposition. SciPy's LAPACK holds the interpreter's lock, so threads take turns at it."""
 MOST_TASK_BYTES, ONE_TASK_ROWS = 600_000_000, 32
 """More memory than that means a pretrained model, which threads cannot load side by side."""
+_ARCHIVES = {".tar", ".tgz", ".zip"}
 
 
 def suit(shape: "Shape", only_ingests: bool) -> bool:
@@ -44,8 +45,10 @@ def looks_large(source: str, only_ingests: bool = False) -> bool:
     """A glance at a file or folder of this machine, long before its shape is known."""
     files = (Path(folder, name) for folder, _, names in os.walk(source) for name in names)
     with suppress(OSError):
-        sizes = [file.stat().st_size for file in list(islice(files, MOST_FILES + 1)) or [Path(source)]]
-        return len(sizes) > MOST_FILES or sum(sizes) > (MOST_COPIED_BYTES if only_ingests else MOST_BYTES)
+        some = list(islice(files, MOST_FILES + 1)) or [Path(source)]
+        only_copies = only_ingests and not any(_ARCHIVES.intersection(file.suffixes) for file in some)
+        size = sum(file.stat().st_size for file in some)
+        return len(some) > MOST_FILES or size > (MOST_COPIED_BYTES if only_copies else MOST_BYTES)
     return False
 
 
