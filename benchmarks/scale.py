@@ -1,4 +1,4 @@
-"""Time and memory against rows, for `--methods none,pca` on 2 workers of 1GB. Draws docs/scale.png.
+"""Time and memory against rows, for `--methods none,pca` on 2 workers of 1GB. Draws scale.png beside the inputs.
 
 python -m benchmarks.scale
 """
@@ -8,7 +8,7 @@ import sys
 from typing import NamedTuple
 
 from benchmarks.inputs import clothes
-from benchmarks.measure import ROOT, dr_dask, measure
+from benchmarks.measure import WORK, dr_dask, measure
 from benchmarks.runs import PLAIN, run, shares, warm_kernels
 
 OPTIONS = ("--methods", "none,pca", "--workers", 2, "--memory-limit", "1GB", *PLAIN)
@@ -66,7 +66,7 @@ def draw(series):
     memory.set(xlabel="rows of 1,024 pixels", ylabel="peak memory (MB)", ylim=(0, 1050))
     time.legend(frameon=False)
     memory.legend(frameon=False, fontsize=7, ncols=2, loc="lower right")
-    figure.savefig(ROOT / "docs/scale.png", dpi=100)
+    figure.savefig(WORK / "scale.png", dpi=100)
 
 
 def main():
