@@ -1,4 +1,4 @@
-"""Time and memory against rows, for `--methods none,pca` on 2 workers of 1GB. Draws scale.png beside the inputs.
+"""Time and memory against rows, for `--methods none,pca` on 2 workers of 1GB. Draws scale.png.
 
 python -m benchmarks.scale
 """
