@@ -169,6 +169,22 @@ def test_an_unfinished_download_is_rejected_but_padding_is_not(name):
     assert gap(pixels(content + bytes(500)), pixels(content)) == 0
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("size", [(31, 17), (301, 203), (1001, 777)])
+def test_a_jpegs_metadata_changes_no_pixel_wherever_it_lies(mode, size):
+    content = file_of("jpeg", scene(*size).convert(mode))
+    exif, scan = Image.Exif(), content.index(b"\xff\xda")
+
+    def with_orientation(tag, at):
+        exif[ExifTags.Base.Orientation] = tag
+        block = exif.tobytes()
+        return content[:at] + b"\xff\xe1" + struct.pack(">H", len(block) + 2) + block + content[at:]
+
+    assert gap(pixels(with_orientation(1, 2)), pixels(content)) == 0
+    assert gap(pixels(with_orientation(3, scan)), pixels(with_orientation(3, 2))) == 0
+    assert gap(pixels(with_orientation(3, scan)), pixels(content)) > 1
+
+
 def test_a_jpeg_is_judged_by_its_picture_and_not_by_its_end_mark():
     content, progressive = file_of("jpeg"), file_of("progressive jpeg")
     assert "truncated" in reason(content[: len(content) // 2] + b"\xff\xd9")
