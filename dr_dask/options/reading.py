@@ -22,6 +22,9 @@ class ReadingOptions(Options):
     label_column: Text | None = option(None, "The label's column: a name, or a position from 1.")
     id_column: Text | None = option(None, "The id's column: a name, or a position from 1.")
     unlabeled: Literal["error", "skip"] = option("error", "What to do with rows that have no label.")
+    similar_labels: Literal["error", "merge", "keep"] = option(
+        "error", "What to do with labels such as cat, CAT and 'cat.'."
+    )
     group_pattern: Pattern | None = option(None, "Regex whose first group names rows that share a fold.")
     group_column: Text | None = option(None, "A column that names rows that share a fold.")
 

@@ -17,7 +17,7 @@ from dr_dask.options.reading import ReadingOptions
 from dr_dask.secrets import redact
 from dr_dask.sources import names
 from dr_dask.sources.kinds import ArraySource, PictureSource, Source
-from dr_dask.sources.labels import assign
+from dr_dask.sources.labels import assign, spellings
 from dr_dask.sources.request import Request
 from dr_dask.store.csv_files import uncell
 from dr_dask.store.location import Location
@@ -113,7 +113,8 @@ def restricted(request: Request, location: Location, source: Source) -> Source:
     labels = replace(source.labels, label=own.label, classes=own.classes, spare=None)
     if not set(own.classes) <= set(source.labels.classes):
         labels = replace(labels, dtype="str")
-    shape = replace(source.shape, rows=int(np.count_nonzero(keep)), classes=len(own.classes))
+    labels = spellings.settled(labels, request.job.similar_labels, set(source.labels.classes))
+    shape = replace(source.shape, rows=int(np.count_nonzero(keep)), classes=len(labels.classes))
     return replace(source, labels=labels, keep=keep, shape=shape, need_labels=request.need_labels)
 
 

@@ -11,6 +11,7 @@ from dr_dask.sources.files.image_labels import ImageLabels
 from dr_dask.sources.files.lister import Lister
 from dr_dask.sources.files.second_pictures import refuse_second_pictures
 from dr_dask.sources.kinds import PictureSource
+from dr_dask.sources.labels import spellings
 from dr_dask.sources.picture_source import open_pictures
 from dr_dask.sources.request import FOR_TABLES, Request
 from dr_dask.sources.walking import glob_root
@@ -81,7 +82,7 @@ class Collection:
         self._request.refuse(FOR_TABLES, "tables", "images")
         if self._job.unlabeled != "skip":
             self._refuse_second_pictures(repeat(True))
-        labels = self._labels.labels()
+        labels = spellings.settled(self._labels.labels(), self._job.similar_labels)
         wanted = self._request.need_labels and self._job.label_column != "none"
         if wanted and not labels.classes and self.lister.packed_metadata:
             raise InputError(

@@ -16,7 +16,7 @@ from dr_dask.sources.arrays import formats, members
 from dr_dask.sources.arrays.given import as_array, held
 from dr_dask.sources.arrays.items import ABSENT_REMEDY, ArrayRows
 from dr_dask.sources.arrays.lazy import LazyArray
-from dr_dask.sources.labels import assign
+from dr_dask.sources.labels import assign, spellings
 from dr_dask.sources.labels.assign import Labels
 from dr_dask.sources.records import LabelRecord
 from dr_dask.store.location import Location
@@ -46,6 +46,8 @@ def labels_of(items: ArrayRows, given: Any, job: Job, database: sqlite3.Connecti
     if records is not None or job.label_pattern or job.group_pattern:
         labels = _by_id(labels, items, job, database, records)
     assign.require_groups(labels, job)
+    if "kind" not in items.recipe or given is not None or job.labels:  # a data group's own are settled
+        labels = spellings.settled(labels, job.similar_labels)
     return replace(labels, splits=labels.splits or _splits(items))
 
 

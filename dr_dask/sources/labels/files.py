@@ -50,20 +50,13 @@ def read_label_files(
     job: Job, ids: Ids | None = None, needed: bool = True, of_table: bool = False
 ) -> Iterator[LabelRecord]:
     """All of --labels, for the images or rows with these ids."""
-    files, seen = label_files(job), set[str]()
+    files = label_files(job)
     files, numbers = _numbered(files, job) if ids and len(files) > 1 else (files, {})
     reader = _LabelReader(job, numbers.keys if numbers else ids, needed, of_table, len(files))
     for file in files:
         split = names.split_in(file.name) if len(files) > 1 else ""
         for id, label, group, own_split in reader.records(file):
-            if len(seen) < classes.MOST_COUNTED:
-                seen.add(label)
             yield LabelRecord(id and numbers.get(id, id), label, group, own_split or split)
-    if not job.label_pattern and (cell := classes.with_several(dict.fromkeys(sorted(seen - {""})))):
-        raise InputError(
-            f"The cell {cell[:60]!r} of the label file holds several labels, and a row has one class. "
-            r"Take its first word with --label-pattern '(\w+)', or all of it with --label-pattern '(.+)'."
-        )
 
 
 def _numbered(files: list[Location], job: Job) -> tuple[list[Location], dict[str, str]]:
@@ -124,7 +117,7 @@ class _LabelReader:
 
     def records_of(self, table: Table, name: str) -> Iterator[LabelRecord]:
         head = Head(table)
-        roles = self._roles(head)
+        roles, seen = self._roles(head), set[str]()
         level = (
             logging.INFO if self.given or name == Location.of(self.job.source or "").name else logging.DEBUG
         )
@@ -136,9 +129,12 @@ class _LabelReader:
             labels = classes.labels_in(batch, roles.label, roles.one_hot, table.columns)
             if self.given and self.job.label_pattern:
                 labels = list(map(self._searched, labels))
-            elif not self.given and (cell := next(filter(classes.is_list, labels), None)):
-                raise classes.several(cell)
+            elif len(seen) < classes.MOST_COUNTED:
+                seen.update(labels)
             yield from map(LabelRecord, ids, labels, batch.values(roles.group), batch.values(roles.split))
+        if roles.label is not None and not table.labels and self.job.similar_labels != "keep":
+            first = r", take the first with --label-pattern '(\w+)'" if self.given else ""
+            classes.require_one_each(seen, head.names[roles.label], first)
 
     def _searched(self, cell: str) -> str:
         match = re.search(self.job.label_pattern or "", cell)

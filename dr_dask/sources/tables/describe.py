@@ -7,7 +7,6 @@ from dr_dask.progress import log, printable
 from dr_dask.sources.tables import headings, matching, roles
 from dr_dask.sources.tables.head import Head
 from dr_dask.sources.tables.layout import TableLayout
-from dr_dask.sources.tables.numbers import NumberReader
 from dr_dask.sources.tables.opening import hints_of, open_rows
 from dr_dask.sources.tables.read import Converter
 from dr_dask.store.location import Location
@@ -47,7 +46,7 @@ def describe_table(
             worker_bytes=BATCH_BYTES + table.held_bytes,
         )
         # Faults in the first rows are reported before any work starts.
-        converter = Converter(layout, NumberReader(job.decimal, job.na_values, table.separator))
+        converter = Converter(layout, job, table.separator)
         for batch in head.batches if head.complete else head.batches[:1]:
             for _ in converter.rows(batch):
                 pass

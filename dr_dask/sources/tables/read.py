@@ -39,8 +39,7 @@ def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[Ro
     with open_rows(location, hints, layout.ignored) as table:
         if [column.name for column in table.columns] != [column.name for column in layout.columns]:
             raise InputError("the file's columns changed while it was being read. Run the job again.")
-        converter = Converter(layout, NumberReader(job.decimal, layout.na_values, table.separator))
-        converter.reader.marks.update(layout.decimal)
+        converter = Converter(layout, job, table.separator)
         for batch in table.batches:
             yield from converter.rows(batch)
         converter.finish()
@@ -55,8 +54,10 @@ def _suits_arrow(layout: TableLayout) -> bool:
 class Converter:
     """Turns one table's batches into rows, in order."""
 
-    def __init__(self, layout: TableLayout, reader: NumberReader) -> None:
-        self.layout, self.reader = layout, reader
+    def __init__(self, layout: TableLayout, job: Job, separator: str) -> None:
+        self.layout, self.as_written = layout, job.similar_labels == "keep"
+        self.reader = NumberReader(job.decimal, layout.na_values, separator)
+        self.reader.marks.update(layout.decimal)
         self.nominal = [at for at in layout.features if layout.columns[at].values is not None]
         self.lists = [at for at in layout.features if layout.columns[at].length]
         self.plain = [at for at in layout.features if layout.columns[at].is_plain]
@@ -103,13 +104,17 @@ class Converter:
             raise InputError("every row has a missing value. Use --missing mean, or --ignore-columns.")
         for word in filter(_TOTAL.fullmatch, [id] if self.labels[label] > 1 else [id, label]):
             raise InputError(f"{place}, {word!r}, sums up the table and is no sample. Remove that row.")
-        for cell in filter(classes.is_list, self.labels):
-            raise classes.several(cell)
         if self.layout.label_guessed and not are_classes(self.labels):
             raise InputError(
                 f"the last column looks like a measurement, and would make {len(self.labels):,} classes. "
                 "Name the label with --label-column."
             )
+        if (
+            (at := self.layout.label_at) is not None
+            and self.layout.columns[at].is_plain
+            and not self.as_written
+        ):
+            classes.require_one_each(self.labels, self.layout.columns[at].name)
 
     def _values(self, batch: Batch) -> np.ndarray:
         numbers = [batch.numbers(self.plain, self.reader)] if self.plain else []

@@ -15,7 +15,7 @@ from dr_dask.options.tables import TableOptions
 from dr_dask.progress import log
 from dr_dask.sources import hashes, names
 from dr_dask.sources.kinds import TableSource
-from dr_dask.sources.labels import assign
+from dr_dask.sources.labels import assign, spellings
 from dr_dask.sources.labels.files import read_label_files
 from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.records import RowBatch
@@ -119,6 +119,7 @@ class _ReadTable:
         )
         rows = zip(self._ids(), self._noted("labels"), self._noted("groups"), strict=True)
         labels = assign.label_rows(rows, options, source.database, records, paths=False)
+        labels = spellings.settled(labels, options.similar_labels)
         if source.recipe["table"]["split_at"] is None:
             return labels
         return replace(
