@@ -1,8 +1,9 @@
 """A collection of images as a source: its catalog, and the checks that it must pass."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress, repeat, takewhile
+from itertools import takewhile
+
+import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.sources import names
@@ -81,7 +82,7 @@ class Collection:
             raise self.nothing_found()
         self._request.refuse(FOR_TABLES, "tables", "images")
         if self._job.unlabeled != "skip":
-            self._refuse_second_pictures(repeat(True))
+            self._refuse_second_pictures(np.ones(self.catalog.rows, bool))
         labels = spellings.settled(self._labels.labels(), self._job.similar_labels)
         wanted = self._request.need_labels and self._job.label_column != "none"
         if wanted and not labels.classes and self.lister.packed_metadata:
@@ -99,9 +100,8 @@ class Collection:
             source, shape=shape, page_bytes=pages, skipped=skipped, listings=listings, id_hash=id_hash
         )
 
-    def _refuse_second_pictures(self, keep: Iterable[object]) -> None:
+    def _refuse_second_pictures(self, keep: np.ndarray) -> None:
         """A list or a table names its rows, and groups keep a sample's pictures together."""
         if not (self._is_list or self.lister.tables or self._job.group_pattern):
             self.catalog.annotate(self.lister.notes)
-            samples = compress(self.catalog.samples(), keep)
-            refuse_second_pictures(lambda: compress(self.catalog.ids(), keep), samples)
+            refuse_second_pictures(self.catalog, keep)

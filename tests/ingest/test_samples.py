@@ -10,12 +10,13 @@ import sys
 import tarfile
 import zipfile
 
+import numpy as np
 import pytest
 
 from dr_dask.errors import InputError
 from dr_dask.sources.labels.class_folders import classes_of, places_of
 from dr_dask.sources.labels.shards import shards_among
-from tests.ingest.making import collection, named, read, rows_of, write_archive, write_folder
+from tests.ingest.making import collection, named, noise, read, rows_of, saved, write_archive, write_folder
 
 PETS = ["cat", "dog"] * 3
 
@@ -99,6 +100,27 @@ def test_a_second_picture_is_refused_with_a_remedy_that_works(tmp_path, scan, ma
     mended = read(source, exclude=glob)
     assert mended.ids == sorted(scans) and mended.labels == sorted(PETS)
     assert len(read(source, group_pattern=r"(\d)", label_pattern="(cat|dog)").ids) == 12
+
+
+@pytest.mark.parametrize(
+    "scan, second",
+    [
+        ("{pet}/{n}.png", "{pet}/{n}-lesion.png"),
+        ("{pet}/{n}_left.png", "{pet}/{n}_left_lung.png"),
+        ("{pet}/{n}_raw.png", "{pet}/{n}_manual1.png"),
+        ("{pet}/{n}.png", "{pet}/roi_{n}.png"),
+        ("stills/0001TP_{n}.png", "approved/0001TP_{n}_L.png"),
+    ],
+)
+def test_a_mask_under_any_name_is_told_from_a_copy_by_its_flat_regions(tmp_path, scan, second):
+    scans, seconds = ([form.format(pet=pet, n=n) for n, pet in enumerate(PETS)] for form in (scan, second))
+    outlines = {path: saved(np.pad(np.ones((9, 9), "u1"), (n, 23 - n))) for n, path in enumerate(seconds)}
+    copies = {path: saved(noise(ascii(of))[:, ::-1] // 2) for of, path in zip(scans, seconds, strict=True)}
+    assert len(read(write_folder(tmp_path, named(*scans) | copies)).ids) == 12
+    with pytest.raises(InputError, match="mask or second picture") as refusal:
+        read(write_folder(tmp_path, outlines))
+    glob = shlex.split(str(refusal.value).split("--exclude ")[1].split(". If")[0])
+    assert read(tmp_path, exclude=glob, label_column="none").ids == sorted(scans)
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,13 @@ class Catalog:
     def ids(self) -> Iterator[str]:
         return map(itemgetter(0), self._select("id"))
 
+    def named(self, rows: np.ndarray) -> list[tuple[int, str]]:
+        """(row, id) for a few rows, in order."""
+        numbers = ", ".join(map(str, rows + 1))
+        return self._database.execute(
+            f"SELECT rowid - 1, id FROM files WHERE rowid IN ({numbers})"
+        ).fetchall()
+
     def annotate(self, notes: Notes) -> bool:
         """Gives each row its note, once. Has any row one?"""
         if self._annotated is None:

@@ -11,6 +11,8 @@ from os.path import commonprefix
 import numpy as np
 
 from dr_dask.errors import InputError
+from dr_dask.sources.files import flat_masks
+from dr_dask.sources.files.catalog import Catalog
 
 MASKS_TRIED = 1000
 _WORDS = (
@@ -33,9 +35,20 @@ _PICTURE_WORD = re.compile(r"[ _.-](image|img|input|rgb|sat)$|(?<![^/])(image|im
 Ids = Callable[[], Iterable[str]]
 
 
-def refuse_second_pictures(ids: Ids, samples: Iterable[str]) -> None:
-    """The ids are sorted, and `samples` has the sample of each."""
-    if found := _mask(ids) or _mask_folder(ids) or _second_member(ids, samples):
+def refuse_second_pictures(catalog: Catalog, keep: np.ndarray) -> None:
+    """Among the rows of this mask."""
+    kept = keep.tobytes()  # far quicker to go through
+
+    def ids() -> Iterator[str]:
+        return compress(catalog.ids(), kept)
+
+    samples = compress(catalog.samples(), kept)
+    if (
+        found := _mask(ids)
+        or _mask_folder(ids)
+        or _second_member(ids, samples)
+        or flat_masks.find(catalog, keep)
+    ):
         picture, second, glob = found
         raise InputError(
             f"'{second}' seems to be a mask or second picture of '{picture}'. Leave one kind out, as with "
