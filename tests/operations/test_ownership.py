@@ -153,6 +153,14 @@ def test_no_command_unpublishes_anothers_results(dr, night, rows, undisturbed, o
         assert snapshot(folder) == before
 
 
+def test_a_study_outlasts_a_reduce_of_its_source(dr, undisturbed, tmp_path):
+    folder = shutil.copytree(undisturbed.out, tmp_path / "study")
+    study, accuracy = record(folder), (folder / "accuracy.csv").read_bytes()
+    dr("reduce", study["job"]["source"], "--out", folder, "--dims", 2)
+    assert (folder / study["folder"] / "accuracy.csv").read_bytes() == accuracy
+    assert (folder / study["folder"] / "report.html").exists() and (folder / study["results"]).exists()
+
+
 def test_ingest_leaves_the_results_published(dr, night, out, tmp_path):
     night(1)
     before = record(out)
