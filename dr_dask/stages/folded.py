@@ -9,6 +9,7 @@ import numpy as np
 from dr_dask.array import project
 from dr_dask.core.ranges import Ranges
 from dr_dask.core.space import Space
+from dr_dask.sources.scaling import stored_rows
 from dr_dask.stages.checkpoints import Checkpoints, spans
 from dr_dask.stages.context import Context
 from dr_dask.store.arrays import StoredArray
@@ -36,7 +37,9 @@ class Folded:
     def features(self, held_out: int | None, stored: StoredArray | None = None) -> Any:
         """`stored` are other rows of the group, such as a sample of them."""
         stored = stored or self.dataset.array("features")
-        return stored if self.means is None or held_out is None else _Filled(stored, self.means[held_out])
+        if self.means is None or held_out is None:
+            return stored
+        return _Filled(stored, self.dataset.recipe["normalize"], self.means[held_out])
 
     def ranges(self, ctx: Context, name: str, spaces: Sequence[Space], features: Any = None) -> Any:
         """The task for `project.ranges_of`. The spaces see the same rows, through one model."""
@@ -73,13 +76,14 @@ def training_means(ctx: Context, dataset: Dataset, split: StoredArray, training:
 
 
 def _presence(ctx: Context, rows: Folded, held_out: list[int | None]) -> list[Ranges]:
-    """Rows of unit length no longer show what was filled in, and keep the means of all rows."""
     dataset = rows.dataset
-    if dataset.recipe["normalize"] or not (dataset.location / "missing/zarr.json").exists():
+    if not (dataset.location / "missing/zarr.json").exists():
         return []
     whole = Space(((0, 2 * dataset.features),))
     spaces = [replace(whole, fold=fold) for fold in held_out]
-    task = rows.ranges(ctx, "present", spaces, _Present(dataset.array("features")))
+    task = rows.ranges(
+        ctx, "present", spaces, _Present(dataset.array("features"), dataset.recipe["normalize"])
+    )
     return project.ranges_of(spaces, *Checkpoints(ctx, ctx.out).settle("means", [task]))
 
 
@@ -88,11 +92,22 @@ def _present_mean(totals: np.ndarray) -> np.ndarray:
     return np.divide(values, present, out=np.zeros(len(values)), where=present > 0.5)
 
 
+def refilled(
+    values: np.ndarray, missing: np.ndarray, means: np.ndarray, length: np.ndarray | None
+) -> np.ndarray:
+    """Stored rows with other means. `length` is what each had before it was scaled to 1, if it was."""
+    if length is None:
+        return np.where(missing, means, values)
+    again = stored_rows(np.where(missing, means, values * length[:, None]), "float64", normalize=True)
+    return np.where(missing.any(axis=1, keepdims=True), again, values)
+
+
 @dataclass(frozen=True, eq=False)
 class _Masked:
     """Features, read together with the `missing` array beside them."""
 
     stored: StoredArray
+    normalized: bool
     dtype = "float64"
 
     @property
@@ -101,6 +116,10 @@ class _Masked:
 
     def missing(self, rows: slice) -> np.ndarray:
         return StoredArray(self.stored.location.parent / "missing", self.stored.shape, "bool")[rows]
+
+    def length(self, rows: slice) -> np.ndarray | None:
+        stored = StoredArray(self.stored.location.parent / "length", self.stored.shape[:1], "float64")
+        return stored[rows] if self.normalized else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +131,7 @@ class _Filled(_Masked):
         return self.stored.shape
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.where(self.missing(rows), self.means, self.stored[rows])
+        return refilled(self.stored[rows], self.missing(rows), self.means, self.length(rows))
 
 
 class _Present(_Masked):
@@ -123,5 +142,6 @@ class _Present(_Masked):
         return self.stored.shape[0], 2 * self.stored.shape[1]
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        present = ~self.missing(rows)
-        return np.hstack([self.stored[rows] * present, present])
+        present, length = ~self.missing(rows), self.length(rows)
+        values = self.stored[rows] if length is None else self.stored[rows] * length[:, None]
+        return np.hstack([values * present, present])

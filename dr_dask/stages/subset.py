@@ -8,7 +8,7 @@ import numpy as np
 from dr_dask.array.search import Points
 from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
-from dr_dask.stages.folded import training_means
+from dr_dask.stages.folded import refilled, training_means
 from dr_dask.stages.split import Split
 from dr_dask.store import arrays, folder
 from dr_dask.store.arrays import StoredArray
@@ -28,6 +28,7 @@ def queries(ctx: Context, split: Split) -> Points:
     place = ctx.scratch("queries", split.key)
     step = min(dataset.chunk_rows, max(LEAST_CHUNK, count * ROWS_PER_TASK // dataset.rows))
     names = ["features"] if split.references.means is None else ["features", "missing"]
+    names += ["length"] if "missing" in names and dataset.recipe["normalize"] else []
     steps = [_gathering(dataset.location, name, split.sample, count, place, step) for name in names]
     run_steps(ctx, "sample", [step for own in steps for step in own])
     features = StoredArray(place / "features", (count, dataset.features), dataset.dtype)
@@ -69,7 +70,7 @@ def _subset(ctx: Context, dataset: Dataset, name: str, rows: np.ndarray, means: 
     for array, values in own.items():
         arrays.write_array(place / array, values, DATA_ARRAYS[array])
     stored = {entry.name for entry in dataset.location.entries()} & DATA_ARRAYS.keys()
-    copied = sorted(stored - {*own, "split", "splits", "missing"})
+    copied = sorted(stored - {*own, "split", "splits", "missing", "length"})
     steps = [
         step
         for array in copied
@@ -113,5 +114,7 @@ def _gather(
     for start, stop in spans(len(chosen), chunk):
         values = arrays.take(source, chosen[start:stop])
         if means is not None:
-            values = np.where(arrays.take(source.parent / "missing", chosen[start:stop]), means, values)
+            some, lengths = chosen[start:stop], source.parent / "length"
+            length = arrays.take(lengths, some) if (lengths / "zarr.json").exists() else None
+            values = refilled(values, arrays.take(source.parent / "missing", some), means, length)
         array[span[0] + start : span[0] + stop] = values

@@ -23,6 +23,7 @@ DATA_ARRAYS = {
     "split": ("row",),  # int16 index into splits, or -1; only where the source names splits
     "splits": ("part",),  # text, sorted
     "missing": ("row", "feature"),  # bool; only where --missing mean filled something in
+    "length": ("row",),  # float64, before --normalize; only beside `missing`
     "thumbnail": ("row", "y", "x", "channel"),  # uint8; only where the features are not the pixels
 }
 

@@ -9,7 +9,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, normalize
+from sklearn.preprocessing import MinMaxScaler, Normalizer, normalize
 
 import dr_dask
 from tests import oracle
@@ -231,7 +231,9 @@ def with_gaps(sets, path, **more):
     return gaps, frame["label"].to_numpy()
 
 
-@pytest.mark.parametrize("options", [{}, {"queries": 40, "scaling": "minmax"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"queries": 40, "scaling": "minmax"}, {"queries": 80, "normalize": True}]
+)
 def test_missing_values_take_the_means_of_the_training_rows(sets, tmp_path, options):
     gaps, _ = with_gaps(sets, tmp_path / "gaps.csv")
     options |= {"missing": "mean", "methods": "none,pca", "dims": 3, "folds": 3, "quiet": True}
@@ -239,17 +241,26 @@ def test_missing_values_take_the_means_of_the_training_rows(sets, tmp_path, opti
     for method, fold in ((method, fold) for method in ("none", "pca") for fold in range(3)):
         found, training = results[f"{method}/neighbor"][0, 0], np.flatnonzero(results["fold"][:] != fold)
         steps = [SimpleImputer(), *[PCA(3)][: method == "pca"], *[MinMaxScaler()][: "scaling" in options]]
+        steps[1:1] = [Normalizer()][: "normalize" in options]
         points = make_pipeline(*steps).fit(gaps[training]).transform(gaps)
         test = np.flatnonzero((results["fold"][:] == fold) & (found >= 0))
         assert (found[test] == nearest(points, test, training, 1)[:, 0]).all()
 
 
-def test_a_test_splits_missing_values_take_the_training_splits_means(sets, tmp_path):
+@pytest.mark.parametrize("normalize", [False, True])
+def test_a_test_splits_missing_values_take_the_training_splits_means(sets, tmp_path, normalize):
     gaps, _ = with_gaps(sets, tmp_path / "gaps.csv", split=["train"] * 60 + ["test"] * 30)
     results = dr_dask.run(
-        tmp_path / "gaps.csv", missing="mean", test_split="test", methods="none", quiet=True
+        tmp_path / "gaps.csv",
+        missing="mean",
+        test_split="test",
+        methods="none",
+        normalize=normalize,
+        quiet=True,
     )
-    filled = SimpleImputer().fit(gaps[:60]).transform(gaps)
+    filled = (
+        make_pipeline(SimpleImputer(), Normalizer() if normalize else None).fit(gaps[:60]).transform(gaps)
+    )
     np.testing.assert_allclose(results.data["features"][:], filled[:60])
     np.testing.assert_allclose(results.model.transform(gaps[60:]), filled[60:], rtol=1e-6)
     assert (results.results["none/neighbor"][0, 0] == oracle.nearest(filled[60:], filled[:60])[:, 0]).all()

@@ -141,6 +141,8 @@ class _ReadTable:
         if fill is not None:
             shape, chunks = (target.rows, target.features), (target.chunk_rows, target.features)
             arrays.create_array(target.location / "missing", shape, chunks, bool, ("row", "feature"))
+            if target.normalize:
+                arrays.create_array(target.location / "length", shape[:1], chunks[:1], "f8", ("row",))
         starts = np.cumsum([0, *self.summary["rows"]])
         for block in range(target.blocks):
             picks = list(self._picks(rows[target.span(block)], starts))
@@ -174,6 +176,9 @@ def _gather(target: BlockWriter, block: int, picks: list[Pick], means: np.ndarra
         missing = np.isnan(features)
         arrays.open_array(target.location / "missing", write=True)[target.span(block)] = missing
         features = np.where(missing, means, features)
+        if target.normalize:
+            length = np.hypot.reduce(features, axis=1, initial=0)
+            arrays.open_array(target.location / "length", write=True)[target.span(block)] = length
     target.write(block, {"features": features})
 
 
