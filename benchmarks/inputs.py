@@ -70,3 +70,19 @@ def embeddings(rows, features=384):
         np.save(labels, label)
         np.save(vectors, (points / np.linalg.norm(points, axis=1, keepdims=True)).astype(np.float32))
     return vectors, labels
+
+
+def narrow(rows, features=16, classes=10, step=2**20):
+    """Paths of float32 rows around the centres of a few classes, and of their labels."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    vectors, labels = WORK / f"narrow-{rows}.npy", WORK / f"narrow-{rows}-labels.npy"
+    if not labels.exists():
+        random = np.random.default_rng(0)
+        label, centres = random.integers(classes, size=rows), random.normal(size=(classes, features))
+        array = np.lib.format.open_memmap(vectors, "w+", np.float32, (rows, features))
+        for start in range(0, rows, step):
+            own = centres[label[start : start + step]]
+            array[start : start + step] = own + random.standard_normal(own.shape, np.float32)
+        array.flush()
+        np.save(labels, label)
+    return vectors, labels

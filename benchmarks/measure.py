@@ -25,6 +25,8 @@ class Measured:
     """The peak of the largest child process."""
     stdout: str
     stderr: str
+    driver_seconds: float
+    """The processor time of the process itself, without its children's."""
 
 
 def dr_dask(*arguments):
@@ -34,7 +36,7 @@ def dr_dask(*arguments):
 def measure(argv, package=None):
     """Runs a command that must succeed. `package` is a folder with another version of dr_dask."""
     environment = {name: value for name, value in os.environ.items() if name not in SLOWING_VARIABLES}
-    peaks = {}
+    peaks, busy = {}, 0.0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen(
@@ -42,6 +44,7 @@ def measure(argv, package=None):
         )
         while process.returncode is None:
             _note_peaks(process.pid, peaks)
+            busy = sum(psutil.Process(process.pid).cpu_times()[:2])
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.1)
         seconds = time.perf_counter() - started
@@ -50,7 +53,8 @@ def measure(argv, package=None):
         stdout, stderr = out.read(), err.read()
     if process.returncode:
         raise SystemExit(f"{argv} exited with {process.returncode}:\n{stderr}")
-    return Measured(seconds, peaks.pop(process.pid, 0), max(peaks.values(), default=0), stdout, stderr)
+    driver = peaks.pop(process.pid, 0)
+    return Measured(seconds, driver, max(peaks.values(), default=0), stdout, stderr, busy)
 
 
 def _note_peaks(pid, peaks):
