@@ -21,12 +21,6 @@ class Twins(NamedTuple):
     near_apart: bool = False
     """Whether near-copies were left in different folds, since every class would else lie in one."""
 
-    def joined(self, row_hash: np.ndarray) -> np.ndarray:
-        """Overwrites the rows' hashes, so that near-copies have equal ones too."""
-        row_hash[self.near.row] = row_hash[self.near.first]
-        row_hash[self.identical.row] = row_hash[self.identical.first]
-        return row_hash
-
 
 class Entry(NamedTuple):
     """A row as the page shows it."""

@@ -23,8 +23,8 @@ class Duplicates(NamedTuple):
     def firsts_of(self, rows: np.ndarray) -> np.ndarray:
         """The lowest row that is identical to each of these, which may be itself."""
         order = np.argsort(self.row)
-        firsts, repeated = rows.copy(), np.isin(rows, self.row)
-        firsts[repeated] = self.first[order[self.row.searchsorted(rows[repeated], sorter=order)]]
+        firsts, found = rows.copy(), np.isin(rows, self.row)
+        firsts[found] = self.first[order[self.row.searchsorted(rows[found], sorter=order)]]
         return firsts
 
     @property
@@ -34,7 +34,7 @@ class Duplicates(NamedTuple):
 
 def duplicates(row_hash: np.ndarray, label: np.ndarray) -> Duplicates:
     """row_hash (n,) and label (n,). A negative label is none, and conflicts with nothing."""
-    row = _repeated(row_hash)
+    row = repeated(row_hash)
     _, start, of_set = np.unique(row_hash[row], return_index=True, return_inverse=True)
     first = row[start][of_set]
     highest = np.full(len(start), -1, label.dtype)
@@ -49,7 +49,8 @@ def duplicates(row_hash: np.ndarray, label: np.ndarray) -> Duplicates:
     return Duplicates(row[order], first[order], twin[order], conflicting[order])
 
 
-def _repeated(values: np.ndarray) -> np.ndarray:
+def repeated(values: np.ndarray) -> np.ndarray:
+    """The places of the values that occur more than once."""
     ordered = np.sort(values)
     twice = ordered[1:][ordered[1:] == ordered[:-1]]
     if not len(twice):

@@ -20,6 +20,7 @@ from dr_dask.stages.likeness.twins import find_leaks
 from dr_dask.stages.results.group import ResultsGroup
 from dr_dask.stages.results.models import Delivered
 from dr_dask.stages.results.predictions import Predictions
+from dr_dask.stages.rows.passes import take
 from dr_dask.stages.search import Search, run_searches
 from dr_dask.stages.split import relabelling
 from dr_dask.store.location import Location
@@ -100,7 +101,7 @@ def _without_leaks(
     if votes:
         predicted = answers.read("predicted", 0, new.rows, (0, 0))
     else:
-        predicted = old.column("label")[answers.read("row", 0, new.rows, (0,))[:, 0]]
+        predicted = take(ctx, old.location / "label", answers.read("row", 0, new.rows, (0,))[:, 0])
     label[leaks.row] = -1
     right = (relabelling(new, old)[label] == predicted)[(label >= 0) & (predicted >= 0)]
     accuracy = round(100 * float(right.mean()), 4) if len(right) else None

@@ -83,7 +83,7 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
     tables.write_timing(study, ctx.seconds, evaluation.timed_references)
     settled = job.model_dump(mode="json", include={"methods", "score", "repeats"})
     return (
-        _scores(study, parts.label)
+        _scores(study, parts.class_sizes)
         | told
         | {
             "job": settled | {"dims": list(job.dims_for(dataset.features)), "anonymous": anonymous},
@@ -132,8 +132,8 @@ def _deliver(
         ctx, dataset, delivered, [found.folder.name for found in evaluation.answers.values()]
     )
     if not group.is_stored:
-        if parts.fold is not None:
-            group.add_folds(parts.fold)
+        if parts.folds:
+            group.add_folds(parts.folds.column)
         for method, one in evaluation.models.items():
             models.write_method(group.location / method, one, delivered, dataset.features)
             group.add_neighbors(method, evaluation.answers[method, chosen.precision], parts)
@@ -148,12 +148,12 @@ def _deliver(
     return group.location
 
 
-def _scores(study: Study, label: np.ndarray) -> dict[str, Any]:
+def _scores(study: Study, class_sizes: np.ndarray) -> dict[str, Any]:
     found: dict[str, Any] = {"queries": study.scored, "recommended": {}}
     if study.test:
         found["test_rows"] = study.test.rows
     if accuracy := study.accuracy:
-        sizes = np.bincount(label)[:LISTED_CLASSES].tolist()
+        sizes = class_sizes[:LISTED_CLASSES].tolist()
         best = map(tables.as_row, scores.best_per_method(accuracy.settings))
         expected = (
             [round(one, tables.DECIMALS) for one in accuracy.fair.expected] if accuracy.fair else [None]

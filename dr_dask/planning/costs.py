@@ -27,6 +27,8 @@ RULE_DIMS = 250
 ROW_BYTES = 200
 """A row's id, hashes, fold and prediction."""
 RESULT_TASK_BYTES, RESULT_TASK_VALUES, MOST_RESULT_TASKS = 90_000_000, 2**24, 1024
+PASS_ROWS, PASS_ROW_BYTES, PASS_SECONDS = 2**20, 110, 1e-6
+"""The rows of a task that makes folds or finds identical rows, and what each row takes in all such tasks."""
 LONG_SEARCH_SECONDS = 3600
 ADVISED_QUERIES = 20_000
 
@@ -94,7 +96,7 @@ def plan(job: Job, shape: Shape, resources: Resources, validated: bool = True) -
         needs.fit_peak(job, shape, resources),
         needs.fit_disk(job, shape),
     )
-    costs = [_ingest(job, shape), fitting, searching, _results(job, shape)]
+    costs = [_ingest(job, shape), _passes(shape.rows), fitting, searching, _results(job, shape)]
     costs += [_likeness(shape.rows, queries)] * (job.group_duplicates + job.audit if validated else 0)
     return Plan(
         *(shape.rows, shape.features, shape.classes, queries, resources.workers, resources.memory_limit),
@@ -122,6 +124,10 @@ def _ingest(job: Job, shape: Shape) -> Cost:
     )
     disk = stored * (2 if shape.files else 1) + ROW_BYTES * shape.rows
     return Cost(1 + shape.files // 2000 + stored // 2**26, seconds, shape.worker_bytes, disk)
+
+
+def _passes(rows: int) -> Cost:
+    return Cost(12 * (rows // PASS_ROWS), rows * PASS_SECONDS, PASS_ROW_BYTES * min(rows, PASS_ROWS), 0)
 
 
 def _likeness(rows: int, queries: int) -> Cost:

@@ -122,7 +122,7 @@ def _search(
     )
     in_folds = [count]
     if split.fold is not None:
-        in_folds = np.bincount(split.fold[split.queried], minlength=split.references.folds).tolist()
+        in_folds = np.bincount(split.fold, minlength=split.references.folds).tolist()
     problem = tiling.Problem(models.method, dataset.rows, dataset.features, dataset.dtype, in_folds, k)
     spaces = coding.at_precision(ctx, split.references, models.scored, precision, models.key)
     return Search(problem, spaces, answers, marking)
@@ -137,9 +137,8 @@ def _run(ctx: Context, split: Split, rounds: list[list[Search]], clocks: list[ob
             reason = "no answers are stored for these rows, folds and models" if is_missing else "reused"
             log.info("search %s: %s", one.problem.method, reason)
     queries = subset.queries(ctx, split) if any(missing) else Points(None)
-    query_fold = None if split.fold is None else split.fold[split.queried]
     for number, searches in enumerate(missing):
-        run_searches(ctx, searches, queries, split.references, query_fold, () if number else clocks)
+        run_searches(ctx, searches, queries, split.references, split.fold, () if number else clocks)
 
 
 def _settings(

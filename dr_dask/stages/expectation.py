@@ -25,12 +25,12 @@ def accuracy(
 ) -> Accuracy:
     """`rivals` are the settings to choose among, and `leaked` the rows of `split.queries` to leave out."""
     recommended, counted = scores.recommend(rivals), ~np.isin(split.queried, leaked)
-    guess = scores.guess(np.bincount(split.truth if split.fold is None else split.label))
+    guess = scores.guess(split.class_sizes if split.folds else np.bincount(split.truth))
     fair = _fair(ctx, split, evaluation, rivals, counted, seed) if counted.any() else None
     if fair and counted.all():
         fair = fair._replace(guess=guess)
     beats_guessing = bool(fair and scores.beats_guessing(fair.settings, fair.guess))
-    lone = (0, 0) if split.lone is None else (int(split.lone.sum()), int(split.lone[split.truth].sum()))
+    lone = (int(split.folds.lone.sum()), int(split.folds.lone[split.truth].sum())) if split.folds else (0, 0)
     return Accuracy(evaluation.settings, recommended, guess, fair, beats_guessing, *lone)
 
 

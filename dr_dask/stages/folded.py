@@ -23,8 +23,8 @@ MOST_BLOCKS = 256
 @dataclass(frozen=True, eq=False)
 class Folded:
     dataset: Dataset
-    fold: StoredArray | None = None
-    """None where every row is for training."""
+    fold: Any = None
+    """A stored array, or its like. None where every row is for training."""
     folds: int = 1
     fold_key: str = ""
     means: np.ndarray | None = None

@@ -34,7 +34,7 @@ def queries(ctx: Context, split: Split) -> Points:
     features = StoredArray(place / "features", (count, dataset.features), dataset.dtype)
     if split.fold is None:
         return Points(features)
-    arrays.write_array(place / "fold", split.fold[split.queried], ("row",))
+    arrays.write_array(place / "fold", split.fold, ("row",))
     return Points(features, StoredArray(place / "fold", (count,), split.fold.dtype.name))
 
 

@@ -142,6 +142,18 @@ def take(location: Location, rows: np.ndarray) -> np.ndarray:
     return taken
 
 
+def smallest(location: Location, count: int) -> np.ndarray:
+    """The rows of a column's smallest values, in the order of those. Ties go to the lowest row."""
+    array = open_array(location)
+    rows, values = np.empty(0, np.int64), np.empty(0, array.dtype)
+    for start, chunk in stream(location, 0, array.shape[0]):
+        new = np.flatnonzero(chunk < values[-1]) if len(rows) == count else np.arange(len(chunk))
+        rows, values = np.append(rows, start + new), np.append(values, chunk[new])
+        order = np.argsort(values, kind="stable")[:count]
+        rows, values = rows[order], values[order]
+    return rows
+
+
 @dataclass(frozen=True)
 class StoredArray:
     """A stored array as the engine takes it: small enough for any task, and opened by the first read."""

@@ -21,7 +21,8 @@ def sets_of(pictures, label=None, rows=None):
 
 
 def firsts(found, label):
-    first, sets = np.arange(len(label)), copies.sets(found, label, len(label))
+    sizes = np.bincount(label + 1)[label + 1]
+    first, sets = np.arange(len(label)), copies.sets(found, sizes.take, len(label))
     first[sets.row] = sets.first
     assert (first[sets.partner] == sets.first).all() and (sets.partner != sets.row).all()
     return first

@@ -20,7 +20,7 @@ def described(pictures):
 
 
 def doubts(near, label):
-    votes = suspects.vote(np.arange(len(label)), near, label)
+    votes = suspects.vote(label, near, label[near.rows], np.bincount(label + 1)[label + 1])
     return suspects.score(votes, label), votes.rival
 
 
@@ -91,9 +91,12 @@ def test_only_repeats_of_a_row_and_its_label_are_dropped():
     label = np.array([0, 0, 1, 2, 2, 0, 0, 1, 1, 0, 0, -1])
     identical = np.array([0, 0, 2, 2, 2, 5, 6, 7, 8, 9, 9, 0])
     near, is_test = Sets(*np.array([[5, 6], [5, 5], [6, 5]])), np.arange(12) == 9
-    reason = cleaning.reasons(
-        label, duplicates(identical, label), near, np.array([7]), np.array([7, 8]), is_test
+    found = duplicates(identical, label)
+    rows, given = cleaning.reasons(
+        found, label[found.row], near, np.array([7]), np.array([7, 8]), is_test[found.row]
     )
+    reason = np.zeros(12, np.uint8)
+    reason[rows] = given
     conflict = "identical with another label"
     assert cleaning.TEXT[reason].tolist() == [
         *["", "duplicate", conflict, conflict, "duplicate", "", "near-copy"],

@@ -5,8 +5,8 @@ from dr_dask.core.audit import repeats
 
 
 def are_copies(table):
-    row_hash = np.unique(table, axis=0, return_inverse=True)[1]
-    return repeats.are_copies(row_hash, np.random.default_rng(0).permutation(table)[: repeats.SAMPLE])
+    sample = np.random.default_rng(0).permutation(table)[: repeats.SAMPLE]
+    return repeats.are_copies(len(table), len(np.unique(table, axis=0)), sample)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,44 @@
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from dr_dask.core.folds import assign, sample
+from dr_dask.core.duplicates import duplicates
 from dr_dask.errors import InputError
+from dr_dask.planning import costs
+from dr_dask.stages.context import Context
+from dr_dask.stages.rows import cutting, folding, passes
+from dr_dask.stages.rows.census import Strata
+from dr_dask.stages.rows.identical import identical_rows, rows_with
+from dr_dask.stages.rows.units import with_copies
+from dr_dask.store import arrays
+from dr_dask.store.location import Location
+from dr_dask.store.schema import Dataset
+from tests import oracle, support
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(passes, "FEW_ROWS", 2**20)
+
+
+def stored(label, id_hash, group=None, row_hash=None):
+    """A context, and a data group without features."""
+    out, rows = Location.of(tempfile.mkdtemp(dir=".")), len(label)
+    columns = {
+        "label": np.asarray(label, np.int32),
+        "id_hash": id_hash,
+        "group": np.arange(rows) if group is None else lowest_of(group),
+        "row_hash": np.asarray(np.arange(rows) if row_hash is None else row_hash, np.uint64),
+    }
+    for name, values in columns.items():
+        arrays.write_array(out / name, values, ("row",))
+    return Context(out, None), Dataset(out, "key", rows, 1, "uint8", max(label) + 1, {})
 
 
 def hashes(rows):
@@ -17,9 +51,17 @@ def lowest_of(names):
 
 
 def split(label, id_hash=None, group=None, row_hash=None, folds=10, seed=0):
-    id_hash = hashes(len(label)) if id_hash is None else id_hash
-    group = np.arange(len(label)) if group is None else lowest_of(group)
-    return assign(np.asarray(label, np.int32), id_hash, group, row_hash, folds, seed)
+    ctx, dataset = stored(label, hashes(len(label)) if id_hash is None else id_hash, group, row_hash)
+    units = with_copies(ctx, dataset, identical_rows(ctx, dataset))
+    made = folding.assign(ctx, Strata(dataset), units, folds, seed)
+    fold = arrays.read(made.column.location)
+    assert np.array_equal(made.sizes, np.bincount(fold, minlength=folds))
+    return SimpleNamespace(fold=fold, unit=arrays.read(units.column.location))
+
+
+def sample(label, id_hash, count, seed):
+    ctx, dataset = stored(label, id_hash)
+    return cutting.sample(ctx, Strata(dataset), count, seed)
 
 
 def counts(label, fold, folds=10):
@@ -112,3 +154,49 @@ def test_a_sample_is_independent_of_the_folds_and_no_larger_than_the_data():
     label, ids = np.arange(10_000) % 4, hashes(10_000)
     assert np.bincount(split(label, ids).fold[sample(label, ids, 1000, seed=0)], minlength=10).min() > 70
     assert np.array_equal(sample(label, ids, 20_000, seed=0), np.arange(10_000))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_blocks_of_any_size_give_the_same_folds_and_samples(seed, monkeypatch):
+    random, rows = np.random.default_rng(seed), 3000
+    label, ids = np.unique(random.geometric(0.5, rows), return_inverse=True)[1], hashes(rows)
+    ids[::7] = ids[0]
+    group, row_hash = random.integers(10 ** (3 + seed % 2) * 5, size=rows), random.integers(30_000, size=rows)
+
+    def made():
+        return *vars(split(label, ids, group, row_hash, 5, seed)).values(), sample(label, ids, 200, seed)
+
+    whole = made()
+    monkeypatch.setattr(costs, "PASS_ROWS", 512)
+    assert all(map(np.array_equal, made(), whole))
+
+
+def test_identical_rows_are_found_across_blocks(monkeypatch):
+    monkeypatch.setattr(costs, "PASS_ROWS", 128)
+    random = np.random.default_rng(0)
+    row_hash, label = random.choice(hashes(2000), 1000), random.integers(-1, 2, size=1000)
+    ctx, dataset = stored(label, hashes(1000), row_hash=row_hash)
+    assert all(map(np.array_equal, identical_rows(ctx, dataset), duplicates(row_hash, label)))
+    lowest = dict(zip(row_hash[::-1].tolist(), range(999, -1, -1), strict=True))
+    assert rows_with(ctx, dataset, hashes(2000)).tolist() == [
+        lowest.get(h, -1) for h in hashes(2000).tolist()
+    ]
+
+
+def test_workers_with_small_blocks_write_the_same_files(dr, client, tmp_path, monkeypatch):
+    features, label = oracle.blobs(3000, 5)
+    features[2000:2100] = features[:100]
+    np.save("rows.npy", features)
+    np.save("labels.npy", label)
+    options = ("--labels", "labels.npy", "--methods", "pca", "--dims", 2, "--queries", 40, "--export", "csv")
+    dr("run", "rows.npy", "--out", "whole", *options)
+    monkeypatch.setattr(costs, "PASS_ROWS", 1024)
+    monkeypatch.setattr(passes, "FEW_ROWS", 0)
+    said = dr("run", "rows.npy", "--out", "blocks", *options).output
+    assert "shuffle: 3/3 tasks" in said and "look-up: 3/3 tasks" in said
+    for file in Path("whole").glob("*.csv"):
+        if file.stem not in ("timing", "history"):
+            assert file.read_bytes() == Path("blocks", file.name).read_bytes(), file
+    assert np.array_equal(
+        *(support.group(tmp_path / out, "results")["fold"][:] for out in ("whole", "blocks"))
+    )

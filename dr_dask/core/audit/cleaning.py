@@ -26,28 +26,29 @@ TEXT = np.array(
 
 
 def reasons(
-    label: np.ndarray,
     identical: Duplicates,
+    label: np.ndarray,
     near: Sets,
     suspects: np.ndarray,
     outliers: np.ndarray,
-    is_test: np.ndarray | None = None,
-) -> np.ndarray:
-    """A `Reason` for every row, as uint8. `suspects` and `outliers` are row numbers.
+    is_test: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a `Reason`, rising, and those as uint8. `suspects` and `outliers` are row numbers.
 
     A duplicate repeats another row, label and all. Of such rows the first stays, and a training row before
-    a test row, so that no test row is left with its twin.
+    a test row, so that no test row is left with its twin. `label` and `is_test` are of the identical rows.
     """
-    reason = np.zeros(len(label), np.uint8)
-    reason[near.row[near.row != near.first]] = Reason.NEAR_COPY
-    reason[outliers] = Reason.OUTLIER
-    reason[suspects] = Reason.SUSPECT
-    reason[identical.row[identical.conflicting]] = Reason.CONFLICT
-    row, first = identical.row, identical.first
-    order = np.lexsort((row if is_test is None else row + len(label) * is_test[row], label[row], first))
-    repeats = (np.diff(first[order]) == 0) & (np.diff(label[row[order]]) == 0)
-    reason[row[order[1:][repeats]]] = Reason.DUPLICATE
-    return reason
+    order = np.lexsort((identical.row, is_test, label, identical.first))
+    repeats = (np.diff(identical.first[order]) == 0) & (np.diff(label[order]) == 0)
+    found = {
+        Reason.DUPLICATE: identical.row[order[1:][repeats]],
+        Reason.CONFLICT: identical.row[identical.conflicting],
+        Reason.SUSPECT: suspects,
+        Reason.OUTLIER: outliers,
+        Reason.NEAR_COPY: near.row[near.row != near.first],
+    }
+    rows, first = np.unique(np.concatenate(list(found.values())), return_index=True)
+    return rows, np.repeat(np.array(list(found), np.uint8), list(map(len, found.values())))[first]
 
 
 def keep(reason: np.ndarray) -> np.ndarray:

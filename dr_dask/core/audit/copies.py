@@ -91,13 +91,13 @@ def _candidates(rows: np.ndarray, near: Neighbors, ranks: slice) -> tuple[np.nda
     return other[:, ranks], np.sqrt(squared[:, ranks] / (farthest + 1e-9))
 
 
-def sets(copies: Copies, label: np.ndarray, scored: int) -> Sets:
-    """Of the copies that `scored` rows found. label (rows,) is -1 where there is none."""
+def sets(copies: Copies, class_size: Callable[[np.ndarray], np.ndarray], scored: int) -> Sets:
+    """Of the copies that `scored` rows found. `class_size` gives that of each of some rows."""
     members = np.unique(copies.pairs)
     known = copies.lookalikes[np.isin(copies.lookalikes[:, 0], members)]
     members = np.union1d(members, known)
     local = Copies(members.searchsorted(copies.pairs), copies.mismatch, members.searchsorted(known))
-    first = _firsts(local, np.bincount(label + 1)[label[members] + 1], scored)
+    first = _firsts(local, class_size(members), scored)
     row, partner = closest(local.pairs[:, [[0, 1], [1, 0]]], local.mismatch, first)
     return Sets(members[row], members[first[row]], members[partner])
 

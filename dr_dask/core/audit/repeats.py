@@ -14,10 +14,10 @@ MOST_COMPARED = 32
 """Columns that are tried as the source of the others."""
 
 
-def are_copies(row_hash: np.ndarray, sample: np.ndarray) -> bool:
-    """row_hash (rows,) of every row, and the features (n, column) of a random sample of them."""
-    repeated = 1 - len(np.unique(row_hash)) / len(row_hash)
-    return repeated > 0 and _repeated_by_chance(sample, len(row_hash)) < EXPLAINED * repeated
+def are_copies(rows: int, distinct: int, sample: np.ndarray) -> bool:
+    """Of so many rows so many are distinct. `sample` is the features (n, column) of a random few."""
+    repeated = 1 - distinct / rows
+    return repeated > 0 and _repeated_by_chance(sample, rows) < EXPLAINED * repeated
 
 
 def _repeated_by_chance(sample: np.ndarray, rows: int) -> float:

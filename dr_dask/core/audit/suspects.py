@@ -23,13 +23,13 @@ class Votes(NamedTuple):
     rival_share: np.ndarray
 
 
-def vote(rows: np.ndarray, near: Neighbors, label: np.ndarray) -> Votes:
-    """rows (m,) and their neighbours in other folds, each (m, K). label is every row's, and -1 for none.
+def vote(own: np.ndarray, near: Neighbors, theirs: np.ndarray, class_size: np.ndarray) -> Votes:
+    """Labels and class sizes (m,) of rows; their neighbours in other folds, and those ones' labels (m, K).
 
     Nearer neighbours weigh more. A small class could never win among many, so it is judged by fewer.
     """
-    own, theirs = label[rows], np.where(near.rows >= 0, label[near.rows], -1)
-    voters = np.maximum(np.bincount(label + 1)[own + 1] // 2, FEWEST_VOTERS)
+    theirs = np.where(near.rows >= 0, theirs, -1)
+    voters = np.maximum(class_size // 2, FEWEST_VOTERS)
     counted = (theirs >= 0) & (np.cumsum(theirs >= 0, axis=1) <= voters[:, None]) & (own >= 0)[:, None]
     # The floor keeps one copy at no distance from outvoting all others.
     floor = 0.1 * np.where(counted, near.squared, 0).max(axis=1, keepdims=True) + 1e-30

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dr_dask.core.duplicates import duplicates
 from dr_dask.progress import log
 from dr_dask.sources import hashes
 from dr_dask.sources.labels.assign import Labels
 from dr_dask.stages.checkpoints import Step, names_in, run_steps
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.block_writer import BlockWriter
+from dr_dask.stages.rows.identical import identical_rows
 from dr_dask.store import arrays, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
@@ -78,16 +78,16 @@ class DataGroup:
         target.create()
         columns.write(self.location)
         run_steps(self.ctx, "ingest", list(steps))
-        copies = duplicates(arrays.read(self.location / "row_hash"), columns.labels.label)
-        counts = counts | {
-            "duplicates": len(copies.row),
-            "conflicting_duplicates": int(copies.conflicting.sum()),
-        }
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
         recipe["label_dtype"] = columns.labels.dtype
         recipe["splits"] = columns.labels.splits.classes if columns.labels.splits else []
         sizes = {name: getattr(target, name) for name in ("rows", "features", "dtype")}
         sizes["classes"] = len(columns.labels.classes)
+        copies = identical_rows(self.ctx, Dataset(self.location, self.location.name, **sizes, recipe={}))
+        counts = counts | {
+            "duplicates": len(copies.row),
+            "conflicting_duplicates": int(copies.conflicting.sum()),
+        }
         attributes = {"format": folder.FORMAT, "recipe": recipe, "sizes": sizes, "counts": counts}
         arrays.create_group(self.location, attributes)
         return self._described(attributes)

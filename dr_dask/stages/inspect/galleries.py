@@ -11,7 +11,7 @@ from dr_dask.stages.context import Context
 from dr_dask.stages.inspect.doubts import Doubts
 from dr_dask.stages.inspect.lists import class_names
 from dr_dask.stages.inspect.thumbnails import thumbnails
-from dr_dask.store import arrays
+from dr_dask.stages.rows.passes import take
 from dr_dask.store.schema import Dataset
 from dr_dask.study import has_images
 
@@ -71,7 +71,7 @@ def cards(ctx: Context, picks: dict[str, list[Pick]], jobs: dict[str, Job]) -> d
 
 def _entries(ctx: Context, job: Job, dataset: Dataset, wanted: set[int]) -> dict[int, Entry]:
     rows = sorted(wanted)
-    id, label = (arrays.take(dataset.location / name, np.array(rows)) for name in ("id", "label"))
+    id, label = (take(ctx, dataset.location / name, np.array(rows)) for name in ("id", "label"))
     ids = dict(zip(rows, id.tolist(), strict=True))
     pictures = thumbnails(ctx, job, dataset, ids) if has_images(dataset) else {}
     return {

@@ -15,7 +15,7 @@ from dr_dask.stages.context import Context
 from dr_dask.stages.inspect.doubts import Doubts
 from dr_dask.stages.likeness.pairs import distances
 from dr_dask.stages.likeness.twins import Leaks
-from dr_dask.store import arrays
+from dr_dask.stages.rows.passes import take
 from dr_dask.store.csv_files import encode, encode_columns
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset
@@ -75,16 +75,14 @@ def write_leaks(ctx: Context, file: Location, training: Dataset, test: Dataset, 
     distance, near = np.zeros(len(leaks.row)), ~leaks.is_identical
     distance[near] = distances(ctx, test, leaks.row[near], training, leaks.twin[near])
     columns = {
-        "id": arrays.take(test.location / "id", leaks.row),
-        "twin": arrays.take(training.location / "id", leaks.twin),
+        "id": take(ctx, test.location / "id", leaks.row),
+        "twin": take(ctx, training.location / "id", leaks.twin),
     }
     kind = np.array(["near-copy", "identical"], object)[leaks.is_identical.astype(np.int8)]
     write_columns(file, columns | {"distance": _rounded(distance), "kind": kind})
 
 
-def of_rows(
-    ctx: Context, dataset: Dataset, label: np.ndarray, twins: Twins, doubts: Doubts
-) -> dict[str, Listing]:
+def of_rows(ctx: Context, dataset: Dataset, twins: Twins, doubts: Doubts) -> dict[str, Listing]:
     near, suspects, outliers = twins.near, doubts.suspects, doubts.outliers
     by_set = np.lexsort((near.row, near.first))
     linked = {
@@ -94,13 +92,14 @@ def of_rows(
     }
     row, neighbor = (np.concatenate([pair[side][:LONGEST] for pair in linked.values()]) for side in (0, 1))
     same, first, _, conflicting = (column[:LONGEST] for column in twins.identical)
-    ids = arrays.take(dataset.location / "id", np.concatenate([row, neighbor, same]))
-    classes, count = class_names(dataset), len(row)
+    listed, count = np.concatenate([row, neighbor, same]), len(row)
+    ids = take(ctx, dataset.location / "id", listed)
+    labels = class_names(dataset)[take(ctx, dataset.location / "label", listed)]
     pairs = {
         "id": ids[:count],
-        "label": classes[label[row]],
+        "label": labels[:count],
         "neighbor": ids[count : 2 * count],
-        "neighbor_label": classes[label[neighbor]],
+        "neighbor_label": labels[count : 2 * count],
         "distance": _rounded(distances(ctx, dataset, row, dataset, neighbor)),
     }
     edges = np.cumsum([min(len(rows), LONGEST) for rows, _ in linked.values()])[:-1]
@@ -111,7 +110,7 @@ def of_rows(
     is_identical = np.isin(suspects.row, twins.identical.row[twins.identical.conflicting]) & (
         suspects.score == 1
     )
-    identical = {"id": ids[2 * count :], "label": classes[label[same]], "set": np.cumsum(same == first)}
+    identical = {"id": ids[2 * count :], "label": labels[2 * count :], "set": np.cumsum(same == first)}
     return {
         "duplicates": Listing(len(twins.identical.row), identical | {"conflicting": _yes(conflicting)}),
         "near_copies": Listing(len(near.row), copied, {"set": np.cumsum((near.row == near.first)[by_set])}),

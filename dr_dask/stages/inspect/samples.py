@@ -17,13 +17,14 @@ MODEL_VALUES = 16_000_000
 COMPONENTS, ORIGINALS = 11, 5
 
 
-def views_of(dataset: Dataset, label: np.ndarray, pca: Saved | None, recommended: int | None) -> Views:
+def views_of(dataset: Dataset, pca: Saved | None, recommended: int | None) -> Views:
     """Of random rows of evenly spaced chunks: rows are sorted by id, so one chunk may hold a single class."""
     chunks = views.spread(math.ceil(dataset.rows / dataset.chunk_rows), SAMPLE_CHUNKS)
     chosen = dataset.random_rows(chunks, min(SAMPLE_ROWS, max(3, SAMPLE_VALUES // dataset.features)))
     rows = arrays.take(dataset.location / "features", chosen)
+    label = arrays.take(dataset.location / "label", chosen)
     if pca is None:
-        return Views(views.plane(rows, None), label[chosen], None, None)
+        return Views(views.plane(rows, None), label, None, None)
     model, patterns = pca.load(), None
     mean, leading = model["mean"], model["components"][: max(2, MODEL_VALUES // dataset.features)]
     if shape := dataset.recipe["image_shape"]:
@@ -33,4 +34,4 @@ def views_of(dataset: Dataset, label: np.ndarray, pca: Saved | None, recommended
         patterns = Patterns(mean, components, originals, rebuilt, steps)
     total = model["total_variance"]
     variance = model["explained_variance"] / total if 0 < total < np.inf else None
-    return Views(views.plane(rows, leading), label[chosen], variance, patterns)
+    return Views(views.plane(rows, leading), label, variance, patterns)

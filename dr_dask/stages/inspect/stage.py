@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.core import folds
 from dr_dask.core.audit import cleaning, mistakes
 from dr_dask.core.duplicates import Duplicates
 from dr_dask.core.reducers import PRINCIPAL
@@ -14,11 +13,14 @@ from dr_dask.sources.names import split_name
 from dr_dask.stages.context import Context
 from dr_dask.stages.evaluate import Evaluation
 from dr_dask.stages.inspect import galleries, lists
-from dr_dask.stages.inspect.doubts import Doubted, find_doubts
+from dr_dask.stages.inspect.doubts import Doubted, Doubts, find_doubts
 from dr_dask.stages.inspect.galleries import Pick
 from dr_dask.stages.inspect.keeping import write_clean
 from dr_dask.stages.inspect.samples import views_of
 from dr_dask.stages.likeness.twins import Leaks, find_twins
+from dr_dask.stages.rows.census import Strata
+from dr_dask.stages.rows.cutting import sample
+from dr_dask.stages.rows.passes import take
 from dr_dask.stages.split import Split
 from dr_dask.store.schema import Dataset
 from dr_dask.study import Study
@@ -39,7 +41,7 @@ class Inspected(NamedTuple):
 def inspect(ctx: Context, study: Study, given: Inspected) -> Findings:
     split, pca, job = given.split, given.evaluation.models.get(PRINCIPAL), study.job
     dims = study.chosen.used_dims if study.chosen.method == PRINCIPAL else None
-    views = views_of(study.dataset, split.label, pca.final[0].model if pca else None, dims)
+    views = views_of(study.dataset, pca.final[0].model if pca else None, dims)
     rejects = lists.rejects(study.folder, given.rejected)
     findings = Findings(lists.class_names(study.dataset), None, None, views, rejects, split.twins)
     picks: dict[str, list[Pick]] = {}
@@ -78,26 +80,18 @@ def _mistakes(study: Study, given: Inspected, findings: Findings) -> tuple[Findi
 def _audit(
     ctx: Context, study: Study, given: Inspected, findings: Findings
 ) -> tuple[Findings, dict[str, list[Pick]]]:
-    job, dataset, label, rows = study.job, given.collection, given.split.label, given.split.queried
+    job, dataset, rows = study.job, given.collection, given.split.queried
     if study.test:
-        label = dataset.column("label")
-        count = job.queries or max(study.test.rows, BESIDE_A_TEST)
-        rows = folds.sample(np.maximum(label, 0), dataset.column("id_hash"), count, job.seed)
-    twins = findings.twins or find_twins(ctx, dataset, label, rows if job.group_duplicates else None)
+        rows = sample(ctx, Strata(dataset), job.queries or max(study.test.rows, BESIDE_A_TEST), job.seed)
+    twins = findings.twins or find_twins(ctx, dataset, rows if job.group_duplicates else None)
     doubts = find_doubts(ctx, dataset, rows, twins)
     doubts = doubts._replace(suspects=_after_conflicts(doubts.suspects, twins))
-    for name, listing in lists.of_rows(ctx, dataset, label, twins, doubts).items():
+    for name, listing in lists.of_rows(ctx, dataset, twins, doubts).items():
         listing.write(
             study.folder / f"{name}.csv", dataset.rows if name == "duplicates" else len(rows), dataset.rows
         )
-    is_test = None
-    if job.test_split:
-        is_test = dataset.column("split") == dataset.recipe["splits"].index(split_name(job.test_split))
-    identical = Duplicates.none() if twins.by_chance else twins.identical
-    reason = cleaning.reasons(
-        label, identical, twins.near, doubts.suspects.row, doubts.outliers.row[: doubts.flagged], is_test
-    )
-    write_clean(ctx, study.folder / "clean.csv", dataset, reason)
+    flagged, reason = _reasons(ctx, dataset, twins, doubts, job.test_split)
+    write_clean(ctx, study.folder / "clean.csv", dataset, flagged, reason)
     counts = {
         "duplicates": len(twins.identical.row),
         "duplicate_sets": twins.identical.sets,
@@ -110,6 +104,18 @@ def _audit(
     }
     audited = replace(findings, twins=twins, audited=(len(rows), dataset.rows), counts=counts)
     return audited, galleries.of_lists(dataset, twins, doubts)
+
+
+def _reasons(
+    ctx: Context, dataset: Dataset, twins: Twins, doubts: Doubts, test_split: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    identical = Duplicates.none() if twins.by_chance else twins.identical
+    label, is_test = take(ctx, dataset.location / "label", identical.row), np.zeros(len(identical.row), bool)
+    if test_split:
+        split = take(ctx, dataset.location / "split", identical.row)
+        is_test = split == dataset.recipe["splits"].index(split_name(test_split))
+    outliers = doubts.outliers.row[: doubts.flagged]
+    return cleaning.reasons(identical, label, twins.near, doubts.suspects.row, outliers, is_test)
 
 
 def _after_conflicts(suspects: Doubted, twins: Twins) -> Doubted:

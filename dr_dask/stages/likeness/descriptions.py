@@ -19,7 +19,6 @@ from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
 from dr_dask.stages.search import Search, run_searches
 from dr_dask.store import arrays
-from dr_dask.store.arrays import StoredArray
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import Receipt, load_arrays, name_for, save_arrays
 from dr_dask.store.schema import Dataset
@@ -137,7 +136,7 @@ def _fit(descriptor: Descriptor, dataset: Dataset) -> Arrays:
     rows = descriptor.rows_of(dataset)
     values = descriptor.prepare(rows.take(np.zeros(1, int))).size
     count = min(signatures.SAMPLE, max(FEWEST_SAMPLED, SAMPLE_VALUES // values))
-    sample = rows.take(np.argsort(dataset.column("id_hash"), kind="stable")[:count], descriptor.prepare)
+    sample = rows.take(arrays.smallest(dataset.location / "id_hash", count), descriptor.prepare)
     return {str(place): part for place, part in enumerate(descriptor.fit(sample))}
 
 
@@ -155,15 +154,6 @@ class Searchable(Folded):
     """A data group's descriptions, in the place of its features."""
 
     points: Any = None
-
-    @classmethod
-    def of(
-        cls, dataset: Dataset, points: Described, fold: np.ndarray | None, place: Location
-    ) -> "Searchable":
-        if fold is None:
-            return cls(dataset, points=points)
-        arrays.write_array(place / "fold", fold, ("row",))
-        return cls(dataset, StoredArray(place / "fold", fold.shape, fold.dtype.name), points=points)
 
     def features(self, held_out: int | None, stored: Any = None) -> Any:
         return stored or self.points

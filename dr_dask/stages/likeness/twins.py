@@ -8,7 +8,7 @@ import numpy as np
 from dr_dask.core.audit import alignment, copies, repeats
 from dr_dask.core.audit.copies import Copies, Sets
 from dr_dask.core.audit.miniatures import SIDE, shrink
-from dr_dask.core.duplicates import Duplicates, duplicates
+from dr_dask.core.duplicates import Duplicates
 from dr_dask.core.neighbors.index import Neighbors
 from dr_dask.core.space import Arrays
 from dr_dask.findings import Twins
@@ -25,6 +25,10 @@ from dr_dask.stages.likeness.descriptions import (
     neighbors,
 )
 from dr_dask.stages.likeness.pairs import digest, for_pairs
+from dr_dask.stages.rows.census import label_sizes
+from dr_dask.stages.rows.identical import identical_rows, rows_with
+from dr_dask.stages.rows.passes import take
+from dr_dask.stages.rows.sparse import sparse_column
 from dr_dask.store import arrays
 from dr_dask.store.receipts import Receipt, name_for, save_arrays
 from dr_dask.store.schema import Dataset
@@ -42,31 +46,27 @@ class Leaks(NamedTuple):
     is_identical: np.ndarray
 
 
-def find_twins(ctx: Context, dataset: Dataset, label: np.ndarray, rows: np.ndarray | None) -> Twins:
+def find_twins(ctx: Context, dataset: Dataset, rows: np.ndarray | None) -> Twins:
     """All identical rows, and the near-copies of `rows`."""
-    row_hash = dataset.column("row_hash")
-    identical = duplicates(row_hash, label)
-    by_chance = bool(identical.sets) and _is_chance(dataset, row_hash)
-    del row_hash
+    identical = identical_rows(ctx, dataset)
     if rows is None or not has_images(dataset):
-        return Twins(identical, Sets.none(), by_chance)
+        return Twins(identical, Sets.none(), bool(identical.sets) and _is_chance(dataset, identical))
     rows = np.unique(identical.firsts_of(rows)) if identical.sets else rows
-    found = _Finder(ctx, dataset, identical).find(rows)
-    return Twins(identical, copies.sets(found, label, len(rows)))
+    found, sizes = _Finder(ctx, dataset, identical).find(rows), label_sizes(ctx, dataset)
+    near = copies.sets(found, lambda some: sizes[take(ctx, dataset.location / "label", some)], len(rows))
+    return Twins(identical, near)
 
 
 def find_leaks(ctx: Context, training: Dataset, test: Dataset, rows: np.ndarray) -> Leaks:
     """Among these rows of `test`."""
-    stored, own = training.column("row_hash"), _hashes(ctx, test, training.dtype)[rows]
-    order = np.argsort(stored, kind="stable")
-    twin = order.take(stored.searchsorted(own, sorter=order), mode="clip")
-    is_identical = stored[twin] == own
-    del order
-    if is_identical.any() and _is_chance(training, np.concatenate([stored, own])):
+    identical, own = identical_rows(ctx, training), _hashes(ctx, test, training.dtype, rows)
+    twin = rows_with(ctx, training, own)
+    is_identical = twin >= 0
+    if is_identical.any() and _is_chance(training, identical, len(own), len(np.unique(own[twin < 0]))):
         is_identical[:] = False
     is_leaked = is_identical.copy()
     if has_images(training) and has_images(test):
-        finder = _Finder(ctx, training, duplicates(stored, np.zeros(len(stored), np.int8)), test)
+        finder = _Finder(ctx, training, identical, test)
         found = finder.find(training.rows + rows[~is_identical])
         row, partner = copies.closest(found.pairs[:, None], found.mismatch)
         places = rows.searchsorted(row - training.rows)
@@ -74,14 +74,16 @@ def find_leaks(ctx: Context, training: Dataset, test: Dataset, rows: np.ndarray)
     return Leaks(rows[is_leaked], twin[is_leaked], is_identical[is_leaked])
 
 
-def _hashes(ctx: Context, test: Dataset, dtype: str) -> np.ndarray:
+def _hashes(ctx: Context, test: Dataset, dtype: str, rows: np.ndarray) -> np.ndarray:
     """Of the test rows in the training rows' type, since equal numbers in two types have different bytes."""
     if test.dtype == dtype:
-        return test.column("row_hash")
+        return take(ctx, test.location / "row_hash", rows)
     tasks = Checkpoints(ctx, ctx.scratch("findings", name_for("hashes", test.key, dtype)))
     cut = spans(test.rows, 16 * test.chunk_rows)
     work = [tasks(f"hashes-{span[0]}", partial(_rehash, test, dtype, span)) for span in cut]
-    return np.concatenate([part.load()["hash"] for part in tasks.settle("hashes", work)])
+    wanted = np.split(rows, rows.searchsorted([start for start, _ in cut[1:]]))
+    parts = zip(tasks.settle("hashes", work), cut, wanted, strict=True)
+    return np.concatenate([part.load()["hash"][some - span[0]] for part, span, some in parts])
 
 
 def _rehash(test: Dataset, dtype: str, span: tuple[int, int]) -> Arrays:
@@ -94,9 +96,11 @@ def _rehash(test: Dataset, dtype: str, span: tuple[int, int]) -> Arrays:
     return {"hash": np.concatenate(found)}
 
 
-def _is_chance(dataset: Dataset, row_hash: np.ndarray) -> bool:
+def _is_chance(dataset: Dataset, identical: Duplicates, others: int = 0, new: int = 0) -> bool:
+    """Of its rows and so many others, which have so many `new` hashes."""
+    distinct = dataset.rows - len(identical.row) + identical.sets + new
     return dataset.recipe["kind"] == "table" and not repeats.are_copies(
-        row_hash, dataset.sample(repeats.SAMPLE)
+        dataset.rows + others, distinct, dataset.sample(repeats.SAMPLE)
     )
 
 
@@ -124,14 +128,14 @@ class _Finder:
     @cached_property
     def _references(self) -> Searchable:
         """Repeats would fill the neighbours, so they are put in the queries' fold."""
-        is_repeat = None
+        place, is_repeat = self.ctx.scratch("findings", name_for("copies", self.key)), None
         if self.identical.sets:
-            is_repeat = np.zeros(self.dataset.rows, np.int8)
-            is_repeat[self.identical.row] = self.identical.row != self.identical.first
+            rows = np.sort(self.identical.row[self.identical.row != self.identical.first])
+            is_repeat = sparse_column(
+                place / "repeats.npz", self.dataset.rows, rows, np.ones(len(rows), "i1")
+            )
         points = describe(self.ctx, SIGNATURES, self.dataset, self.dataset)
-        return Searchable.of(
-            self.dataset, points, is_repeat, self.ctx.scratch("findings", name_for("copies", self.key))
-        )
+        return Searchable(self.dataset, is_repeat, points=points)
 
     @cached_property
     def _queries(self) -> Described:

@@ -33,8 +33,11 @@ class ResultsGroup:
         self._steps: list[Step] = []
         log.info("results: %s", "reused" if self.is_stored else "none are stored for these rows and models")
 
-    def add_folds(self, fold: np.ndarray) -> None:
-        arrays.write_array(self.location / "fold", fold, RESULT_ARRAYS["fold"])
+    def add_folds(self, fold: arrays.StoredArray) -> None:
+        to, rows = self.location / "fold", self.dataset.rows
+        arrays.create_array(to, fold.shape, (arrays.COLUMN_CHUNK,), fold.dtype, RESULT_ARRAYS["fold"])
+        for span in spans(rows, _task_rows(rows, 64 * arrays.COLUMN_CHUNK, MOST_RESULT_TASKS)):
+            self._add(f"fold-{span[0]}", partial(_copy, fold, slice(*span), to))
 
     def add_neighbors(self, method: str, answers: Answers, split: Split) -> None:
         to, rows = self.location / method / "neighbor", split.queries.rows
@@ -83,6 +86,10 @@ class ResultsGroup:
 
 def _task_rows(rows: int, chunk: int, most_tasks: int) -> int:
     return chunk * (1 + (rows - 1) // (chunk * most_tasks))
+
+
+def _copy(column: arrays.StoredArray, rows: slice, to: Location) -> None:
+    arrays.open_array(to, write=True)[rows] = column[rows]
 
 
 def _spread(

@@ -1,6 +1,5 @@
 """predictions.csv: tasks write its parts, and the driver joins them."""
 
-import shutil
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from dr_dask.stages.answers import Answers
 from dr_dask.stages.checkpoints import Step, spans
+from dr_dask.stages.rows import parts
 from dr_dask.store import arrays, csv_files
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json, save_json
@@ -40,11 +40,8 @@ class Predictions:
         ranks = ["", *(f"_{rank}" for rank in range(2, self.ranks + 1))]
         found = [name + rank for rank in ranks for name in ("predicted", "neighbor", "distance")]
         found += [] if self.vote is None else ["share"]
-        with to.writer() as file:
-            file.write(csv_files.encode([["id", "label", *(["fold"] if self.fold else []), *found]]))
-            for span in self._spans:
-                with self._part(span).open() as part:
-                    shutil.copyfileobj(part, file)
+        header = csv_files.encode([["id", "label", *(["fold"] if self.fold else []), *found]])
+        parts.join(to, header, map(self._part, self._spans))
         right, labelled = np.sum([load_json(self._tally(span)) for span in self._spans], axis=0).tolist()
         return right, labelled
 

@@ -1,0 +1,57 @@
+"""Rows with equal hashes: within a data group, and between it and other rows."""
+
+from functools import partial
+
+import numpy as np
+
+from dr_dask.core.duplicates import Duplicates, duplicates, repeated
+from dr_dask.core.space import Arrays, Saved
+from dr_dask.sources import hashes
+from dr_dask.stages.context import Context
+from dr_dask.stages.rows.passes import Block, Pass, Passes, remembered
+from dr_dask.store.receipts import name_for
+from dr_dask.store.schema import Dataset
+
+_ROW = np.dtype([("hash", "u8"), ("row", "i8"), ("label", "i4")])
+
+
+def identical_rows(ctx: Context, dataset: Dataset) -> Duplicates:
+    key = name_for(dataset.key)
+    return Duplicates(**remembered(ctx, "identical", key, dataset.rows, partial(_found, dataset)))
+
+
+def rows_with(ctx: Context, dataset: Dataset, wanted: np.ndarray) -> np.ndarray:
+    """The lowest row that has each of these hashes, or -1."""
+    distinct, places = np.unique(wanted, return_inverse=True)
+
+    def find(passes: Passes) -> Arrays:
+        lowest, shared = np.full(len(distinct), dataset.rows), passes.shared("wanted", hash=distinct)
+        for part in passes("matches", _matches, dataset, shared).each():
+            np.minimum.at(lowest, part["place"], part["row"])
+        return {"row": np.where(lowest < dataset.rows, lowest, -1)}
+
+    key = name_for(dataset.key, hashes.of_arrays(distinct))
+    return remembered(ctx, "identical", key, dataset.rows, find)["row"][places]
+
+
+def _found(dataset: Dataset, passes: Passes) -> Arrays:
+    rows = passes("identical", _repeated, passes("hashes", _deal, dataset)).joined("rows")
+    rows = rows[np.argsort(rows["row"])]
+    found = duplicates(rows["hash"], rows["label"])
+    return found._asdict() | {name: rows["row"][getattr(found, name)] for name in ("row", "first", "twin")}
+
+
+def _deal(dataset: Dataset, block: Block) -> Arrays:
+    row_hash, label = (dataset.column(name, block.rows) for name in ("row_hash", "label"))
+    return block.dealt((row_hash % block.blocks).astype(np.int64), _ROW, row_hash, block.numbers, label)
+
+
+def _repeated(dealt: Pass, block: Block) -> Arrays:
+    rows = dealt.records_for(block, _ROW)
+    return {"rows": rows[repeated(rows["hash"])]}
+
+
+def _matches(dataset: Dataset, wanted: Saved, block: Block) -> Arrays:
+    own = dataset.column("row_hash", block.rows)
+    _, place, row = np.intersect1d(wanted.load()["hash"], own, return_indices=True)
+    return {"place": place, "row": block.rows.start + row}
