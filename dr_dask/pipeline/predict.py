@@ -12,6 +12,7 @@ from dr_dask.pipeline.intake import Intake, unknown_classes
 from dr_dask.pipeline.saved import SavedModel
 from dr_dask.planning import costs, tiling
 from dr_dask.progress import log
+from dr_dask.sources.labels.spellings import respelled
 from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
@@ -35,7 +36,7 @@ def stages(saved: SavedModel, job: Job, ctx: Context, intake: Intake, folder: Lo
         raise InputError(f"--vote {delivered.vote:,} needs as many stored rows, and there are {old.rows:,}.")
     if ranks < job.neighbors:
         log.warning("Only %d rows are stored, so each new row gets that many neighbours", ranks)
-    comparable, votes = _share_classes(new, old), delivered.vote > 1 and old.classes > 0
+    comparable, votes = _share_classes(job, new, old), delivered.vote > 1 and old.classes > 0
     with ctx.timed("search"):
         answers = _search(ctx, new, old, delivered, ranks, votes)
     with ctx.timed("results"):
@@ -108,9 +109,15 @@ def _without_leaks(
     return {"leaks": len(leaks.row), "accuracy_without_leaks": accuracy}
 
 
-def _share_classes(new: Dataset, old: Dataset) -> bool:
+def _share_classes(job: Job, new: Dataset, old: Dataset) -> bool:
     """Folders such as 2024/ and 2025/ look like labels, and would score 0."""
-    shared = bool(set(old.column("classes").tolist()) & set(new.column("classes").tolist()))
+    stored, given = set(old.column("classes").tolist()), new.column("classes").tolist()
+    shared = not stored.isdisjoint(given)
+    if shared and job.similar_labels != "keep" and (twins := next(respelled(given, stored), None)):
+        raise InputError(
+            f"The new label {twins[0]!r} may be the stored {twins[1]!r}, and would count as wrong. "
+            "Spell it as that is, or give --similar-labels keep if it is another class."
+        )
     if old.classes and (unknown := unknown_classes(new, old)):
         outcome = "New rows with such a label count as wrong" if shared else "There is no accuracy to give"
         log.warning("No stored row has the label %s. %s", unknown, outcome)

@@ -68,6 +68,12 @@ def test_statistics_show_that_numbered_folders_are_shards(tmp_path):
     assert read(tmp_path).labels == read(f"{tmp_path}/*/*.png").labels == ["", ""]
 
 
+@pytest.mark.parametrize("name", ["fold_{}", "split{}", "subset{}"])
+def test_numbered_parts_of_a_collection_are_not_taken_for_classes(name):
+    with pytest.raises(InputError, match="classes or shards"):
+        shards_among(map(name.format, range(3)))
+
+
 def test_archives_that_may_be_classes_or_shards(tmp_path):
     for number in (1, 2):
         write_archive(tmp_path / f"set_{number}.zip", named(f"{number}.png"))
@@ -109,6 +115,11 @@ def test_a_second_picture_is_refused_with_a_remedy_that_works(tmp_path, scan, ma
         ("{pet}/{n}_left.png", "{pet}/{n}_left_lung.png"),
         ("{pet}/{n}_raw.png", "{pet}/{n}_manual1.png"),
         ("{pet}/{n}.png", "{pet}/roi_{n}.png"),
+        ("{pet}/{n}.png", "{pet}/{n}m.png"),
+        ("{pet}/{n}.png", "{pet}/{n}_2.png"),
+        ("{pet}/image_{n}.png", "{pet}/target_{n}.png"),
+        ("s{n}/photo.png", "s{n}/outline.png"),
+        ("photos/{n}.png", "lesions/{n}.png"),
         ("stills/0001TP_{n}.png", "approved/0001TP_{n}_L.png"),
     ],
 )

@@ -34,7 +34,10 @@ def table(folder, labels, heading="label"):
     [
         *(("cat", stray) for stray in ("CAT", "cat.", "ｃａｔ", "\x1b[32mcat\x1b[0m", "<b>cat</b>&nbsp;")),
         *(("cat", stray) for stray in ("**cat**", "`cat`", "'cat'", "b'cat'", "[cat](cat.html)", "- cat")),
-        *(("cat", stray) for stray in ("cat\u200b", "\ufeffcat", "cat?", "cat*", "“Cat.”", "['cat']")),
+        *(
+            ("cat", stray)
+            for stray in ("cat\u200b", "\ufeffcat", "cat?", "cat*", "cat # unsure", "“Cat.”", "['cat']")
+        ),
         *(("great dane", stray) for stray in ("great  dane", "great\ndane", "Great_Dane", "great-dane")),
         *(("1", stray) for stray in ("1.0", "01", "+1", "１")),
         ("café", "cafe"),
@@ -60,6 +63,7 @@ def test_a_stray_spelling_stops_the_run_until_it_is_settled(photos, tmp_path, us
         "a A b B c C 0",
         r"a A b B c C \gamma \Gamma",
         "C C++ C#",
+        "NA EU None -",
         "+ - * . , ( ) ! _ <",
         "1.5 15 1-5 -15 1.50",
         "A+ A- A A* AB+",
@@ -71,6 +75,23 @@ def test_a_stray_spelling_stops_the_run_until_it_is_settled(photos, tmp_path, us
 def test_classes_that_plainly_differ_need_no_flag(photos, tmp_path, classes):
     labels = cycled(classes.split())
     assert read_images(photos, labels=label_file(tmp_path, labels)).labels == labels
+
+
+@pytest.mark.parametrize("word", ["nan", "#N/A", "#REF!", "<NA>", "null", "NA", "None", "-"])
+def test_a_word_for_a_missing_label_is_no_class(photos, tmp_path, word):
+    clean = cycled(["cat", "dog"])
+    labels = label_file(tmp_path, [*clean[:-1], word])
+    with pytest.raises(InputError, match="no label, .*1 row"):
+        read_images(photos, labels=labels)
+    assert read_images(photos, labels=labels, similar_labels="merge", unlabeled="skip").labels == clean[:-1]
+
+
+def test_predict_does_not_count_another_spelling_as_wrong(dr, tmp_path):
+    dr("ingest", table(tmp_path, cycled(["cat", "dog"])), "--out", tmp_path / "model")
+    new = table(tmp_path, cycled(["Cat", "dog"]))
+    predict = ("predict", tmp_path / "model", new, "--method", "none", "--out", tmp_path / "found")
+    assert "'Cat' may be the stored 'cat'" in dr(*predict, status=2).stderr
+    assert "18 of 36" in dr(*predict, "--similar-labels", "keep", "--no-group-duplicates").stdout
 
 
 @pytest.mark.parametrize("kind", ["table", "array", "folders"])

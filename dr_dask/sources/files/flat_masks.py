@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import compress
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,14 +16,16 @@ from dr_dask.sources.files.reader import Unread
 NAMES_TRIED = 1000
 COMMON = 0.05
 """The least share of the files that a kind of mask makes up."""
+KINDS_TRIED = 8
 PAIRS_READ = 4
 LARGEST_BYTES = 2**26
 FLAT = 0.2
 """From one pixel to the next, a mask changes at most this much as often as its picture."""
 
 _RECIPE = images.PixelRecipe((512, 512), resize="shrink")
-_ENDING = re.compile(r"(?:[ _.-][A-Za-z]+\d?)+$")
+_CUT = re.compile(r"(?<=[^ _.-])(?=[ _.-])|(?<=\d)(?=[^\d _.-])")
 _START = re.compile(r"[A-Za-z]+[ _.-]")
+_PICTURES = re.compile(r"(?<![^/])(image|img|photo|scan|input|original|raw|rgb|x)s?$", re.I)
 
 Row = tuple[int, str]
 """A number in the catalog, and the id."""
@@ -36,15 +38,10 @@ class Look(NamedTuple):
 
 def find(catalog: Catalog, keep: np.ndarray) -> tuple[str, str, str] | None:
     """A picture, its mask, and a glob for such masks. Only files whose names pair up are opened."""
-    rows = np.flatnonzero(keep)
-    tried = np.random.default_rng(0).choice(rows, min(len(rows), NAMES_TRIED), replace=False)
-    named = [(row, id, *kind) for row, id in catalog.named(tried) for kind in _kinds(id)]
-    counts = Counter(glob for *_, glob in named)
-    seconds = defaultdict[str, list[tuple[Row, str]]](list)
-    for row, id, stem, glob in named:
-        if counts[glob] >= COMMON * len(tried):
-            seconds[stem].append(((row, id), glob))
-    pairs = _pairs(compress(enumerate(catalog.ids()), keep), seconds) if seconds else {}
+    if not len(rows := np.flatnonzero(keep)):
+        return None
+    tried = catalog.named(np.random.default_rng(0).choice(rows, min(len(rows), NAMES_TRIED), replace=False))
+    pairs = _pairs(compress(enumerate(catalog.ids()), keep.tobytes()), tried)
     probed = np.array([row for some in pairs.values() for pair in some for row, _ in pair], int)
     looks = dict(_looks(catalog, np.unique(probed))) if pairs else {}
     for glob, some in pairs.items():
@@ -54,35 +51,63 @@ def find(catalog: Catalog, keep: np.ndarray) -> tuple[str, str, str] | None:
     return None
 
 
-def _stem(id: str) -> str:
-    return id.rpartition("/")[2].rpartition(".")[0]
+def _parts(id: str) -> tuple[str, str]:
+    """The folder and the stem."""
+    folder, _, name = id.rpartition("/")
+    return folder, name.rpartition(".")[0]
 
 
-def _kinds(id: str) -> Iterator[tuple[str, str]]:
-    """The stem without its last words, or without its first, each with a glob for those words."""
-    stem = _stem(id)
-    if ending := _ENDING.search(stem, 1):
-        yield stem[: ending.start()], f"*{ending[0]}.*"
-    if start := _START.match(stem):
-        yield stem[start.end() :], f"{start[0]}*"
+class _Names:
+    """What many of the names begin or end with."""
+
+    def __init__(self, ids: list[str]) -> None:
+        def common(affixes: Iterable[str]) -> list[str]:
+            return [
+                one for one, count in Counter(affixes).most_common(KINDS_TRIED) if count >= COMMON * len(ids)
+            ]
+
+        folders, stems = zip(*map(_parts, ids), strict=True)
+        self.starts = common(start[0] for stem in stems if (start := _START.match(stem)))
+        self.endings = common(stem[cut.start() :] for stem in stems for cut in _CUT.finditer(stem))
+        self.words = common(filter(str.isalpha, stems))
+        self.has_pictures = any(map(_PICTURES.search, folders))
+
+    def as_second(self, id: str) -> Iterator[tuple[str, str]]:
+        """Each sample that this file could be the mask of, with a glob for its like."""
+        folder, stem = _parts(id)
+        yield from ((stem.removesuffix(end), f"*{end}.*") for end in self.endings if stem.endswith(end))
+        yield from (
+            (f"{folder}/{stem[len(start) :]}", f"{start}*") for start in self.starts if stem.startswith(start)
+        )
+        if stem in self.words:
+            yield f"{folder}/", f"{stem}.*"
+        if self.has_pictures and folder and not _PICTURES.search(folder):
+            yield f"*{stem}", folder.rpartition("/")[2]
+
+    def as_picture(self, id: str) -> Iterator[str]:
+        """The samples that it could be the picture of. `1_2` beside `1_1` is just the next picture."""
+        folder, stem = _parts(id)
+        yield from (stem, f"{folder}/{stem}")
+        yield from (
+            sample for sample, glob in self.as_second(id) if glob[-1] == "*" and glob.lower() != glob.upper()
+        )
+        if self.has_pictures and _PICTURES.search(folder):
+            yield f"*{stem}"
 
 
-def _pairs(
-    rows: Iterable[Row], seconds: dict[str, list[tuple[Row, str]]]
-) -> dict[str, list[tuple[Row, Row]]]:
-    """For each glob, some pictures with their seconds. In one folder, each may have an ending of its own."""
+def _pairs(rows: Iterable[Row], tried: list[Row]) -> dict[str, list[tuple[Row, Row]]]:
+    """For each glob, a few of the files tried, with their pictures."""
+    names, seconds = _Names([id for _, id in tried]), defaultdict(list)
+    for second in tried:
+        for sample, glob in names.as_second(second[1]):
+            seconds[sample].append((second, glob))
     pairs = defaultdict[str, list[tuple[Row, Row]]](list)
-    has_endings = any(glob.startswith("*") for some in seconds.values() for _, glob in some)
-    for first in rows:
-        stem = _stem(first[1])
-        found = seconds.get(stem, [])
-        if has_endings and not found:
-            folder, others = first[1].rpartition("/")[0], seconds.get(_ENDING.sub("", stem), [])
-            found = [one for one in others if one[0][1].rpartition("/")[0] == folder]
-        for second, glob in found:
-            if second != first and len(pairs[glob]) < PAIRS_READ:
-                pairs[glob].append((first, second))
-    return pairs
+    for first in rows if seconds else ():
+        for sample in filter(seconds.__contains__, names.as_picture(first[1])):
+            for second, glob in seconds[sample]:
+                if len(pairs[glob]) < PAIRS_READ and (sample, glob) not in names.as_second(first[1]):
+                    pairs[glob].append((first, second))
+    return dict(islice(((glob, some) for glob, some in pairs.items() if some), KINDS_TRIED))
 
 
 def _looks(catalog: Catalog, rows: np.ndarray) -> Iterator[tuple[int, Look]]:

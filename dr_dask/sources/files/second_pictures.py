@@ -25,7 +25,7 @@ _MASK = re.compile(
     re.IGNORECASE,
 )
 _MASK_FOLDER = re.compile(
-    r"(?<![^/])[^/]*?(masks|labels|annotations|trimaps|segmentation|ground[ _-]?truth)[^/]*(?=/)",
+    r"(?<![^/])[^/]*?(masks|labels|annotations|trimaps|segmentation|ground[ _-]?truth|_gt(?=/))[^/]*(?=/)",
     re.IGNORECASE,
 )
 """Not `mask` or `label`, which occur in the names of classes."""

@@ -24,7 +24,13 @@ def is_path_list(location: Location, job: Job) -> bool:
         head = Head(table, cells=0)
         if job.image_column:
             return headings.one(head.names, job.image_column, "--image-column") not in table.nested
-        return not any(map(head.is_embedding, range(len(head.names)))) and _lists_images(head, location)
+        every = range(len(head.names))
+        unread = (i for i in table.nested if headings.is_vector(head.names[i]))
+        return (
+            not any(map(head.is_embedding, every))
+            and next(unread, None) is None
+            and _lists_images(head, location)
+        )
 
 
 def _may_name_images(location: Location) -> bool:

@@ -10,7 +10,7 @@ from dr_dask.sources import names
 _NUMBERED = re.compile(r"(.*?)\d+(-of-\d+)?")
 _CLASS = re.compile(r"n\d{8}|(.*[ _.-])?(class|label|category)[ _.-]?\d+", re.IGNORECASE)
 _SHARD = re.compile(r"(.*[ _.-])?(shard|chunk)[ _.-]?\d+|.*\d-of-\d+", re.IGNORECASE)
-_PART = re.compile(r"(.*[ _.-])?(part|batch)[ _.-]?\d+", re.IGNORECASE)
+_PART = re.compile(r"(.*[ _.-])?(part|batch|fold|split|subset|images)[ _.-]?\d+", re.IGNORECASE)
 _PADDED = re.compile(r"(.*[ _.-])?(000\d+|0\d{4,})")
 _COUNTED = re.compile(r".+[ _.-]\d+|.*\d{4}")
 

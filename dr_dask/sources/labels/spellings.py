@@ -4,8 +4,9 @@ import html
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -19,12 +20,14 @@ ALPHABET = 3
 """With this many letters in both cases, and neither case rare, the classes are characters."""
 RARE = 0.05
 
-_MARKUP = re.compile(r"\x1b\[[\d;]*m|</?[a-zA-Z][^<>]*>|(?<=\])\([^()]*\)|^[-*#>•]+ +(?=[^\W\d])")
+_MARKUP = re.compile(r"\x1b\[[\d;]*m|</?[a-zA-Z][^<>]*>| #+ .*|(?<=\])\([^()]*\)|^[-*#>•]+ +(?=[^\W\d])")
 _ACCENT = re.compile("(?<=[A-Za-z]{2})[\u0300-\u036f]+|[\u0300-\u036f]+(?=[A-Za-z])")
 _WRAPPED = re.compile(r"""b?(["'])(.+)\1|([*_`]+)(.+)\3|[(\[“‘«](.+)[)\]”’»]""")
 _END = re.compile(r"[.,;:!?。]+$")
 _MARK = re.compile(r"""^[*_'"]+(?=[^\W\d_]{3})|(?<=[^\W\d_]{3})[*_'"]+$""")
 _GAP = re.compile(r"(?<=[^\W\d_])[ _\-‐–]+(?=[^\W_])|(?<=\d)[ _]+(?=[^\W\d_])|(?<=\w)['’](?=\w)")
+_ABSENT = re.compile(r"nan|null|n/a|<na>|#n/a|#(ref|value|name|div/0|num|null)[!?]", re.I)
+_PERHAPS_ABSENT = ("NA", "None", "-")
 _WHOLE_NUMBER = re.compile(r"(?:\+|(-))?0*(\d+)(?:[.,]0+)?")
 
 
@@ -34,24 +37,43 @@ def settled(labels: Labels, choice: str, distinct: Collection[str] = ()) -> Labe
         return labels
     counts = np.bincount(labels.label + 1, minlength=len(labels.classes) + 1)[1:].tolist()
     rows = {name: count for name, count in zip(labels.classes, counts, strict=True) if count}
-    twins = [names for names in _twins(rows) if not all(name in distinct for name in names)]
+    found = [*_twins(rows), *(["", name] for name in _absent(rows))]
+    twins = [names for names in found if not all(name in distinct for name in filter(None, names))]
     if not twins:
         return labels
     shown = "".join(f"\n  {_counted(names, rows)}" for names in twins[:SHOWN])
     shown += f"\n  and {len(twins) - SHOWN:,} more" if len(twins) > SHOWN else ""
     if choice == "error":
         raise InputError(
-            "Some labels may be one class, spelled in several ways. Mend them, or give --similar-labels "
-            f"merge to make each line one class, or --similar-labels keep if they are different:{shown}"
+            "These labels may be spellings of one thing. Mend them, or give --similar-labels "
+            f"merge to read each line as its first, or --similar-labels keep if they are different:{shown}"
         )
-    log.info("labels: each line is one class, under its first name:%s", shown)
+    log.info("labels: each line is read as its first:%s", shown)
     usual = {name: names[0] for names in twins for name in names}
     merged = labels.renamed({name: usual.get(name, name) for name in labels.classes})
     return replace(labels, label=merged.label, classes=merged.classes)
 
 
 def _counted(names: list[str], rows: dict[str, int]) -> str:
-    return ", ".join(f"{name!r} ({plural(rows[name], 'row')})" for name in names[:SHOWN])
+    return ", ".join(
+        f"{name!r} ({plural(rows[name], 'row')})" if name else "no label" for name in names[:SHOWN]
+    )
+
+
+def _absent(rows: dict[str, int]) -> list[str]:
+    """What programs write for a missing value. Some of it names a class, unless it is unlike the others."""
+    others = {name: count for name, count in rows.items() if name not in _PERHAPS_ABSENT}
+    least = inf if all(map(_WHOLE_NUMBER.fullmatch, others)) else min(others.values())
+    odd = [name for name in _PERHAPS_ABSENT if others and 0 < 2 * rows.get(name, 0) < least]
+    return [*filter(_ABSENT.fullmatch, rows), *odd]
+
+
+def respelled(new: Iterable[str], old: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each new label that is an old one in another spelling, with that one."""
+    known = {_bare(name).casefold(): name for name in old}
+    return (
+        (name, known[key]) for name in new if name not in old and (key := _bare(name).casefold()) in known
+    )
 
 
 def _twins(rows: dict[str, int]) -> list[list[str]]:

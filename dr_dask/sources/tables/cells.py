@@ -37,7 +37,7 @@ def matched(cells: Iterable[str], ids: Ids) -> set[str]:
 
 def list_items(cell: str) -> list[str]:
     """The numbers of a list as Python, NumPy or JSON writes it."""
-    return cell.strip("[]").replace(",", " ").split()
+    return cell.strip("[]()").replace(",", " ").split()
 
 
 def as_text(value: Any) -> str:

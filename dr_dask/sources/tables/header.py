@@ -170,7 +170,11 @@ class _Top:
 
     def _recurs(self, at: int, position: int) -> bool:
         cell = _cell(self.sample[at], position)
-        return any(_cell(line, position) == cell for line in self.sample[at + 1 :])
+        # A header that joined files repeat is no sign of data.
+        others = (
+            line for line in self.sample[at + 1 :] if self.cells < 4 or line.cells != self.sample[at].cells
+        )
+        return any(_cell(line, position) == cell for line in others)
 
     def _headings(self, at: int) -> int:
         """How many cells are words such as `label`, which the rows below do not have."""

@@ -21,6 +21,7 @@ _MEANINGS = {
     r"|[xy] ?(\d|min|max|center)?",
 }
 _MEANING = re.compile("|".join(f"(?P<{meant}>{pattern})" for meant, pattern in _MEANINGS.items()))
+_VECTOR = re.compile(r"(.+[ _.-])?(emb(edding)?|vec(tor)?)s?|features|pixels")
 
 
 def key(name: str) -> str:
@@ -43,6 +44,10 @@ def meanings(names: Sequence[str]) -> list[str]:
         return name[0] in "xy" and not keys >= {"x" + name[1:], "y" + name[1:]}
 
     return ["" if (meant := meaning(name)) == "detail" and is_alone(key(name)) else meant for name in names]
+
+
+def is_vector(name: str) -> bool:
+    return _VECTOR.fullmatch(key(name)) is not None
 
 
 def is_none(option: str | None) -> bool:

@@ -1,7 +1,7 @@
 """Streaming a table's rows as numbers. Nothing is dropped or filled unless an option says so."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
@@ -14,7 +14,7 @@ from dr_dask.sources.records import RowBatch
 from dr_dask.sources.tables import classes
 from dr_dask.sources.tables.head import are_classes
 from dr_dask.sources.tables.layout import TableLayout
-from dr_dask.sources.tables.numbers import MISSING, NOT_A_NUMBER, NumberReader, is_ambiguous
+from dr_dask.sources.tables.numbers import MISSING, NOT_A_NUMBER, NumberReader, is_ambiguous, is_number
 from dr_dask.sources.tables.opening import hints_of, open_rows
 from dr_dask.sources.tables.table import Batch, Numeric, batch_rows
 from dr_dask.store.location import Location
@@ -25,8 +25,10 @@ MANY_NUMBERS = 500_000
 """Fewer than this many are read sooner than Arrow is imported."""
 MANY_COLUMNS = 5000
 """With more, what Arrow spends on each column outweighs what it saves."""
+LAST_ROWS = 3
+"""Where totals are looked for."""
 
-_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.I)
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|std|stdev):?", re.I)
 
 
 def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[RowBatch]:
@@ -67,15 +69,16 @@ class Converter:
         self.width = len(layout.feature_names)
         self.labels: Counter[str] = Counter()
         self.seen = self.kept = 0
-        self.last = ("", "", "")
-        """The place, id and label of the latest row."""
+        self.last: deque[tuple[str, str, str]] = deque(maxlen=LAST_ROWS)
+        """The place, id and label of the latest rows."""
 
     def rows(self, batch: Batch) -> Iterator[RowBatch]:
         values = self._values(batch)
         labels = classes.labels_in(batch, self.layout.label_at, self.layout.one_hot, self.layout.columns)
         groups, splits = batch.values(self.layout.group_at), batch.values(self.layout.split_at)
         ids = self._ids(batch)
-        self.last = (batch.where(len(batch) - 1), ids[-1], labels[-1])
+        self.last.extend((batch.where(row), ids[row], labels[row]) for row in range(len(batch))[-LAST_ROWS:])
+        self._refuse_header(batch, labels)
         if len(self.labels) < classes.MOST_COUNTED:
             self.labels.update(filter(None, labels))
         keep = ~np.isnan(values).any(axis=1) if self.layout.missing == "drop" else np.ones(len(batch), bool)
@@ -99,11 +102,11 @@ class Converter:
 
     def finish(self) -> None:
         """The checks that need every row."""
-        place, id, label = self.last
         if not self.kept:
             raise InputError("every row has a missing value. Use --missing mean, or --ignore-columns.")
-        for word in filter(_TOTAL.fullmatch, [id] if self.labels[label] > 1 else [id, label]):
-            raise InputError(f"{place}, {word!r}, sums up the table and is no sample. Remove that row.")
+        for place, id, label in self.last:
+            for word in filter(_TOTAL.fullmatch, [id] if self.labels[label] > 1 else [id, label]):
+                raise InputError(f"{place}, {word!r}, sums up the table and is no sample. Remove that row.")
         if self.layout.label_guessed and not are_classes(self.labels):
             raise InputError(
                 f"the last column looks like a measurement, and would make {len(self.labels):,} classes. "
@@ -115,6 +118,15 @@ class Converter:
             and not self.as_written
         ):
             classes.require_one_each(self.labels, self.layout.columns[at].name)
+
+    def _refuse_header(self, batch: Batch, labels: list[str]) -> None:
+        """Joined files repeat their header, which passes for a row where the columns are named by numbers."""
+        at, columns = self.layout.label_at, self.layout.columns
+        if at is not None and columns[at].name in labels and not is_number(columns[at].name):
+            row = labels.index(columns[at].name)
+            pairs = [(batch.text(i)[row], columns[i].name) for i in self.plain[:3]]
+            if pairs and all(np.equal(*NumberReader().read(list(pair))) for pair in pairs):
+                raise InputError(f"{batch.where(row)} repeats the header. Remove that row.")
 
     def _values(self, batch: Batch) -> np.ndarray:
         numbers = [batch.numbers(self.plain, self.reader)] if self.plain else []

@@ -18,6 +18,8 @@ from dr_dask.sources.tables.head import Head, are_classes, may_be_classes
 from dr_dask.sources.tables.numbers import MISSING
 
 _FOLD = re.compile(r"((k|cv)[ _-]?)?fold([ _-]?(id|number))?")
+_OUTCOMES = ("y", "outcome", "diagnosis", "response", "species")
+_CODED = re.compile(r"(?<![a-z])(code|encoded|enc|idx|index|num)$")
 _OF_A_DOWNLOAD = ("url", "status", "error_message", "exif", "sha256", "md5", "caption", "nsfw", "license")
 """What img2dataset records of each image."""
 
@@ -87,6 +89,7 @@ def choose(head: Head, job: Job, need_labels: bool) -> Roles:
     chosen = headings.many(head.names, job.feature_column, "--feature-column")
     roles.split = split_column(head, sorted({*roles.others(head)} - ignored - chosen))
     free = [i for i in roles.others(head) if i not in ignored]
+    free = [i for i in free if i in chosen or not _is_fold(head, i)]
     seek_label = job.label_column is None and not job.labels
     ids = identifiers.named(head, [i for i in free if i not in chosen], job, seek_label)
     if features := [i for i in free if i in chosen] if chosen else _embedding(head, free, ids):
@@ -167,9 +170,19 @@ def _is_a_label(head: Head, position: int, label: int | None, in_a_file: bool) -
     """Whether a column is the label, in any coding, or one that a label file replaces."""
     if position == label or position in head.table.labels:
         return True
-    return head.meanings[position] == "label" and (
-        in_a_file or label is not None and head.are_alike(position, label)
-    )
+    is_named = head.meanings[position] == "label"
+    if in_a_file or label is None:
+        return is_named and in_a_file
+    name, own = (headings.key(head.names[i]) for i in (position, label))
+    shares_name = head.table.named and own in re.split("[ _.-]", name)
+    is_text = head.is_text(position) and head.columns[position].values is None
+    may_be = is_named or shares_name or _CODED.search(name) or is_text
+    return bool(may_be and head.scalars([position]) and head.are_alike(position, label))
+
+
+def _is_fold(head: Head, position: int) -> bool:
+    name = headings.key(head.names[position])
+    return bool(_FOLD.fullmatch(name) and head.scalars([position]) and are_classes(head.counts(position)))
 
 
 def _label_among_features(head: Head, free: list[int], ids: list[int], roles: Roles, needed: bool) -> None:
@@ -193,6 +206,10 @@ def _label_among_features(head: Head, free: list[int], ids: list[int], roles: Ro
             *(i for i in text if are_classes(head.counts(i)) and not head.is_distinct(i)),
         }
     )
+    if not head.is_text(last) and head.columns[last].values is None and not named:
+        outcomes = [i for i in others if headings.key(head.names[i]) in _OUTCOMES and not head.meanings[i]]
+        if last not in outcomes:
+            rivals += [i for i in outcomes if i not in rivals and are_classes(head.counts(i))]
     if _is_remark(head, last):
         rivals += [i for i in others[-2:-1] if i not in rivals and are_classes(head.counts(i))]
     if not named and free[-1] in ids and not head.is_text(last) and not head.is_distinct(free[-1]):
@@ -273,8 +290,7 @@ def _could_be_label(head: Head, position: int) -> bool:
     names_rows = head.has_images(position) or (
         (meaning or position == 0 and head.rows > 3) and head.is_distinct(position)
     )
-    is_fold = _FOLD.fullmatch(headings.key(head.names[position]))
-    return not download and not is_fold and not names_rows and may_be_classes(counts)
+    return not download and not _is_fold(head, position) and not names_rows and may_be_classes(counts)
 
 
 def _only(head: Head, candidates: list[int]) -> int:

@@ -16,6 +16,7 @@ from dr_dask.sources.tables.numbers import NumberReader
 BATCH_CELLS = 100_000
 
 _NUMBERS = re.compile(r"\[[-+.,\s\deE]+\]")
+_LOOSE_NUMBERS = re.compile(r"[(\[]*[-+.\deE]+(,?\s+[-+.\deE]+){3,}\s*[)\]]*")
 
 
 class Numeric(NamedTuple):
@@ -146,7 +147,8 @@ class Table:
 
 def column_of(name: str, first: str) -> Column:
     """From its first cell that holds something. A list of labels is no list of features."""
-    is_list = _NUMBERS.fullmatch(first) and headings.meaning(name) != "label"
+    loose = headings.is_vector(name) and _LOOSE_NUMBERS.fullmatch(first)
+    is_list = loose or (_NUMBERS.fullmatch(first) and headings.meaning(name) != "label")
     return Column(name, length=len(list_items(first)) if is_list else None)
 
 
