@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from dr_dask.errors import BelowError, BusyError, DrDaskError, InputError
+from dr_dask.errors import AlarmError, BelowError, BusyError, DrDaskError, DriftError, InputError
 
 if TYPE_CHECKING:
     from dr_dask.api import demo, export, ingest, open, plan, predict, reduce, run, status
@@ -15,9 +15,11 @@ if TYPE_CHECKING:
 __all__ = [
     "LDA",
     "PCA",
+    "AlarmError",
     "BelowError",
     "BusyError",
     "DrDaskError",
+    "DriftError",
     "FactorAnalysis",
     "InputError",
     "KNeighborsClassifier",

@@ -15,8 +15,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dr_dask import arguments, progress
-from dr_dask.errors import BelowError, InputError
+from dr_dask import alarms, arguments, progress
+from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.options.signatures import with_options
 from dr_dask.pipeline import commands
@@ -127,7 +127,9 @@ def _take_test_arrays(options: dict[str, Any]) -> dict[str, Any]:
 def _publishing(command: Callable[[Job, Given], Record]) -> Callable[[Job, Given], Results]:
     def publish(job: Job, given: Given) -> Results:
         out = job.out or _temporary_folder()
-        return _held_to(job.fail_below, Results(out, command(job.model_copy(update={"out": out}), given)))
+        results = Results(out, command(job.model_copy(update={"out": out}), given))
+        alarms.check(job, results)
+        return results
 
     return publish
 
@@ -139,14 +141,3 @@ def _temporary_folder() -> str:
     folder = tempfile.mkdtemp(prefix="dr-dask-results-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
-
-
-def _held_to(least: float | None, results: Results) -> Results:
-    best = max(results.record.get("best", {}).values(), default=None)
-    if least is not None and best is None:
-        raise BelowError(
-            "--fail-below needs an accuracy, and these rows have no labels to give one.", results
-        )
-    if least is not None and best is not None and best < least:
-        raise BelowError(f"The best accuracy, {best:.2f}%, is below --fail-below {least:g}.", results)
-    return results

@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from dr_dask import api, progress
-from dr_dask.errors import BelowError, DrDaskError, InputError
+from dr_dask.errors import AlarmError, DrDaskError, InputError
 from dr_dask.options.commands import TAKES, choices, is_switch
 from dr_dask.options.fields import flag
 from dr_dask.options.job import Job
@@ -23,6 +23,7 @@ from dr_dask.secrets import redact, redact_all
 from dr_dask.store import history
 
 INTERRUPTED = 130
+_METAVARS = {"fail_drop": "POINTS"}
 _REPEATED = ("labels", "test_labels", "exclude")
 _ADDING_UP = ("methods", "dims", "vote", "precision", "ignore_columns", "na_values", "feature_column")
 """Lists that may be spread over several uses of their flag."""
@@ -53,7 +54,7 @@ def _option(name: str) -> click.Option:
     words = field.description if shown in (None, "") else f"{field.description}  [default: {shown}]"
     if is_switch(name):
         return click.Option([f"{flag(name)}/{flag('no_' + name)}"], default=None, help=field.description)
-    metavar = "|".join(choices(name)) or name.rpartition("_")[2].upper()
+    metavar = "|".join(choices(name)) or _METAVARS.get(name, name.rpartition("_")[2].upper())
     return click.Option([flag(name)], multiple=name in (*_REPEATED, *_ADDING_UP), metavar=metavar, help=words)
 
 
@@ -105,7 +106,7 @@ def _reporting(as_json: bool) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         _leave("Stopped. The same command resumes the run.", INTERRUPTED)
-    except BelowError as error:
+    except AlarmError as error:
         _show(error.results, as_json)
         _leave(str(error), error.status)
     except DrDaskError as error:

@@ -20,12 +20,20 @@ class InputError(DrDaskError):
     status = 2
 
 
-class BelowError(DrDaskError):
-    """The accuracy is below --fail-below. The run was published all the same."""
+class AlarmError(DrDaskError):
+    """A --fail option applies. The run was published all the same, and `results` has it."""
 
     def __init__(self, message: str, results: Any) -> None:
         super().__init__(message)
         self.results = results
+
+
+class BelowError(AlarmError):
+    """The accuracy is below --fail-below, or the score fell by --fail-drop."""
+
+
+class DriftError(AlarmError):
+    """The new rows are unlike the old, under --fail-drift."""
 
 
 class BusyError(DrDaskError):

@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any
 
-from dr_dask import summary
+from dr_dask import news, summary
 from dr_dask.errors import InputError
 from dr_dask.secrets import redact
 from dr_dask.store.csv_files import uncell
@@ -65,6 +65,11 @@ class Results:
     def rejected(self) -> "pandas.DataFrame":
         """rejected.csv."""
         return self.table("rejected.csv")
+
+    @property
+    def changes(self) -> "pandas.DataFrame":
+        """changes.csv: the rows that were added, removed, replaced or relabelled since the run before."""
+        return self.table("changes.csv")
 
     @property
     def recommended(self) -> dict[str, Any] | None:
@@ -180,7 +185,8 @@ class Results:
     def _repr_html_(self) -> str:
         if self.record["command"] != "run":
             return f"<pre>{html.escape(str(self))}</pre>"
-        sentences = "".join(f"<p>{html.escape(note)}</p>" for note in self.record["notes"])
+        changes = news.sentences(found) if (found := self.record.get("changes")) else []
+        sentences = "".join(f"<p>{html.escape(note)}</p>" for note in [*self.record["notes"], *changes])
         sweeps = [_sweep(self.record["fidelity"], "recall")] if "fidelity" in self.record else []
         sweeps += [_sweep(self.record["accuracy"], "accuracy")] if "accuracy" in self.record else []
         return (

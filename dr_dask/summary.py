@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from dr_dask import news
 from dr_dask.progress import printable
 from dr_dask.words import aligned, plural
 
@@ -17,7 +18,8 @@ def text(record: Any, folder: str) -> str:
     files = [name for name in record["files"] if name.endswith((".html", ".parquet")) or name in _MAIN_FILES]
     groups = [] if record["command"] == "run" else [record["results"] or record["data"]]
     written = "\n".join(f"{folder.rstrip('/')}/{name}" for name in [*files, *groups])
-    return printable("\n\n".join(part for part in [*parts, written] if part))
+    changes = "\n".join(news.sentences(record["changes"])) if record.get("changes") else ""
+    return printable("\n\n".join(part for part in [*parts, changes, written] if part))
 
 
 _MAIN_FILES = ("accuracy.csv", "fidelity.csv", "predictions.csv", "clean.csv", "reduced.csv", "reduced.npy")

@@ -82,6 +82,23 @@ def test_its_model_keeps_the_vectors(dr, home, name, tmp_path):
         assert after.dtype == before.dtype and (after == before).all()
 
 
+def test_changes_since_it_are_listed(dr, home, name, tmp_path):
+    out, (writing, source, *options) = shutil.copytree(home / name, tmp_path / "out"), FOLDERS[name][0]
+    if name == "table":
+        lines = (home / source).read_text().splitlines(keepends=True)
+        (tmp_path / source).write_text("".join([*lines[:5], *lines[6:], "9,9,9,9,9,a\n"]))
+        expected = [("80", "added"), ("5", "removed")]
+    else:
+        photos = oracle.photos(shutil.copytree(home / source, tmp_path / source), 1, seed=1)
+        (photos / "cat/0-0.png").rename(photos / "dog/0-0.png")
+        expected = [("cat/1-0.png", "added"), ("dog/0-0.png", "relabelled")]
+    dr(writing, tmp_path / source, *options, "--out", out)
+    assert [(row["id"], row["change"]) for row in table(out / "changes.csv")] == expected
+    changes = record(out)["changes"]
+    assert changes["drift"]["tested"] == 1 and changes["delivered"]["before"]["precision"] == "float32"
+    assert not list(out.glob("*.kept-*"))
+
+
 def test_it_can_be_rerun(dr, home, name, tmp_path):
     out, before = shutil.copytree(home / name, tmp_path / "out"), record(home / name)
     same_folds = ["--no-group-duplicates"] if before["command"] == "run" else []

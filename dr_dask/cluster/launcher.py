@@ -12,7 +12,6 @@ import json
 import multiprocessing
 import os
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -24,6 +23,7 @@ import dask
 import psutil
 from distributed import Worker
 
+from dr_dask import temporary
 from dr_dask.cluster import tls
 from dr_dask.cluster.local import LOOPBACK, SETTINGS
 
@@ -42,7 +42,7 @@ def main() -> None:
             importlib.import_module(module)
     gc.freeze()
     if order := line.result().strip():
-        with tempfile.TemporaryDirectory(prefix="dr-dask-", ignore_cleanup_errors=True) as folder:
+        with temporary.folder() as folder:
             _supervise(folder, **json.loads(order))
     os._exit(0)
 

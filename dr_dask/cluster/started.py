@@ -3,12 +3,12 @@
 import os
 import pkgutil
 import signal
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dr_dask import temporary
 from dr_dask.cluster import tls
 from dr_dask.cluster.spec import Spec
 from dr_dask.errors import DrDaskError, InputError
@@ -132,7 +132,7 @@ def _shared_keys(shared: str, stack: ExitStack) -> Any:
     """Keys for this run alone, in files that its jobs can read and other accounts cannot."""
     shared = os.path.abspath(os.path.expanduser(os.path.expandvars(shared)))
     os.makedirs(shared, exist_ok=True)
-    folder = stack.enter_context(tempfile.TemporaryDirectory(dir=shared, ignore_cleanup_errors=True))
+    folder = stack.enter_context(temporary.folder(shared))
     files = [Path(folder, "cert.pem"), Path(folder, "key.pem")]
     for file, text in zip(files, tls.new_keys(), strict=True):
         file.write_text(text)

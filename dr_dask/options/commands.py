@@ -31,7 +31,7 @@ _STUDY = tuple(name for name in StudyOptions.model_fields if name not in _TEST)
 _VOTE = ("vote", "weights", "temperature")
 _CLUSTER = tuple(ClusterOptions.model_fields)
 _FOLDER = ("out", "keep", "allow_shrink")
-_RUN = (*_STUDY, *_TEST, *_GROUPS, "audit", "anonymous", "export", "fail_below")
+_RUN = (*_STUDY, *_TEST, *_GROUPS, "audit", "anonymous", "export", "fail_below", "fail_drop", "fail_drift")
 _REDUCE = ("method", "dims", "model", "export", "seed", "shrinkage", *CodingOptions.model_fields, *_VOTE)
 
 TAKES = {
@@ -39,7 +39,7 @@ TAKES = {
     "plan": ("source", *_FOLDER, *_RUN, *_RECIPE, *_READING, *_CLUSTER),
     "demo": ("out", *_STUDY, "audit", "size", *_CLUSTER),
     "ingest": ("source", *_FOLDER, *_RECIPE, *_READING, *_GROUPS, *_CLUSTER),
-    "reduce": ("source", *_FOLDER, *_REDUCE, *_RECIPE, *_READING, *_CLUSTER),
+    "reduce": ("source", *_FOLDER, *_REDUCE, "fail_drift", *_RECIPE, *_READING, *_CLUSTER),
     "predict": (
         "source",
         "out",

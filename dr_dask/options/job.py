@@ -24,6 +24,10 @@ class Job(StudyOptions, ImageOptions, ReadingOptions, TableOptions, ArrayOptions
 
     keep: int = option(3, "Runs to keep in the output folder.", ge=1)
     fail_below: Percent | None = option(None, "Exit with 1 if the best accuracy is below this percentage.")
+    fail_drop: Percent | None = option(
+        None, "Exit with 1 if the score fell by so many points since the last run."
+    )
+    fail_drift: bool = option(False, "Exit with 1 if the new rows are unlike those of the last run.")
     allow_shrink: bool = option(False, "Accept a source that has lost most of its rows.")
     audit: bool = option(
         True, "List suspects, outliers and copies, with their pictures, and write clean.csv."

@@ -20,6 +20,7 @@ from dr_dask.stages.results.export import export
 from dr_dask.stages.results.group import ResultsGroup
 from dr_dask.stages.results.models import Delivered
 from dr_dask.store.location import Location
+from dr_dask.store.record import read_record
 from dr_dask.store.schema import Dataset
 
 
@@ -36,13 +37,21 @@ def stages(
         group = ResultsGroup(ctx, dataset, delivered, "reduce", fitted.dims)
         if not group.is_stored:
             models.write_method(group.location / fitted.method, fitted, delivered, dataset.features)
-        group.finish([])
+        earlier, previous = None, read_record(ctx.out)
+        if saved and not group.is_stored and previous.get("command") == "reduce":
+            from dr_dask.pipeline import refresh
+
+            earlier = refresh.earlier(ctx, previous, saved, delivered, dataset)
+        group.finish([], earlier)
+        projected = 0 if group.is_stored else earlier.matching.counts()["fresh"] if earlier else dataset.rows
+        log.info("results: %s of %s rows were projected", f"{projected:,}", f"{dataset.rows:,}")
         if job.export:
             export(dataset, group.location, folder, job.export, delivered.dims)
     model = models.describe(fitted, dataset.features) | {"advised": delivered.dims}
     fixed = saved.options if saved else {"scaling": job.scaling}
     return {
         "job": fixed | {"method": fitted.method, "dims": list(fitted.dims)},
+        "counts": {"projected": projected},
         "results": group.location,
         "scaling": fixed["scaling"],
         "delivered": delivered.describe(),

@@ -12,7 +12,7 @@ from dr_dask.cluster import Pool, signals
 from dr_dask.cluster.preflight import PACKAGES
 from dr_dask.errors import DamagedError, DrDaskError, InputError
 from dr_dask.options.job import Job
-from dr_dask.pipeline import intake
+from dr_dask.pipeline import intake, telling
 from dr_dask.pipeline.intake import Given, Intake
 from dr_dask.progress import log
 from dr_dask.secrets import redacting
@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 Inventories = dict[str, list[int]]
 
 MOST_REPAIRS = 50
-OPERATIONAL = {"source", "out", "cluster", "workers", "memory_limit", "keep", "fail_below", "allow_shrink"}
+_ALARMS = {"fail_below", "fail_drop", "fail_drift"}
+OPERATIONAL = {"source", "out", "cluster", "workers", "memory_limit", "keep", "allow_shrink", *_ALARMS}
 """Options that cannot change a result."""
 
 
@@ -129,9 +130,10 @@ def _attempt(
         record["largest_test"] = _largest_test(previous, rows.test, job)
     if previous.get("key") == record["key"] and _is_whole(ctx.out, previous):
         log.info("Nothing has changed since run %s, so its results stand", previous["run"])
+        record["counts"] |= {"projected": 0} if command.name == "reduce" else {}
         record["job"] = previous["job"] | {name: record["job"][name] for name in OPERATIONAL}
         signals.check()
-        return output.republish(record, ctx.used)
+        return telling.unchanged(ctx, record, output)
     if command.name == "ingest" and previous.get("results"):
         return _beside_results(ctx, record, rows, output)
     if previous.get("results") and previous["command"] != command.name:
@@ -139,9 +141,12 @@ def _attempt(
     rows.rejected.copy_to(output.folder / "rejected.csv")
     if rows.test_rejected:
         rows.test_rejected.copy_to(output.folder / "test_rejected.csv")
+    compared = telling.of_rows(ctx, job, record, whole.dataset, output)
     own = command.stages(job, ctx, rows, output.folder)
     own |= {"job": record["job"] | own.get("job", {}), "results": _within(ctx.out, own["results"])}
+    own["counts"] = record["counts"] | own.get("counts", {})
     record |= cast(Record, own)
+    telling.add(record, compared, output)
     groups = [path for path in (record["data"], record["test"], record["results"]) if path]
     for path in sorted(unaudited.keys() & groups):
         audit(ctx.out / path, unaudited.pop(path))
@@ -174,7 +179,7 @@ def _beside_results(ctx: Context, record: Record, rows: Intake, output: Output) 
     rejects = str(_within(ctx.out, rows.rejected.parent))
     own: Record = {"results": None, "folder": rejects, "files": ["rejected.csv"], "best": {}}
     signals.check()
-    return output.republish(changes, ctx.used) | record | own
+    return output.republish(changes, ctx.used) | record | own | {"changes": None}
 
 
 def _common(ctx: Context, job: Job, command: Command, rows: Intake) -> Record:
@@ -190,6 +195,7 @@ def _common(ctx: Context, job: Job, command: Command, rows: Intake) -> Record:
         "counts": rows.counts | {"features": dataset.features, "classes": dataset.classes},
         "recipe": dataset.recipe,
         "data": str(_within(ctx.out, dataset.location)),
+        "collection": str(_within(ctx.out, (rows.whole or dataset).location)),
         "test": _within(ctx.out, rows.test.location if rows.test else None),
         "data_key": dataset.key,
         "rejects_key": rejects,

@@ -1,12 +1,15 @@
-"""Scores against size, on any Matplotlib axes."""
+"""Scores against size and over time, on any Matplotlib axes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
+from dr_dask import news
 from dr_dask.core import reducers
 from dr_dask.core.reducers import UNREDUCED, reducer
 
@@ -39,6 +42,33 @@ def accuracy(axes: Axes, rows: Sequence[Row], chosen: Row, is_recommended: bool,
 def recall(axes: Axes, rows: Sequence[Row], chosen: Row, is_recommended: bool, target: float) -> None:
     axes.set(xlabel="Bytes a row", ylabel="Recall (%)")
     _sweep(axes, rows, ("bytes", "recall"), chosen, is_recommended, Level("target", target))
+
+
+def history(panels: Sequence[Axes], runs: Sequence[Row]) -> None:
+    """Three panels, with the runs evenly spaced. What a run did not note leaves a gap."""
+    scores, rows, dims = panels
+    for method, (color, marker) in styles().items():
+        if any(method in run["best"] for run in runs):
+            best = [run["best"].get(method, math.nan) for run in runs]
+            scores.plot(best, color=color, marker=marker, ms=3.5, label=reducer(method).title)
+    if any(recalls := [run.get("recall") for run in runs]):
+        scores.plot(
+            np.array(recalls, float), color=FAINT, marker="o", ms=3.5, ls="--", label="recall as delivered"
+        )
+    rows.plot([run["rows"] for run in runs], color=INK, marker="o", ms=3.5)
+    dims.plot(
+        [(run.get("delivered") or {}).get("dims", math.nan) for run in runs], color=INK, marker="o", ms=3.5
+    )
+    drifted = [at for at, run in enumerate(runs) if run.get("changes") and news.has_drifted(run["changes"])]
+    ticks = sorted({0, len(runs) // 2, len(runs) - 1})
+    for axes, title in zip(panels, ("Score (%)", "Rows", "Delivered dimensions"), strict=True):
+        axes.set(title=title, xlim=(-0.3, len(runs) - 0.7))
+        axes.set_xticks(ticks, [runs[at]["started"][:10] for at in ticks])
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=axes is not scores, min_n_ticks=1))
+        axes.yaxis.set_major_formatter("{x:g}" if axes is scores else EngFormatter(sep=""))
+        axes.grid(axis="y")
+        for at in drifted:
+            axes.axvline(at, color="#c62828", lw=1, alpha=0.6, zorder=1)
 
 
 def _sweep(

@@ -6,7 +6,8 @@ Ticks and automatic layout are where Matplotlib's time goes, so ticks are few an
 import io
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
@@ -55,8 +56,7 @@ _STYLING = threading.Lock()  # Matplotlib's settings belong to the process.
 
 def draw(study: Study, findings: Findings) -> dict[str, str]:
     """Each chart's SVG, by name."""
-    with _STYLING, matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser's fonts draw the text.
+    with _styled():
         figures = {
             "costs": _costs(study, study.smallest or study.most_accurate),
             "classes": _classes(findings),
@@ -69,6 +69,23 @@ def draw(study: Study, findings: Findings) -> dict[str, str]:
         if findings.views.variance is not None:
             figures["variance"] = _variance(findings.views.variance)
         return {name: _svg(figure) for name, figure in figures.items()}
+
+
+def history(runs: Sequence[Row]) -> str:
+    """The scores, the rows and the delivered dimensions of these entries of the history."""
+    with _styled():
+        figure = Figure((9.6, 3))
+        panels = [figure.add_axes((0.06 + 0.325 * at, 0.2, 0.245, 0.7)) for at in range(3)]
+        curves.history(panels, runs)
+        figure.legend(loc="lower left", bbox_to_anchor=(0.03, -0.01), ncols=8)
+        return _svg(figure)
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with _STYLING, matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser's fonts draw the text.
+        yield
 
 
 def _svg(figure: Figure) -> str:

@@ -12,7 +12,7 @@ from dr_dask.study import Study, has_images
 from dr_dask.words import plural
 
 if TYPE_CHECKING:
-    from jinja2 import Environment
+    from jinja2 import Environment, Template
 
 LONGEST_TEXT = 160
 
@@ -22,7 +22,7 @@ def preload() -> None:
     from dr_dask.report import figures, rasters  # noqa: F401
 
     for name in _templates().list_templates():
-        _templates().get_template(name)
+        template(name)
 
 
 def write_report(study: Study, findings: Findings, headline: str, notes: list[str]) -> None:
@@ -33,8 +33,7 @@ def write_report(study: Study, findings: Findings, headline: str, notes: list[st
     for name, svg in charts.items():
         (study.folder / f"figures/{name}.svg").write_bytes(svg.encode())
     patterns = None if study.job.anonymous else findings.views.patterns
-    page = _templates().get_template("report.html")
-    text = page.render(
+    text = template("report.html").render(
         study=study,
         findings=findings,
         headline=headline,
@@ -56,6 +55,10 @@ def _grids(study: Study, patterns: Patterns) -> dict[str, Any]:
     for name, grid in grids.items():
         (study.folder / f"figures/{name}.png").write_bytes(rasters.encoded(rasters.sheet(grid), "PNG"))
     return grids
+
+
+def template(name: str) -> "Template":
+    return _templates().get_template(name)
 
 
 @cache

@@ -1,16 +1,17 @@
 """What became of every run in a folder. state.json holds it, and history.csv is its copy for spreadsheets."""
 
 import json
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from dr_dask import news
 from dr_dask.core import reducers
+from dr_dask.core.changes import LISTED
 from dr_dask.errors import DamagedError, InputError
 from dr_dask.progress import printable
-from dr_dask.store import copies, csv_files, folder, ownership
+from dr_dask.store import copies, csv_files, folder, movement, ownership
 from dr_dask.store.location import Location
 from dr_dask.store.lock import lock_for
 from dr_dask.store.record import Record, read_record
@@ -47,7 +48,7 @@ def _kept_run(out: Location, record: Record, wanted: str) -> Record:
         if run["state"] == "done" and (last := folders.get(name, last)):
             folders[name] = last
     if wanted in folders and (kept := read_record(out / folders[wanted])):
-        return kept | {"run": wanted}
+        return kept | {"run": wanted, "changes": runs.get(wanted, {}).get("changes", kept.get("changes"))}
     cause = f"has no run {wanted!r}"
     if wanted in runs:
         state = runs[wanted]["state"]
@@ -69,25 +70,45 @@ def load(out: Location) -> list[Run]:
 def save(out: Location, runs: list[Run]) -> None:
     with suppress(FileNotFoundError):
         found = (out / HISTORY).read_bytes()
-        methods = re.findall(r",best_([\w-]+)", found.partition(b"\n")[0].decode(errors="replace"))
-        if not _as_csv(load(out), methods).startswith(found):  # a kill can leave it a line behind
+        header = found.partition(b"\n")[0].decode(errors="replace").split(",")
+        ours = _columns([name.removeprefix("best_") for name in header if name.startswith("best_")])
+        # A kill can leave it a line behind, and older versions wrote fewer columns.
+        if not _as_csv(load(out), ours[: max(len(header), ours.index("error") + 1)]).startswith(found):
             ownership.set_aside(out / HISTORY)
     (out / STATE).write_bytes(json.dumps({"runs": runs}, indent=1).encode() + b"\n", durable=True)
-    (out / HISTORY).write_bytes(_as_csv(runs, reducers.names()))
+    (out / HISTORY).write_bytes(_as_csv(runs, _columns(reducers.names())))
 
 
-def _as_csv(runs: list[Run], methods: Sequence[str]) -> bytes:
-    rows = (
-        [*map(run.get, _PLAIN), *map(run.get("best", {}).get, methods), run.get("error")]
-        for run in runs
-        if run["state"] != "running"
+def _columns(methods: Sequence[str]) -> list[str]:
+    best = [f"best_{method}" for method in methods]
+    return [*_PLAIN, *best, "error", *LISTED, "drift", "method", "dims", "precision", "recall"]
+
+
+def _as_csv(runs: list[Run], columns: list[str]) -> bytes:
+    rows = (list(map(_cells(run).get, columns)) for run in runs if run["state"] != "running")
+    return csv_files.encode([columns, *rows])
+
+
+def _cells(run: Run) -> dict[str, Any]:
+    best, changes = (
+        {f"best_{name}": one for name, one in run.get("best", {}).items()},
+        run.get("changes") or {},
     )
-    return csv_files.encode([[*_PLAIN, *(f"best_{method}" for method in methods), "error"], *rows])
+    drift = json.dumps(changes["drift"]["drifted"]) if changes.get("drift") else None
+    return run | best | changes | (run.get("delivered") or {}) | {"drift": drift}
 
 
 def succeeded(run: Run, record: Record) -> Run:
     counts = {name: record.get("counts", {}).get(name) for name in COUNTS}
-    return {**run, "state": "done", "seconds": record["seconds"], **counts, "best": record.get("best") or {}}
+    ended = {**run, "state": "done", "seconds": record["seconds"], **counts, "best": record.get("best") or {}}
+    if run["command"] != record["command"]:  # An ingest has left another's results published.
+        return ended
+    recall = record.get("recommended", {}).get("recall")
+    return ended | {
+        "recall": recall,
+        "delivered": movement.delivered(record),
+        "changes": record.get("changes"),
+    }
 
 
 def settled(run: Run, record: Record) -> Run:
@@ -95,7 +116,7 @@ def settled(run: Run, record: Record) -> Run:
     if run["state"] != "running":
         return run
     if run["run"] == record.get("run"):
-        return succeeded(run, record)
+        return succeeded(run, record) | {"cut_off": True}
     return {
         **run,
         "state": "killed",
@@ -104,7 +125,7 @@ def settled(run: Run, record: Record) -> Run:
 
 
 def status(out: Location) -> dict[str, Any]:
-    """The state of the last or current run, the published run's id, and the history."""
+    """The state of the last or current run, the published run's id and what it changed, and the history."""
     folder.require_ours(out)
     copies.repair(out)
     runs = load(out)
@@ -113,7 +134,7 @@ def status(out: Location) -> dict[str, Any]:
     if dead:
         runs = [settled(run, record) for run in load(out)]  # it may have ended since the first look
     state = runs[-1]["state"] if runs else "done" if record else "empty"
-    return {"state": state, "published": record.get("run"), "history": runs}
+    return {"state": state, "published": record.get("run"), "changes": record.get("changes"), "history": runs}
 
 
 def format_status(status: dict[str, Any]) -> str:
@@ -124,16 +145,20 @@ def format_status(status: dict[str, Any]) -> str:
             f" ({last['command']}, started {last['started']} on {last['host']}, process {last['pid']})"
         )
         lines += [last["error"]] if last.get("error") else []
-    lines += [f"Published: {status['published'] or 'nothing yet'}", "", *_table(runs[-_SHOWN_RUNS:])]
+    lines.append(f"Published: {status['published'] or 'nothing yet'}")
+    lines += news.sentences(status["changes"]) if status["changes"] else []
+    lines += ["", *_table(runs[-_SHOWN_RUNS:])]
     if len(runs) > _SHOWN_RUNS:
         lines.append(f"{HISTORY} has all {len(runs)} runs.")
     return printable("\n".join(lines))
 
 
 def _table(runs: list[Run]) -> list[str]:
-    rows = [[*_PLAIN, "best accuracy"]]
+    rows = [[*_PLAIN, "best accuracy", "delivered", "changes"]]
     for run in runs:
         best = ", ".join(f"{method} {accuracy:.2f}" for method, accuracy in run.get("best", {}).items())
-        rows.append([*("" if run.get(name) is None else str(run[name]) for name in _PLAIN), best])
+        plain = ["" if run.get(name) is None else str(run[name]) for name in _PLAIN]
+        delivered = news.delivery(run["delivered"]) if run.get("delivered") else ""
+        rows.append([*plain, best, delivered, news.brief(run["changes"]) if run.get("changes") else ""])
     rows = [row[:3] + row[4:] for row in rows]  # a run's id is its starting time
     return aligned(rows, left=len(rows[0])).splitlines()

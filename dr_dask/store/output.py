@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from dr_dask import temporary
 from dr_dask.errors import DrDaskError, InputError
 from dr_dask.secrets import redact, redact_all
 from dr_dask.store import copies, folder, history, ownership, pruning
 from dr_dask.store.location import Location
 from dr_dask.store.lock import LOCK, DiskLock, Lease, lock_for
-from dr_dask.store.record import Record, is_edited, read_record, write_record
+from dr_dask.store.record import Record, collection_of, is_edited, read_record, write_record
 
 WORTH_KEEPING_SECONDS = 60
 """A first run that is refused sooner than this leaves nothing behind."""
@@ -49,6 +50,20 @@ class Output:
                     output._fail(error, is_new, made)
                 raise
 
+    @property
+    def completes_previous(self) -> bool:
+        """Whether the published run was cut off before it could tell what it had found."""
+        return any(run["run"] == self.previous["run"] and run.get("cut_off") for run in self._earlier)
+
+    def studies(self, record: Record) -> list[history.Run]:
+        """The history's published studies, and then this one. Older versions noted less of theirs."""
+        runs = [run for run in self._earlier if (run["command"], run["state"]) == ("run", "done")]
+        runs = [
+            history.succeeded(run, self.previous) if run["run"] == self.previous["run"] else run
+            for run in runs
+        ]
+        return [*runs, history.succeeded(self._run, record | {"seconds": self._seconds()})]
+
     def publish(self, record: Record, used: set[str]) -> Record:
         """Make this run's folder the published one. Returns run.json."""
         files = sorted(entry.name for entry in self.folder.tree())
@@ -61,13 +76,19 @@ class Output:
         return self._commit(record)
 
     def republish(self, record: Record, used: set[str]) -> Record:
-        """Publish the previous run's files again, with these changes to its record. Returns run.json.
+        """Publish the previous run's files again, with these changes to its record. Returns run.json."""
+        return self._commit(self._completed(self.previous | record, self._still_used(used)))
 
-        `used` replaces the previous run's work of the same kinds: a touched file gives a new pack.
-        """
+    def publish_again(self, record: Record, used: set[str]) -> Record:
+        """Publish the previous run's results from this run's folder, which --keep then does not count."""
+        repeats = [*self.previous.get("repeats", []), f"runs/{self.id}"]
+        return self.publish(record | {"repeats": repeats}, self._still_used(used))
+
+    def _still_used(self, used: set[str]) -> set[str]:
+        """`used` replaces the previous run's work of the same kinds: a touched file gives a new pack."""
         kinds = {path.rpartition("/")[0] for path in used}
         others = {path for path in self.previous["used"] if path.rpartition("/")[0] not in kinds}
-        return self._commit(self._completed(self.previous | record, used | others | {self.previous["data"]}))
+        return used | others | {self.previous["data"], collection_of(self.previous)}
 
     def _begin(self, is_new: bool) -> None:
         if is_new:
@@ -78,9 +99,15 @@ class Output:
             copies.refresh(self.location, self.previous, self._inputs)
             pruning.prune_runs(self.location, self.previous, self.previous, self._inputs)
         self._note(self._run)
+        if self._earlier and self._earlier[-1]["state"] == "killed":
+            temporary.clear()
 
     def _completed(self, record: Record, used: set[str]) -> Record:
         earlier = [item for item in self.previous.get("kept", {}).items() if item[0] != record["folder"]]
+        kept = [(record["folder"], sorted(used)), *earlier]
+        repeats = record.get("repeats", self.previous.get("repeats", []))
+        distinct = [at for at, (name, _) in enumerate(kept) if name not in repeats]
+        kept = kept[: 1 + max(distinct[: record["job"]["keep"]], default=0)]
         return {
             "format": folder.FORMAT,
             **record,
@@ -90,7 +117,8 @@ class Output:
             "finished": history.now(),
             "seconds": self._seconds(),
             "used": sorted(used),
-            "kept": dict([(record["folder"], sorted(used)), *earlier][: record["job"]["keep"]]),
+            "kept": dict(kept),
+            "repeats": [name for name, _ in kept if name in repeats],
         }
 
     def _commit(self, record: Record) -> Record:
@@ -99,15 +127,15 @@ class Output:
             ownership.keep_copy(self.location / folder.RECORD)
         record = write_record(self.location, record, durable=True)
         copies.refresh(self.location, record, self._inputs)
-        self._note(history.succeeded(self._run, record))
         pruning.prune(self.location, record, self.previous, self._inputs)
+        self._note(history.succeeded(self._run, record))
         return record
 
     def _fail(self, error: BaseException, is_new: bool, made: list[Path]) -> None:
         self._lock.confirm()
         record = read_record(self.location)
         if record.get("run") == self.id:
-            self._note(history.succeeded(self._run, record))
+            self._note(history.settled(self._run, record))
             return
         if f"{self.location}/" not in str(error):  # else the message points to something in the folder
             if is_new and isinstance(error, InputError) and self._seconds() < WORTH_KEEPING_SECONDS:

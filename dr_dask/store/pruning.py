@@ -20,6 +20,10 @@ _RANDOM_KEY = re.compile(r"[0-9a-f]{32}")
 _RANDOM_KINDS = {f"scratch/{kind}" for kind in ("held", "orders", "picks", "preflight", "thin")}
 """Other programs give their files such names too, so the kind has to be ours as well."""
 _WORK_FILE = re.compile(r"[^.]*|\.DS_Store|.*\.(json|npy|npz|pack|gz|csv|arrow|partial)")
+_OCCASIONAL = ("changes.csv", "unfamiliar.csv", "figures/history.svg")
+"""A run's files that the one before or after it may lack."""
+_UNFINISHED = re.compile(r".*\.[0-9a-f]{32}\.partial")
+"""Our name for a file that is being written, and Zarr's."""
 _USERS = ".dr-dask-folders"
 """In a linked `cache`, `runs` or `scratch`: the output folders that lead there."""
 
@@ -105,9 +109,18 @@ def _prune_kind(
         is_ours = path in recorded or is_named or is_random
         if is_ours and path not in spared and not ownership.holds_any(out / path, inputs):
             _remove_work(out / path)
+        elif path in spared and out.is_local:
+            _remove_unfinished(out / path)
     remove_partial(out / kind)
     if not is_linked:
         (out / kind).remove_if_empty()
+
+
+def _remove_unfinished(work: Location) -> None:
+    """What killed writers left within work that is kept."""
+    for place, _, names in os.walk(work.url):
+        for name in filter(_UNFINISHED.fullmatch, names):
+            (Location(place) / name).remove()
 
 
 def _remove_work(work: Location) -> None:
@@ -128,7 +141,7 @@ def _remove_work(work: Location) -> None:
 def _remove_run(run: Location, usual: list[str]) -> None:
     """A run that died has no list of its files, so the `usual` names stand for one."""
     files = {entry.name for entry in run.tree()}
-    ours = ownership.unchanged(run) if read_record(run) else files & set(usual)
+    ours = ownership.unchanged(run) if read_record(run) else files & {*usual, *_OCCASIONAL}
     ours |= {path for path in files if PARTIAL_NAME.fullmatch(path.rpartition("/")[2])}
     others = sorted(files - ours - (set() if is_edited(run) else {RECORD}))
     _remove_files(run, sorted(ours))

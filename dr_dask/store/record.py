@@ -28,6 +28,8 @@ class Record(TypedDict, total=False):
     data: str
     results: str | None
     test: str | None  # the test set's data group
+    collection: str  # the source's data group, of all its splits; older folders lack it
+    changes: dict[str, Any] | None  # since the run that was published before; older folders lack it
     data_key: str
     rejects_key: str
     key: str  # changes with anything that a result depends on
@@ -47,6 +49,7 @@ class Record(TypedDict, total=False):
     digests: dict[str, str]  # of `files`; older folders lack them
     used: list[str]
     kept: dict[str, list[str]]  # each kept run's folder and the work that it used, newest first
+    repeats: list[str]  # the kept folders whose results are those of the one before
     checksum: str  # of all the other keys; older folders lack it
 
     # Of the commands that deliver reduced rows.
@@ -82,6 +85,10 @@ class Record(TypedDict, total=False):
 def read_record(place: Location) -> Record:
     """The run.json of an output folder, or of one run's folder."""
     return cast(Record, folder.read(place / folder.RECORD))
+
+
+def collection_of(record: Record) -> str:
+    return record.get("collection") or record.get("cleaned") or record["data"]
 
 
 def write_record(place: Location, record: Record, durable: bool = False) -> Record:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import METHOD_ARRAYS, RESULT_ARRAYS, Dataset
+
+if TYPE_CHECKING:
+    from dr_dask.stages.changes.reuse import Earlier
 
 
 class ResultsGroup:
@@ -60,16 +63,16 @@ class ResultsGroup:
         for span in answers.spans:
             self._add(f"ranks-{span[0]}", partial(_ranks, answers, span, self.location))
 
-    def finish(self, besides: list[Step]) -> None:
+    def finish(self, besides: list[Step], earlier: "Earlier | None" = None) -> None:
         """Add the embedding, and run these steps together with the group's own."""
         if not self.is_stored:
             write_quantizer(self.location, self.delivered)
-            self._add_embedding()
+            self._add_embedding(earlier)
         run_steps(self.ctx, "results", besides + self._steps)
         if not self.is_stored:
             arrays.create_group(self.location, self.delivered.describe())
 
-    def _add_embedding(self) -> None:
+    def _add_embedding(self, earlier: "Earlier | None") -> None:
         dataset, delivered, to = self.dataset, self.delivered, self.location / "embedding"
         none = delivered.space.coding.stored(np.zeros((0, delivered.dims)), delivered.wide)
         chunk = min(arrays.chunk_rows(delivered.dims, np.float32), 4 * dataset.chunk_rows)
@@ -78,7 +81,7 @@ class ResultsGroup:
         arrays.create_array(to, (dataset.rows, width), (chunk, width), none.dtype, names, compress=False)
         least = chunk * (1 + (RESULT_TASK_VALUES - 1) // (chunk * dataset.features))
         for span in spans(dataset.rows, _task_rows(dataset.rows, least, MOST_RESULT_TASKS)):
-            self._add(f"embedding-{span[0]}", partial(_embed, dataset, delivered, span, to))
+            self._add(f"embedding-{span[0]}", partial(_embed, dataset, delivered, earlier, span, to))
 
     def _add(self, name: str, work: Callable[[], None]) -> None:
         self._steps.append(Step(self.entry / f"done/{name}", work))
@@ -117,12 +120,14 @@ def _ranks(answers: Answers, span: tuple[int, int], group: Location) -> None:
         arrays.open_array(group / name, write=True)[slice(*span)] = answers.read(stored, *span, (0,))
 
 
-def _embed(dataset: Dataset, delivered: Delivered, span: tuple[int, int], to: Location) -> None:
+def _embed(
+    dataset: Dataset, delivered: Delivered, earlier: "Earlier | None", span: tuple[int, int], to: Location
+) -> None:
     array, project = arrays.open_array(to, write=True), projector(delivered.space, delivered.wide)
     features = dataset.array("features")
     for start in range(*span, array.chunks[0]):
         rows = range(start, min(start + array.chunks[0], span[1]))
-        reduced = project(Window(features, rows))
+        reduced = earlier.reduced(rows, project) if earlier else project(Window(features, rows))
         if len(beyond := np.flatnonzero(~np.isfinite(reduced).all(axis=1))):
             [name] = dataset.column("id", slice(start + beyond[0], start + beyond[0] + 1))
             raise InputError(
