@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -121,6 +122,12 @@ class Machine(ExitStack):
 
     def job(self, source, out, *more, **env):
         return self.start(*COMMAND, "run", source, "--out", out, *OPTIONS, *more, **env)
+
+
+def stage_of(path):
+    """The kind of stored work that a write belongs to, as a pattern."""
+    kind = re.match(r"(cache|scratch)/[^/]+/|runs/", path)
+    return kind[0] if kind else "(?!cache/|scratch/|runs/)"
 
 
 class Tripwire:

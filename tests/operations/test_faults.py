@@ -11,7 +11,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from tests.operations.rig import Machine, Tripwire, is_alive, wait_for
+from tests.operations.rig import Machine, Tripwire, is_alive, stage_of, wait_for
 from tests.operations.servers import DASK, NO_DASHBOARD, need
 from tests.support import group, record, table
 
@@ -57,12 +57,6 @@ def test_ctrl_c_stops_the_workers(dr, machine, photos, out, tripwire):
     run.finish(128 + signal.SIGINT)
     assert not any(map(is_alive, family))
     assert state(dr, out) == "stopped"
-
-
-def stage_of(path):
-    """The kind of stored work that a write belongs to, as a pattern."""
-    kind = re.match(r"(cache|scratch)/[^/]+/|runs/", path)
-    return kind[0] if kind else "(?!cache/|scratch/|runs/)"
 
 
 def blocks(writes):

@@ -10,6 +10,7 @@ import re
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 FOLDER = Path(os.environ["TRIPWIRE"])
@@ -42,8 +43,23 @@ def on_write(path):
         deadline = time.monotonic() + 300
         while not (FOLDER / "released").exists() and time.monotonic() < deadline:
             time.sleep(0.02)
+    elif plan["action"] == "kill all":
+        kill_all()
     else:
         os.kill({"kill driver": DRIVER, "kill writer": os.getpid()}[plan["action"]], signal.SIGKILL)
+
+
+def kill_all():
+    """As a queue does at its time limit. All are stopped first, so that none can clean up."""
+    import psutil
+
+    family = [psutil.Process(DRIVER), *psutil.Process(DRIVER).children(recursive=True)]
+    for ending in (signal.SIGSTOP, signal.SIGKILL):
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                if process.pid != os.getpid():
+                    process.send_signal(ending)
+    os.kill(os.getpid(), signal.SIGKILL)
 
 
 sys.addaudithook(watch)
