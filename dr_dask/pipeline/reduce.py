@@ -46,7 +46,7 @@ def stages(
         projected = 0 if group.is_stored else earlier.matching.counts()["fresh"] if earlier else dataset.rows
         log.info("results: %s of %s rows were projected", f"{projected:,}", f"{dataset.rows:,}")
         if job.export:
-            export(dataset, group.location, folder, job.export, delivered.dims)
+            export(ctx, dataset, group.location, folder, job.export, delivered.dims)
     model = models.describe(fitted, dataset.features) | {"advised": delivered.dims}
     fixed = saved.options if saved else {"scaling": job.scaling}
     return {

@@ -144,7 +144,7 @@ def _deliver(
     group.finish(predictions.steps)
     predictions.join(folder / "predictions.csv")
     if job.export:
-        export(dataset, group.location, folder, job.export, delivered.dims)
+        export(ctx, dataset, group.location, folder, job.export, delivered.dims)
     return group.location
 
 

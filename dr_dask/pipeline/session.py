@@ -114,7 +114,7 @@ def _older_groups(out: Location, previous: Record) -> Inventories:
 def _attempt(
     job: Job, ctx: Context, given: Given, command: Command, output: Output, unaudited: Inventories
 ) -> Record:
-    from dr_dask.store import shrinking
+    from dr_dask.stages import shrinking
 
     prepare, previous = partial(command.prepare, ctx), output.previous
     whole = intake.ingested(ctx, job, given, command.recipe, command.need_labels, prepare)
@@ -125,7 +125,7 @@ def _attempt(
             ctx.out, previous, command.name, job.model, previous.get("data_key") == record["data_key"]
         )
     if command.name != "predict":
-        record["largest"] = shrinking.check(ctx.out, previous, whole.dataset, job.allow_shrink)
+        record["largest"] = shrinking.check(ctx, previous, whole.dataset, job.allow_shrink)
     if job.test and rows.test:
         record["largest_test"] = _largest_test(previous, rows.test, job)
     if previous.get("key") == record["key"] and _is_whole(ctx.out, previous):

@@ -55,7 +55,9 @@ def _require_whole(given: Any, request: Request) -> None:
 
 
 def _find_absent(items: ArrayRows, request: Request) -> None:
-    items.absent = np.concatenate([shard.array.absent_rows() for shard in items.shards])
+    for shard, start in zip(items.shards, items.starts, strict=False):
+        if (absent := shard.array.absent_rows()).any():  # Zeros that were never written take no memory.
+            items.absent[start : start + len(absent)] = absent
     count = int(np.count_nonzero(items.absent))
     if count > request.job.rejects_allowed(items.rows) or count == items.rows:
         examples = names.examples(compress(items.ids(), items.absent))

@@ -9,6 +9,7 @@ from dr_dask.array.search import Points
 from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import refilled, training_means
+from dr_dask.stages.rows.splitting import Part
 from dr_dask.stages.split import Split
 from dr_dask.store import arrays, folder
 from dr_dask.store.arrays import StoredArray
@@ -40,41 +41,30 @@ def queries(ctx: Context, split: Split) -> Points:
 
 def by_split(ctx: Context, dataset: Dataset, training: str, test: str) -> tuple[Dataset, Dataset]:
     """A data group for each of the two splits. Missing values take the training rows' means."""
-    split, names = dataset.column("split"), dataset.recipe["splits"]
-    stored = StoredArray(dataset.location / "split", split.shape, split.dtype.name)
+    names = dataset.recipe["splits"]
+    stored = StoredArray(dataset.location / "split", (dataset.rows,), "int16")
     means = training_means(ctx, dataset, stored, names.index(training))
-    one, other = (
-        _subset(ctx, dataset, n, np.flatnonzero(split == names.index(n)), means) for n in (training, test)
-    )
-    return one, other
+    return _subset(ctx, dataset, training, means), _subset(ctx, dataset, test, means)
 
 
-def _subset(ctx: Context, dataset: Dataset, name: str, rows: np.ndarray, means: np.ndarray | None) -> Dataset:
-    key = name_for(dataset.key, name)
-    place, label = ctx.kept("data", key), dataset.column("label")[rows]
-    present = np.unique(label[label >= 0])
+def _subset(ctx: Context, dataset: Dataset, name: str, means: np.ndarray | None) -> Dataset:
+    key, part = name_for(dataset.key, name), Part(dataset, dataset.recipe["splits"].index(name))
+    place, counted = ctx.kept("data", key), part.counted(ctx)
+    rows, present = int(counted["before"][-1]), counted["classes"]
     recipe: dict[str, Any] = (
         dataset.recipe | {"splits": []} | ({} if means is None else {"means": means.tolist()})
     )
-    made = Dataset(place, key, len(rows), dataset.features, dataset.dtype, len(present), recipe)
+    made = Dataset(place, key, rows, dataset.features, dataset.dtype, len(present), recipe)
     if (place / "zarr.json").exists():
         return made
-    chosen = ctx.scratch("subset", key) / "rows"
-    arrays.write_array(chosen, rows, ("row",))
-    _, first, group = np.unique(dataset.column("group")[rows], return_index=True, return_inverse=True)
-    own = {
-        "label": np.where(label < 0, -1, present.searchsorted(label)).astype(np.int32),
-        "classes": dataset.column("classes")[present],
-        "group": first[group],
-    }
-    for array, values in own.items():
-        arrays.write_array(place / array, values, DATA_ARRAYS[array])
+    chosen = part.write(ctx, ctx.scratch("subset", key), place)
+    arrays.write_array(place / "classes", dataset.column("classes")[present], DATA_ARRAYS["classes"])
     stored = {entry.name for entry in dataset.location.entries()} & DATA_ARRAYS.keys()
-    copied = sorted(stored - {*own, "split", "splits", "missing", "length"})
+    copied = sorted(stored - {"label", "classes", "group", "split", "splits", "missing", "length"})
     steps = [
         step
         for array in copied
-        for step in _gathering(dataset.location, array, chosen, len(rows), place, means=means)
+        for step in _gathering(dataset.location, array, chosen, rows, place, means=means)
     ]
     run_steps(ctx, "split", steps)
     sizes = {size: getattr(made, size) for size in ("rows", "features", "dtype", "classes")}

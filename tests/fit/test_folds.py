@@ -1,4 +1,5 @@
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,7 +14,8 @@ from dr_dask.planning import costs
 from dr_dask.stages.context import Context
 from dr_dask.stages.rows import cutting, folding, passes
 from dr_dask.stages.rows.census import Strata
-from dr_dask.stages.rows.identical import identical_rows, rows_with
+from dr_dask.stages.rows.identical import identical_rows, rows_with, surviving
+from dr_dask.stages.rows.splitting import Part
 from dr_dask.stages.rows.units import with_copies
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
@@ -177,6 +179,9 @@ def test_identical_rows_are_found_across_blocks(monkeypatch):
     row_hash, label = random.choice(hashes(2000), 1000), random.integers(-1, 2, size=1000)
     ctx, dataset = stored(label, hashes(1000), row_hash=row_hash)
     assert all(map(np.array_equal, identical_rows(ctx, dataset), duplicates(row_hash, label)))
+    newer = replace(stored(label[:300], hashes(300), row_hash=hashes(300))[1], key="newer")
+    kept = label[np.isin(row_hash, hashes(300))]
+    assert surviving(ctx, dataset, newer).tolist() == [np.sum(kept == one) for one in (0, 1, -1)]
     lowest = dict(zip(row_hash[::-1].tolist(), range(999, -1, -1), strict=True))
     assert rows_with(ctx, dataset, hashes(2000)).tolist() == [
         lowest.get(h, -1) for h in hashes(2000).tolist()
@@ -200,3 +205,16 @@ def test_workers_with_small_blocks_write_the_same_files(dr, client, tmp_path, mo
     assert np.array_equal(
         *(support.group(tmp_path / out, "results")["fold"][:] for out in ("whole", "blocks"))
     )
+
+
+def test_a_split_keeps_its_groups_and_classes_across_blocks(monkeypatch):
+    monkeypatch.setattr(costs, "PASS_ROWS", 64)
+    random = np.random.default_rng(0)
+    label, names = 2 * random.integers(3, size=1000), random.integers(300, size=1000)
+    ctx, dataset = stored(label, hashes(1000), names)
+    inside = (random.random(1000) < 0.4) & (np.arange(1000) // 200 != 1)
+    arrays.write_array(ctx.out / "split", inside.astype(np.int16), ("row",))
+    rows = Part(dataset, 1).write(ctx, ctx.out / "scratch/part", to := ctx.out / "part")
+    assert np.array_equal(arrays.read(rows), np.flatnonzero(inside))
+    assert np.array_equal(arrays.read(to / "label"), label[inside] // 2)
+    assert np.array_equal(arrays.read(to / "group"), lowest_of(names[inside]))

@@ -73,7 +73,7 @@ def _of_shards(items: ArrayRows) -> Labels:
         for shard in items.shards
     ]
     dtype = _common([np.dtype(part.dtype) for part in parts if part.classes])
-    return replace(Labels.joined(parts), dtype=items.recipe.get("label_dtype", dtype))
+    return replace(Labels.joined(parts, items.rows), dtype=items.recipe.get("label_dtype", dtype))
 
 
 def _splits(items: ArrayRows) -> Labels | None:
@@ -81,7 +81,7 @@ def _splits(items: ArrayRows) -> Labels | None:
         own = _of_arrays([shard.columns["split"] for shard in items.shards], "splits")
         return own.renamed({name: names.split_name(name) for name in own.classes})
     few = Labels.of((shard.split, "") for shard in items.shards)
-    label = np.repeat(few.label, np.diff(items.starts)) if few.classes else None
+    label = np.repeat(few.label.astype(np.int16), np.diff(items.starts)) if few.classes else None
     return None if label is None else Labels(label, few.classes, np.zeros(items.rows, np.uint64))
 
 
@@ -127,15 +127,18 @@ def _require_pairs(items: ArrayRows, files: list[Location], lengths: list[tuple[
 
 
 def _of_arrays(arrays: list[LazyArray], origin: str) -> Labels:
-    parts, types = [], set()
-    for array in arrays:
-        if not array.shape:
-            raise InputError(f"{origin} holds a single value. Give one label for each row.")
-        for block in array.blocks():
+    if not all(array.shape for array in arrays):
+        raise InputError(f"{origin} holds a single value. Give one label for each row.")
+    types: set[np.dtype] = set()
+
+    def parts() -> Iterator[Labels]:
+        for block in chain.from_iterable(array.blocks() for array in arrays):
             values = block.ravel() if block.size == len(block) else _hot_columns(block, origin)
-            parts.append(Labels.of_array(values))
-            types |= _types(values)
-    return replace(Labels.joined(parts), dtype=_common(types))
+            types.update(_types(values))
+            yield Labels.of_array(values)
+
+    labels = Labels.joined(parts(), sum(array.shape[0] for array in arrays))
+    return replace(labels, dtype=_common(types))
 
 
 def _hot_columns(block: np.ndarray, origin: str) -> np.ndarray:

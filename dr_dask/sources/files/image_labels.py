@@ -178,7 +178,7 @@ class ImageLabels:
         filled = silent & (folders.label != NO_LABEL)
         if not set(folders.take(filled).classes) & set(labels.classes):
             return replace(labels, spare=silent & ~filled)
-        both = Labels.joined([labels, folders])
+        both = Labels.joined([labels, folders], 2 * len(filled))
         label = np.where(filled, both.label[len(filled) :], both.label[: len(filled)])
         return replace(labels, label=label, classes=both.classes, spare=silent & ~filled)
 

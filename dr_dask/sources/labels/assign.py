@@ -21,12 +21,13 @@ if TYPE_CHECKING:
     from dr_dask.sources.labels.join import Files, LabelIndex
 
 NO_LABEL = -1
+AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
 class Labels:
     label: np.ndarray
-    """int32 index into `classes`, or NO_LABEL."""
+    """Index into `classes`, or NO_LABEL. Its type may be as small as int8."""
     classes: list[str]
     group: np.ndarray
     """uint64 hash of the group's name, or 0. It may stand for a patient, so it is never stored."""
@@ -53,52 +54,66 @@ class Labels:
     def of_array(cls, values: np.ndarray) -> Self:
         if values.dtype == object:
             return cls.of((as_text(value), "") for value in values)
-        distinct, inverse = np.unique(values, return_inverse=True)
+        distinct, inverse = _distinct(values)
         few = cls.of((as_text(value), "") for value in distinct)
-        return cls(few.label[inverse], few.classes, np.zeros(len(values), np.uint64))
+        return cls(_small(few.label)[inverse], few.classes, np.zeros(len(values), np.uint64))
 
     @classmethod
     def absent(cls, rows: int) -> Self:
-        return cls(np.full(rows, NO_LABEL, np.int32), [], np.zeros(rows, np.uint64))
+        return cls(np.full(rows, NO_LABEL, np.int8), [], np.zeros(rows, np.uint64))
 
     @classmethod
-    def joined(cls, parts: list["Labels"]) -> Self:
-        """Parts without groups, one after another."""
+    def joined(cls, parts: Iterable["Labels"], rows: int) -> Self:
+        """Parts without groups, one after another, which have so many rows in all."""
         codes: dict[str, int] = {}
-        labels = [np.empty(0, np.int32)]
+        label, start = np.empty(rows, np.int8), 0
         for part in parts:
-            renumbered = [codes.setdefault(name, len(codes)) for name in part.classes]
-            labels.append(np.array([*renumbered, NO_LABEL], np.int32)[part.label])
-        label = np.concatenate(labels)
-        return cls(label, list(codes), np.zeros(len(label), np.uint64))
+            renumbered = _small([*(codes.setdefault(name, len(codes)) for name in part.classes), NO_LABEL])
+            if renumbered.itemsize > label.itemsize:
+                label, narrow = np.empty(rows, renumbered.dtype), label
+                label[:start] = narrow[:start]
+                del narrow
+            label[start : start + len(part.label)] = renumbered[part.label]
+            start += len(part.label)
+        return cls(label, list(codes), np.zeros(rows, np.uint64))
+
+    def sizes(self) -> np.ndarray:
+        """The rows of each class."""
+        sizes = np.zeros(len(self.classes) + 1, np.int64)
+        for start in range(0, len(self.label), AT_ONCE):
+            sizes += np.bincount(self.label[start : start + AT_ONCE] + 1, minlength=len(sizes))
+        return sizes[1:]
 
     def renamed(self, new: dict[str, str]) -> "Labels":
         """Classes that get one name become one."""
         few = Labels.of((name, "") for name in [*map(new.__getitem__, self.classes), ""])
-        return Labels(few.label[self.label], few.classes, self.group)
+        return Labels(_small(few.label)[self.label], few.classes, self.group)
 
     def texts(self) -> Iterator[str]:
         return map([*self.classes, ""].__getitem__, self.label)
 
     def take(self, keep: np.ndarray) -> "Labels":
         """The rows of this mask, with the classes that they have, sorted."""
-        label = self.label[keep]
-        present = sorted(np.unique(label[label != NO_LABEL]).tolist(), key=self.classes.__getitem__)
+        is_all = keep.dtype == bool and keep.all()
+        own = self if is_all else replace(self, label=self.label[keep])
+        present = sorted(np.flatnonzero(own.sizes()).tolist(), key=self.classes.__getitem__)
         codes = np.full(len(self.classes) + 1, NO_LABEL, np.int32)
         codes[present] = np.arange(len(present))
         return replace(
             self,
-            label=codes[label],
+            label=_small(codes)[own.label],
             classes=[self.classes[code] for code in present],
-            group=_lean(self.group[keep]),
+            group=_lean(self.group[keep]) if self.group.any() else np.zeros(len(own.label), np.uint64),
             splits=self.splits and self.splits.take(keep),
             spare=None,
         )
 
     def in_unlabelled_splits(self) -> np.ndarray:
         """A mask of the rows whose split has no label at all."""
-        split = self.splits.label if self.splits else np.full(len(self.label), NO_LABEL)
-        return (split != NO_LABEL) & ~np.isin(split, split[self.label != NO_LABEL])
+        if not self.splits:
+            return np.zeros(len(self.label), bool)
+        labelled = replace(self.splits, label=self.splits.label[self.label != NO_LABEL])
+        return np.append(labelled.sizes() == 0, False)[self.splits.label]
 
     def lowest_rows(self) -> np.ndarray:
         """For each row, the first row of its group; the row itself where it has none."""
@@ -110,7 +125,21 @@ class Labels:
 
     def key(self) -> list[Any]:
         splits = self.splits and self.splits.key()
-        return [hashes.of_arrays(self.label, self.lowest_rows()), self.classes, self.dtype, splits]
+        groups = hashes.of_arrays(self.lowest_rows()) if self.group.any() else None
+        return [hashes.of_arrays(self.label), groups, self.classes, self.dtype, splits]
+
+
+def _small(codes: Any) -> np.ndarray:
+    """In the smallest type that also holds one more than each."""
+    return np.asarray(codes, np.min_scalar_type(-2 - int(np.max(codes, initial=0))))
+
+
+def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As np.unique gives them, with the inverse. Small whole numbers need no sorting."""
+    if values.dtype.kind not in "iu" or not len(values) or values.min() < 0 or values.max() > AT_ONCE:
+        return np.unique(values, return_inverse=True)
+    is_there = np.bincount(values := values.astype(np.intp)) > 0
+    return np.flatnonzero(is_there), (np.cumsum(is_there) - 1)[values]
 
 
 def _lean(group: np.ndarray) -> np.ndarray:
@@ -218,8 +247,8 @@ def rows_to_keep(labels: Labels, ids: Iterable[str], job: Job, needed: bool, wha
     if expected and labelled.any() and labels.splits and spare.any():
         keep, splits = ~spare, names.examples(labels.splits.take(spare).classes)
         log.warning("labels: the %s %s of %s have none, and are left out", f"{spare.sum():,}", what, splits)
-    missing = keep & ~labelled
-    if expected and missing.any() and (job.unlabeled == "error" or not labelled.any()):
+    is_refused = expected and (job.unlabeled == "error" or not labelled.any())
+    if is_refused and (missing := keep > labelled).any():
         examples = names.examples(compress(ids, missing))
         count = f"{np.count_nonzero(missing):,} of {len(labelled):,} {what}"
         raise InputError(f"{count} have no label, such as {examples}. {_remedy(job, labelled)}")

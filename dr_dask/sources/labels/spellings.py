@@ -8,8 +8,6 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from math import inf
 
-import numpy as np
-
 from dr_dask.errors import InputError
 from dr_dask.progress import log
 from dr_dask.sources.labels.assign import Labels
@@ -35,7 +33,7 @@ def settled(labels: Labels, choice: str, distinct: Collection[str] = ()) -> Labe
     """As --similar-labels says. The `distinct` labels are known to be different classes."""
     if choice == "keep" or labels.dtype != "str":
         return labels
-    counts = np.bincount(labels.label + 1, minlength=len(labels.classes) + 1)[1:].tolist()
+    counts = labels.sizes().tolist()
     rows = {name: count for name, count in zip(labels.classes, counts, strict=True) if count}
     found = [*_twins(rows), *(["", name] for name in _absent(rows))]
     twins = [names for names in found if not all(name in distinct for name in filter(None, names))]

@@ -1,11 +1,11 @@
 """Arrays that are taken as they are: each task copies a range of their rows."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, groupby, repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,11 @@ from dr_dask.sources.labels.assign import require_classes
 from dr_dask.sources.scaling import stored_rows
 from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, result, write_rejects
+from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, Shared, result, write_rejects
 from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.stages.ingest.held import by_rows
 from dr_dask.stages.ingest.reuse import note_shards, take_unchanged
+from dr_dask.stages.ingest.selection import Picked, Selection
 from dr_dask.store.receipts import name_for
 
 _COPIED = ("thumbnail", "row_hash")
@@ -35,16 +36,15 @@ class Stretch(NamedTuple):
     name: str
     arrays: dict[str, LazyArray]
     """By their names in the data group."""
-    start: int
-    stop: int
-    kept: bytes | None
-    """One bit for each row, unless all are kept."""
+    picked: Picked
     normalize: bool
 
 
 def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     items, shape = source.items, source.shape
-    keep, rejected = source.keep & ~items.absent, source.keep & items.absent
+    keep, rejected = source.keep, items.absent
+    if rejected.any():
+        keep, rejected = keep & ~rejected, keep & rejected
     labels = source.labels.take(keep)
     if source.need_labels:
         require_classes(labels.classes, "rows")
@@ -57,12 +57,12 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     if not found:
         thumbnail = items.shards[0].columns["thumbnail"].shape[1:] if items.has("thumbnail") else None
         target = BlockWriter(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
-        columns = RowColumns(compress(items.ids(), keep), labels, items.shared_folder())
-        unchanged = take_unchanged(ctx, source)
-        is_stored = "kind" in items.recipe  # a data group, whose rows an earlier run read
-        reused = rows if is_stored else int(np.count_nonzero(keep & unchanged))
+        selection = Selection(keep)
+        own = compress(items.ids(), keep) if items.has("id") else Shared(partial(_numbers, selection))
+        columns, unchanged = RowColumns(own, labels, items.shared_folder()), take_unchanged(ctx, source, keep)
+        reused = rows if "kind" in items.recipe else unchanged  # An earlier run read a data group's rows.
         with by_rows(ctx, items.shards):
-            found = group.build(target, _steps(source, keep, target), columns, source.recipe, {})
+            found = group.build(target, _steps(source, selection, target), columns, source.recipe, {})
     note_shards(ctx, source, keep, group.location)
     counts = {"decoded": rows - reused, "reused": reused, "rejected": shape.rows - rows}
     counts |= {"unlabeled": items.rows - shape.rows, "unmatched_labels": labels.unmatched}
@@ -78,33 +78,40 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     )
 
 
-def _steps(source: ArraySource, keep: np.ndarray, target: BlockWriter) -> Iterator[Step]:
+def _numbers(selection: Selection, rows: slice) -> Callable[[], Iterator[str]]:
+    return partial(_as_ids, selection.picked(*selection.span(rows)))
+
+
+def _as_ids(picked: Any) -> Iterator[str]:
+    return map(str, picked.rows().tolist())
+
+
+def _steps(source: ArraySource, selection: Selection, target: BlockWriter) -> Iterator[Step]:
     """Blocks that begin in one compressed stream or large chunk share a task, so that it is decoded once."""
-    rows, items = np.flatnonzero(keep), source.items
-    copier = _Copier(replace(target, normalize=False), source.fill)
+    items, copier = source.items, _Copier(replace(target, normalize=False), source.fill)
+    spans = [selection.span(target.span(block)) for block in range(target.blocks)]
 
     def share(block: int) -> tuple[int, int]:
-        first = rows[target.span(block).start]
-        shard = int(np.searchsorted(items.starts, first, side="right")) - 1
+        first = spans[block][0]
+        shard = int(items.starts.searchsorted(first, side="right")) - 1
         return shard, (first - items.starts[shard]) // items.shards[shard].array.task_rows
 
     for _, some in groupby(range(target.blocks), share):
-        blocks = {n: list(_stretches(items, keep, rows[target.span(n)], source.normalize)) for n in some}
+        blocks = {n: list(_stretches(items, selection, *spans[n], source.normalize)) for n in some}
         yield Step(target.mark(max(blocks)), partial(copier.copy, blocks))
 
 
-def _stretches(items: ArrayRows, keep: np.ndarray, rows: np.ndarray, normalize: bool) -> Iterator[Stretch]:
-    owners = np.searchsorted(items.starts, rows, side="right") - 1
-    for owner in np.unique(owners):
-        shard, first, own = items.shards[owner], int(items.starts[owner]), rows[owners == owner]
-        start, stop = int(own[0]), int(own[-1]) + 1
-        kept = None if stop - start == len(own) else np.packbits(keep[start:stop]).tobytes()
+def _stretches(
+    items: ArrayRows, selection: Selection, start: int, stop: int, normalize: bool
+) -> Iterator[Stretch]:
+    for owner in range(items.starts.searchsorted(start, side="right") - 1, items.starts.searchsorted(stop)):
+        shard, (first, end) = items.shards[owner], items.starts[owner : owner + 2].tolist()
+        if not (picked := selection.picked(max(start, first), min(stop, end), first)):
+            continue
         arrays = {"features": shard.array} | {
             name: shard.columns[name] for name in _COPIED if items.has(name)
         }
-        yield Stretch(
-            shard.name, arrays, start - first, stop - first, kept, normalize and not shard.normalized
-        )
+        yield Stretch(shard.name, arrays, picked, normalize and not shard.normalized)
 
 
 @dataclass(frozen=True)
@@ -122,12 +129,10 @@ class _Copier:
                 self.target.write(block, {name: _joined(parts.pop(name)) for name in list(parts)})
 
     def _values(self, reader: ArrayReader, stretch: Stretch, name: str) -> Iterator[np.ndarray]:
-        array, rows = stretch.arrays[name], np.arange(stretch.start, stretch.stop)
-        if stretch.kept:
-            rows = rows[np.unpackbits(np.frombuffer(stretch.kept, np.uint8), count=len(rows)).view(bool)]
-        for some in np.split(rows, np.flatnonzero(np.diff((rows - stretch.start) // array.block_rows)) + 1):
+        array, rows = stretch.arrays[name], stretch.picked.rows()
+        for some in np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // array.block_rows)) + 1):
             values = reader.rows(array, int(some[0]), int(some[-1]) + 1)
-            values = values[some - some[0]] if stretch.kept else values
+            values = values[some - some[0]] if stretch.picked.bits else values
             if name == "features":
                 values = finite(values.reshape(len(some), -1), self.fill, some, stretch.name)
                 values = stored_rows(values, self.target.dtype, True) if stretch.normalize else values

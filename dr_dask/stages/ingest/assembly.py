@@ -1,7 +1,8 @@
 """The data group, on the driver: finding a finished one, or having one written."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -10,15 +11,18 @@ import numpy as np
 from dr_dask.progress import log
 from dr_dask.sources import hashes
 from dr_dask.sources.labels.assign import Labels
-from dr_dask.stages.checkpoints import Step, names_in, run_steps
+from dr_dask.stages.checkpoints import Step, names_in, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.stages.rows.identical import identical_rows
+from dr_dask.stages.rows.passes import for_each
 from dr_dask.store import arrays, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset
 
+ID_ROWS = 8 * arrays.COLUMN_CHUNK
+"""To a task."""
 COUNTS = (
     "rows",
     "rejected",
@@ -76,7 +80,7 @@ class DataGroup:
             )
         self.ctx.pool.warm()
         target.create()
-        columns.write(self.location)
+        columns.write(self.ctx, self.location)
         run_steps(self.ctx, "ingest", list(steps))
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
         recipe["label_dtype"] = columns.labels.dtype
@@ -107,33 +111,74 @@ def rejects_file(ctx: Context, key: str) -> Location:
     return ctx.kept("rejects", key) / "rejected.csv"
 
 
+class Shared(NamedTuple):
+    """Ids that the workers can find for themselves."""
+
+    reader: Callable[[slice], Callable[[], Iterable[str]]]
+    """For some of the stored rows, a small function that gives their ids."""
+
+
 @dataclass(frozen=True)
 class RowColumns:
-    """The arrays of one value for each row, which the driver writes."""
+    """The arrays of one value for each row. The driver writes those that only it knows."""
 
-    ids: Iterable[str]
+    ids: Iterable[str] | Shared
     labels: Labels
     shared_folder: str = ""
     """Left out of the ids' hashes, so that an archive of a folder gets that folder's folds."""
     id_hash: np.ndarray | None = None
 
-    def write(self, group: Location) -> None:
-        rows, skip, ids = len(self.labels.label), len(self.shared_folder), iter(self.ids)
-        id, id_hash = _column(group / "id", rows, str), _column(group / "id_hash", rows, "u8")
-        for start in range(0, rows, arrays.COLUMN_CHUNK):
-            some = list(islice(ids, arrays.COLUMN_CHUNK))
-            at = slice(start, start + len(some))
-            id[at] = np.array(some, np.dtypes.StringDType())
-            hashed = hashes.of_texts([name[skip:] for name in some] if skip else some)
-            id_hash[at] = hashed if self.id_hash is None else self.id_hash[at]
-        _column(group / "label", rows, "i4")[:] = self.labels.label
-        _column(group / "group", rows, "i8")[:] = self.labels.lowest_rows()
+    def write(self, ctx: Context, group: Location) -> None:
+        rows, is_grouped = len(self.labels.label), bool(self.labels.group.any())
+        for name, dtype in (("id", str), ("id_hash", "u8"), ("group", "i8")):
+            _column(group / name, rows, dtype)
+        write = partial(_write_ids, group, len(self.shared_folder), not is_grouped)
+        if isinstance(self.ids, Shared):
+            done = names_in(group / "id_hash/c")
+            parts = [
+                (start, self.ids.reader(slice(start, stop)))
+                for start, stop in spans(rows, ID_ROWS)
+                if str((stop - 1) // arrays.COLUMN_CHUNK) not in done
+            ]
+            for_each(ctx, "ids", rows, write, parts)
+        else:
+            write((0, partial(iter, self.ids)), self.id_hash)
+        if is_grouped:
+            _fill(group / "group", self.labels.lowest_rows(), "i8")
+        _fill(group / "label", self.labels.label, "i4")
         if splits := self.labels.splits:
-            _column(group / "split", rows, "i2")[:] = splits.label
+            _fill(group / "split", splits.label, "i2")
             arrays.write_array(group / "splits", np.array(splits.classes, np.dtypes.StringDType()), ("part",))
         arrays.write_array(
             group / "classes", np.array(self.labels.classes, np.dtypes.StringDType()), ("class",)
         )
+
+
+def _write_ids(
+    group: Location,
+    skip: int,
+    ungrouped: bool,
+    part: tuple[int, Callable[[], Iterable[str]]],
+    id_hash: np.ndarray | None = None,
+) -> None:
+    """From the row at which the part begins. Each chunk of `id_hash` comes last, and is its receipt."""
+    start, ids = part[0], iter(part[1]())
+    columns = {name: arrays.open_array(group / name, write=True) for name in ("id", "group", "id_hash")}
+    while some := list(islice(ids, arrays.COLUMN_CHUNK)):
+        at, start = slice(start, start + len(some)), start + len(some)
+        columns["id"][at] = np.array(some, np.dtypes.StringDType())
+        if ungrouped:
+            columns["group"][at] = np.arange(at.start, at.stop)
+        columns["id_hash"][at] = (
+            hashes.of_texts(name[skip:] for name in some) if id_hash is None else id_hash[at]
+        )
+
+
+def _fill(location: Location, values: np.ndarray, dtype: str) -> None:
+    """A few chunks at a time, since Zarr would copy them all at once."""
+    column = _column(location, len(values), dtype)
+    for start, stop in spans(len(values), ID_ROWS):
+        column[start:stop] = values[start:stop].astype(dtype)
 
 
 def _column(location: Location, rows: int, dtype: Any) -> Any:

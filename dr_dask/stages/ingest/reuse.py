@@ -1,5 +1,7 @@
 """The rows of shards that have not changed are copied from an earlier data group, not read again."""
 
+from itertools import compress
+
 import numpy as np
 
 from dr_dask.sources import hashes
@@ -24,8 +26,8 @@ def note_shards(ctx: Context, source: ArraySource, keep: np.ndarray, group: Loca
         save_json(note, firsts)
 
 
-def take_unchanged(ctx: Context, source: ArraySource) -> np.ndarray:
-    """Points shards at their stored rows, where there are any. Returns a mask of those rows."""
+def take_unchanged(ctx: Context, source: ArraySource, keep: np.ndarray) -> int:
+    """Points shards at their stored rows, where there are any. Returns how many of those are to be kept."""
     items, earlier = source.items, dict[str, tuple[Location, int]]()
     for entry in (ctx.out / "cache/shards").entries():
         group = ctx.out / "cache/data" / entry.name
@@ -38,7 +40,7 @@ def take_unchanged(ctx: Context, source: ArraySource) -> np.ndarray:
             shape = (shard.array.shape[0], items.features)
             shard.array = GroupArray(shape, np.dtype(source.shape.dtype), place[0], first=place[1])
             shard.normalized = True
-    return np.repeat([place is not None for place in found], np.diff(items.starts))
+    return int(sum(map(np.count_nonzero, compress(np.split(keep, items.starts[1:-1]), found))))
 
 
 def _key(source: ArraySource, shard: Shard) -> str:

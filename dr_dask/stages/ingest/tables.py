@@ -32,6 +32,7 @@ from dr_dask.stages.ingest.assembly import (
     write_rejects,
 )
 from dr_dask.stages.ingest.block_writer import BlockWriter
+from dr_dask.stages.rows.census import label_sizes
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays, load_json, save_arrays
@@ -54,7 +55,7 @@ def ingest_table(ctx: Context, source: TableSource) -> Ingested:
     found = group.finished() if rejects_file(ctx, key).exists() else None
     if found and source.need_labels and found[0].classes:
         assign.require_classes(found[0].column("classes").tolist(), "rows")
-        if found[0].column("label").min() == assign.NO_LABEL:
+        if label_sizes(ctx, found[0])[-1]:
             found = None  # Stored by a command that needs no labels. Reading again names the rows without.
     dataset, counts = found or _ReadTable(ctx, source, key).build(group)
     read = {"reused" if found else "decoded": dataset.rows + counts["rejected"]}

@@ -1,58 +1,80 @@
-"""The embedding as one CSV, Parquet or NumPy file, streamed a chunk at a time."""
+"""The embedding as one CSV, Parquet or NumPy file. Workers write it, a chunk at a time."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from dr_dask.stages.context import Context
+from dr_dask.stages.rows import parts
+from dr_dask.stages.rows.passes import for_each
 from dr_dask.store import arrays, csv_files
 from dr_dask.store.location import Location
+from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
 
 
-def export(dataset: Dataset, results: Location, folder: Location, kind: str, dims: int) -> None:
-    if kind == "npy":
-        _as_array(results / "embedding", folder / "reduced.npy")
-    else:
-        _as_table(dataset, results, folder, kind, dims)
+def export(ctx: Context, dataset: Dataset, results: Location, folder: Location, kind: str, dims: int) -> None:
+    """Only text can be written in parts and joined. The other kinds take one task."""
+    rows, file = _Rows(dataset, results / "embedding", dims), folder / f"reduced.{kind}"
+    if kind == "csv":
+        place = ctx.scratch("export", name_for(results.parent.name))
+        parts.write_lines(ctx, file, place, b"", dataset.rows, rows.as_csv)
+        return
+    write = rows.as_array if kind == "npy" else rows.as_parquet
+    for_each(ctx, "export", dataset.rows, write, [file])
 
 
-def _as_array(embedding: Location, to: Location) -> None:
-    array = arrays.open_array(embedding)
-    with to.writer() as file:
-        header = {"descr": np.dtype(array.dtype).str, "fortran_order": False, "shape": array.shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        for _, values in arrays.stream(embedding, 0, array.shape[0]):
-            file.write(values.tobytes())
+@dataclass(frozen=True)
+class _Rows:
+    dataset: Dataset
+    embedding: Location
+    dims: int
 
+    def as_array(self, to: Location) -> None:
+        array = arrays.open_array(self.embedding)
+        with to.writer() as file:
+            header = {"descr": np.dtype(array.dtype).str, "fortran_order": False, "shape": array.shape}
+            np.lib.format.write_array_header_1_0(file, header)
+            for _, values in arrays.stream(self.embedding, 0, array.shape[0]):
+                file.write(values.tobytes())
 
-def _as_table(dataset: Dataset, results: Location, folder: Location, kind: str, dims: int) -> None:
-    """Columns: `id`, `label` where there are labels, then `c1`, `c2` and so on."""
-    import pyarrow.csv
-    import pyarrow.parquet
+    def as_parquet(self, to: Location) -> None:
+        import pyarrow.parquet
 
-    tables = _tables(dataset, results / "embedding", dims, for_spreadsheets=kind == "csv")
-    first = next(tables)
-    opening = pyarrow.csv.CSVWriter if kind == "csv" else pyarrow.parquet.ParquetWriter
-    with (folder / f"reduced.{kind}").writer() as file, opening(file, first.schema) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+        tables = self._tables(slice(0, self.dataset.rows), for_spreadsheets=False)
+        first = next(tables)
+        with to.writer() as file, pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+            writer.write_table(first)
+            for table in tables:
+                writer.write_table(table)
 
+    def as_csv(self, rows: slice) -> Iterator[bytes]:
+        import pyarrow.csv
 
-def _tables(dataset: Dataset, embedding: Location, dims: int, for_spreadsheets: bool) -> Iterator[Any]:
-    import pyarrow
+        for number, table in enumerate(self._tables(rows, for_spreadsheets=True)):
+            options = pyarrow.csv.WriteOptions(include_header=not (rows.start or number))
+            pyarrow.csv.write_csv(table, text := pyarrow.BufferOutputStream(), options)
+            yield text.getvalue().to_pybytes()
 
-    classes = np.array([*dataset.column("classes").tolist(), ""], object)
-    for start, ids in arrays.stream(dataset.location / "id", 0, dataset.rows):
-        texts = {"id": ids}
-        if dataset.classes:
-            texts["label"] = classes[dataset.column("label", slice(start, start + len(ids)))]
-        for first, values in arrays.stream(embedding, start, start + len(ids)):
-            columns = {name: text[first - start :][: len(values)].tolist() for name, text in texts.items()}
-            if values.dtype == np.uint8:
-                values = np.unpackbits(values, axis=1, count=dims)
-            if for_spreadsheets:
-                values = values.astype(np.float32) if values.dtype == np.float16 else values
-                columns = {name: list(map(csv_files.cell, text)) for name, text in columns.items()}
-            yield pyarrow.table(columns | {f"c{at}": column for at, column in enumerate(values.T.copy(), 1)})
+    def _tables(self, rows: slice, for_spreadsheets: bool) -> Iterator[Any]:
+        """Columns: `id`, `label` where there are labels, then `c1`, `c2` and so on."""
+        import pyarrow
+
+        dataset = self.dataset
+        classes = np.array([*dataset.column("classes").tolist(), ""], object)
+        for start, ids in arrays.stream(dataset.location / "id", rows.start, rows.stop):
+            texts = {"id": ids}
+            if dataset.classes:
+                texts["label"] = classes[dataset.column("label", slice(start, start + len(ids)))]
+            for first, values in arrays.stream(self.embedding, start, start + len(ids)):
+                columns = {
+                    name: text[first - start :][: len(values)].tolist() for name, text in texts.items()
+                }
+                if values.dtype == np.uint8:
+                    values = np.unpackbits(values, axis=1, count=self.dims)
+                if for_spreadsheets:
+                    values = values.astype(np.float32) if values.dtype == np.float16 else values
+                    columns = {name: list(map(csv_files.cell, text)) for name, text in columns.items()}
+                yield pyarrow.table(columns | {f"c{at}": one for at, one in enumerate(values.T.copy(), 1)})

@@ -11,7 +11,7 @@ from dr_dask.core import folds
 from dr_dask.core.space import Arrays, Saved
 from dr_dask.stages.context import Context
 from dr_dask.stages.rows.census import Strata
-from dr_dask.stages.rows.passes import Block, Pass, Passes, remembered
+from dr_dask.stages.rows.passes import Block, Pass, Passes, deal, remembered
 from dr_dask.store.receipts import name_for
 
 _SORTED = np.dtype([("key", "u8"), ("row", "i8"), ("size", "u4")])
@@ -86,7 +86,7 @@ def _drawn(made: Cut, block: Block) -> Arrays:
 def _deal(entrants: Callable[[Block], Entrants], shared: Saved, block: Block) -> Arrays:
     (row, label, key, size), sizes = entrants(block), shared.load()["sizes"]
     to, by_class = folds.likely_places(label, key, sizes) // block.step, np.bincount(label, size)
-    return block.dealt(to, _SORTED, folds.order_keys(label, key, len(sizes)), row, size) | {
+    return deal(to, _SORTED, folds.order_keys(label, key, len(sizes)), row, size) | {
         "totals/label": np.flatnonzero(by_class),
         "totals/by_class": by_class[by_class > 0].astype(np.int64),
         "totals/by_block": np.bincount(to, size, block.blocks).astype(np.int64),
@@ -101,4 +101,4 @@ def _cut(dealt: Pass, shared: Saved, block: Block) -> Arrays:
     part = folds.cut(size, known["before"][block.number], quotas)
     to, at = np.divmod(units["row"][order], block.step)
     sizes = np.bincount(part, size, quotas.shape[1]).astype(np.int64)
-    return block.dealt(to, _CUT, at, part) | {"sizes": sizes}
+    return deal(to, _CUT, at, part) | {"sizes": sizes}

@@ -12,7 +12,7 @@ from dr_dask.errors import InputError
 from dr_dask.stages.context import Context
 from dr_dask.stages.rows.census import Strata
 from dr_dask.stages.rows.cutting import Cut, Entrants, cut
-from dr_dask.stages.rows.passes import Block, Pass, Passes, remembered, write_column
+from dr_dask.stages.rows.passes import Block, Pass, Passes, deal, remembered, write_column
 from dr_dask.stages.rows.units import Units
 from dr_dask.store.arrays import StoredArray
 from dr_dask.store.receipts import name_for
@@ -65,7 +65,7 @@ class _Rows:
         if not (follows := unit != block.numbers).any():
             return {}
         to, at = np.divmod(unit[follows], block.step)
-        return block.dealt(to, _FOLLOWER, at, self.strata[block.rows][follows], self.keys(block)[follows])
+        return deal(to, _FOLLOWER, at, self.strata[block.rows][follows], self.keys(block)[follows])
 
     def members(self, chosen: Saved, classes: int, block: Block) -> Arrays:
         """How many rows of each class the chosen units have here, by unit * classes + class."""
@@ -126,12 +126,8 @@ def _leading(made: Cut, placed: Saved, block: Block) -> Arrays:
     fold, (unit, given) = made.parts(block), placed.load().values()
     here = unit // block.step == block.number
     fold[unit[here] - block.rows.start] = given[here]
-    return {"fold": fold}
+    return {"values": fold}
 
 
 def _following(units: Units, leading: Pass, block: Block) -> np.ndarray:
-    owner, at = np.divmod(units.column[block.rows], block.step)
-    fold, order = np.empty(len(at), np.int16), np.argsort(owner, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(owner[order])) + 1):
-        fold[rows] = leading.of(owner[rows[0]]).load()["fold"][at[rows]]
-    return fold
+    return leading.at(units.column[block.rows], block.step)

@@ -33,14 +33,15 @@ class Block(NamedTuple):
     def numbers(self) -> np.ndarray:
         return np.arange(self.rows.start, self.rows.stop)
 
-    def dealt(self, to: np.ndarray, dtype: np.dtype, *columns: np.ndarray) -> Arrays:
-        """Records for a pass to return, each for the block of that number."""
-        order = np.argsort(to.astype(np.min_scalar_type(self.blocks)), kind="stable")
-        records = np.empty(len(order), dtype)
-        for name, column in zip(dtype.names or (), columns, strict=True):
-            records[name] = column[order]
-        parts = np.split(records, np.cumsum(np.bincount(to)))
-        return {f"{number}/": part for number, part in enumerate(parts) if len(part)}
+
+def deal(to: np.ndarray, dtype: np.dtype, *columns: np.ndarray) -> Arrays:
+    """Records for a pass to return, each for the block of that number."""
+    order = np.argsort(to.astype(np.min_scalar_type(to.max(initial=0))), kind="stable")
+    records = np.empty(len(order), dtype)
+    for name, column in zip(dtype.names or (), columns, strict=True):
+        records[name] = column[order]
+    parts = np.split(records, np.cumsum(np.bincount(to)))
+    return {f"{number}/": part for number, part in enumerate(parts) if len(part)}
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,16 @@ class Pass:
 
     def total(self, name: str) -> np.ndarray:
         return reduce(np.add, (part[""] for part in self.each(name)))
+
+    def at(self, rows: np.ndarray, step: int) -> np.ndarray:
+        """Where each block of `step` rows returned `values` for its own, those of these rows."""
+        owner, place = np.divmod(rows, step)
+        order = np.argsort(owner, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(owner[order])) + 1)
+        ordered = np.concatenate([self.of(owner[some[0]]).load()["values"][place[some]] for some in parts])
+        values = np.empty_like(ordered)
+        values[order] = ordered
+        return values
 
     def parts_for(self, block: Block) -> Iterator[np.ndarray]:
         """The records that were dealt to it, in the order of the rows that they came from."""
@@ -118,7 +129,7 @@ def write_column(ctx: Context, name: str, to: StoredArray, values: Callable[[Blo
     arrays.create_array(
         to.location, to.shape, (min(arrays.COLUMN_CHUNK, costs.PASS_ROWS),), to.dtype, ("row",)
     )
-    Passes(ctx, to.location.parent, to.shape[0])(name, _write, to.location, values)
+    Passes(ctx, to.location.parent / "done", to.shape[0])(name, _write, to.location, values)
 
 
 def take(ctx: Context, column: Location, rows: np.ndarray) -> np.ndarray:
