@@ -5,8 +5,10 @@ import numpy as np
 
 def stored_rows(rows: np.ndarray, dtype: str, normalize: bool) -> np.ndarray:
     """(n, d) -> (n, d) of `dtype`, as the data group keeps them."""
-    rows = np.ascontiguousarray(_unit_rows(rows) if normalize else rows, dtype)
-    return rows if dtype == "uint8" else rows + 0  # -0.0 and 0.0 must hash alike
+    stored = np.ascontiguousarray(_unit_rows(rows) if normalize else rows, dtype)
+    return (
+        stored if dtype == "uint8" or rows.dtype.kind != "f" else stored + 0
+    )  # -0.0 and 0.0 must hash alike
 
 
 def _unit_rows(rows: np.ndarray) -> np.ndarray:

@@ -328,3 +328,22 @@ def test_a_late_fault_of_a_large_file_has_its_row(tmp_path, many_rows, cell):
     assert "row 2001, column 2 " in refusal(
         save(tmp_path / "t.csv", text.replace(",", ";").replace(".", ","))
     )
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"), [("-7", -7), ("0.5", 0.5), ("70000", 70000), ("99", np.nan), ("0x1F", None)]
+)
+def test_a_large_file_of_small_whole_numbers_may_hold_any_other_late(tmp_path, cell, value):
+    values = np.random.default_rng(0).integers(0, 99, (5000, 110))
+    rows = [[*row, "fox" if number % 2 else "cat"] for number, row in enumerate(values.tolist())]
+    rows[4990][1] = cell
+    path, options = (
+        save(tmp_path / "t.csv", rows),
+        {"na_values": "99", "missing": "mean"} if cell == "99" else {},
+    )
+    if value is None:
+        assert "row 4991, column 2 holds '0x1F'" in refusal(path)
+    else:
+        expected = values.astype(float)
+        expected[4990, 1] = value
+        np.testing.assert_array_equal(read(path, **options).features, expected)

@@ -50,15 +50,34 @@ class _Parser:
         self.separator, self.numeric = table.separator, list(numeric.positions)
         names = list(map(str, range(len(table.columns))))
         self.texts = sorted({*range(len(names))} - {*self.numeric})
-        types = dict.fromkeys(names, pa.float64()) | {names[at]: pa.string() for at in self.texts}
-        decimal = numeric.decimal or ("," if table.separator == ";" else ".")
+        texts = {names[at]: pa.string() for at in self.texts}
         self.options = (
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**30),
             pyarrow.csv.ParseOptions(delimiter=table.separator),
-            pyarrow.csv.ConvertOptions(
-                column_types=types, null_values=["", "?", "NA"], decimal_point=decimal
-            ),
         )
+        self.as_floats = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.float64()) | texts,
+            null_values=["", "?", "NA"],
+            decimal_point=numeric.decimal or ("," if table.separator == ";" else "."),
+        )
+        self.as_whole = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.int16()) | texts, null_values=[]
+        )
+        self.is_whole = not numeric.decimal
+        """Pixels and counts are parsed sooner as integers, until a cell is none."""
+
+    def _read(self, chunk: str, content: bytes) -> tuple[Any, np.ndarray]:
+        is_hex = ("x" in chunk and "0x" in chunk) or ("X" in chunk and "0X" in chunk)  # Arrow would take it
+        is_whole = self.is_whole and not is_hex
+        try:
+            convert = self.as_whole if is_whole else self.as_floats
+            (batch,) = pyarrow.csv.read_csv(pa.py_buffer(content), *self.options, convert).to_batches()
+        except ValueError:
+            if not is_whole:
+                raise
+            self.is_whole = False
+            return self._read(chunk, content)
+        return batch, batch.select(self.numeric).to_tensor(null_to_nan=not is_whole).to_numpy()
 
     def __call__(self, chunk: str) -> tuple[list[Any], np.ndarray] | None:
         """The columns and the features; None unless each line is a row, read as cell by cell it would be."""
@@ -66,10 +85,9 @@ class _Parser:
             return None
         content = chunk.encode()
         try:
-            (batch,) = pyarrow.csv.read_csv(pa.py_buffer(content), *self.options).to_batches()
+            batch, values = self._read(chunk, content)
         except ValueError:
             return None
-        values = batch.select(self.numeric).to_tensor(null_to_nan=True).to_numpy()
         lines = np.count_nonzero(np.frombuffer(content, np.uint8)[:-1] == ord("\n")) + 1
         if len(values) != lines or np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).any():
             return None

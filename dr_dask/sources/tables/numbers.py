@@ -79,7 +79,8 @@ class NumberReader:
         if mark == ",":
             cells = [cell.replace(",", ".") for cell in cells]
         try:
-            values = np.array([float(cell) if cell else math.nan for cell in cells], np.float64)
+            filled = [cell or "nan" for cell in cells] if "" in cells else cells
+            values = np.fromiter(map(float, filled), np.float64, len(cells))
         except ValueError:
             return None
         self.marks |= {mark} if mark in text else set()

@@ -32,7 +32,7 @@ _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|std|stdev):?
 
 
 def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[RowBatch]:
-    """The rows in order, in float64. Some faults show only after the last row, so take them all."""
+    """The rows in order. Some faults show only after the last row, so take them all."""
     hints = replace(
         hints_of(job), transposed=layout.transposed, header=job.header if layout.transposed else layout.named
     )

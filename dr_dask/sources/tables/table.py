@@ -95,9 +95,10 @@ class Batch:
         return [""] * len(self) if at is None else list(map(as_label, self.text(at)))
 
     def numbers(self, positions: Sequence[int], reader: NumberReader) -> np.ndarray:
-        """(rows, positions) as NumberReader.read gives them."""
+        """(rows, positions) as NumberReader.read gives them, or integers where they were parsed so."""
         if self.features is not None:
-            return reader.finish(self.features)
+            is_final = self.features.dtype.kind == "i" and not reader.codes
+            return self.features if is_final else reader.finish(self.features)
         columns = [self.columns[at] for at in positions]
         texts = [column for column in columns if not isinstance(column, np.ndarray)]
         read = reader.read(list(chain.from_iterable(texts))).reshape(-1, len(self))

@@ -60,8 +60,20 @@ class BlockWriter:
 
     def write(self, block: int, values: Mapping[str, np.ndarray]) -> None:
         """`values` has `features`, and for a model's rows `thumbnail` and `row_hash` too."""
-        features = stored_rows(values["features"], self.dtype, self.normalize)
-        stored = {"features": features, **({"thumbnail": values["thumbnail"]} if self.thumbnail else {})}
-        stored["row_hash"] = values["row_hash"] if "row_hash" in values else hashes.of_rows(features)
+        array, span, row_hash = (
+            arrays.open_array(self.location / "features", write=True),
+            self.span(block),
+            [],
+        )
+        # Zarr copies anything but one whole chunk twice more.
+        for start in range(0, span.stop - span.start, self.chunk_rows):
+            chunk = stored_rows(
+                values["features"][start : start + self.chunk_rows], self.dtype, self.normalize
+            )
+            array[span.start + start : span.start + start + len(chunk)] = chunk
+            if "row_hash" not in values:
+                row_hash.append(hashes.of_rows(chunk))
+        stored = {"thumbnail": values["thumbnail"]} if self.thumbnail else {}
+        stored["row_hash"] = np.concatenate(row_hash) if row_hash else values["row_hash"]
         for name, content in stored.items():
-            arrays.open_array(self.location / name, write=True)[self.span(block)] = content
+            arrays.open_array(self.location / name, write=True)[span] = content

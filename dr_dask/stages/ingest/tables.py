@@ -172,7 +172,7 @@ def _load(file: Location) -> Any:
 
 def _gather(target: BlockWriter, block: int, picks: list[Pick], means: np.ndarray | None) -> None:
     parts = [load_arrays(piece)["features"][np.flatnonzero(np.unpackbits(bits))] for piece, bits in picks]
-    features = np.concatenate(parts, dtype=np.float64)
+    features = np.concatenate(parts)
     if means is not None:
         missing = np.isnan(features)
         arrays.open_array(target.location / "missing", write=True)[target.span(block)] = missing
