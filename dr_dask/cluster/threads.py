@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from dr_dask.cluster import signals
 from dr_dask.cluster.guard import one_blas_thread
+from dr_dask.store.location import ARCHIVE_SUFFIX
 
 if TYPE_CHECKING:
     from dr_dask.cluster.graphs import Graph
@@ -25,7 +26,6 @@ MOST_FIT_PRODUCTS = 1.5e9
 """For one model's decomposition. SciPy's LAPACK holds the interpreter's lock, so threads take turns at it."""
 MOST_TASK_BYTES, ONE_TASK_ROWS = 600_000_000, 32
 """More memory than that means a pretrained model, which threads cannot load side by side."""
-_ARCHIVES = {".tar", ".tgz", ".zip"}
 
 
 def suit(shape: "Shape", only_ingests: bool) -> bool:
@@ -46,7 +46,7 @@ def looks_large(source: str, only_ingests: bool = False) -> bool:
     files = (Path(folder, name) for folder, _, names in os.walk(source) for name in names)
     with suppress(OSError):
         some = list(islice(files, MOST_FILES + 1)) or [Path(source)]
-        only_copies = only_ingests and not any(_ARCHIVES.intersection(file.suffixes) for file in some)
+        only_copies = only_ingests and not any(ARCHIVE_SUFFIX.search(file.name) for file in some)
         size = sum(file.stat().st_size for file in some)
         return len(some) > MOST_FILES or size > (MOST_COPIED_BYTES if only_copies else MOST_BYTES)
     return False

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from dr_dask.options.fields import Options, Texts, option
+from dr_dask.options.fields import Options, Text, Texts, option
 
 _MARKS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "point": ".", "dot": "."}
 
@@ -22,6 +22,7 @@ class TableOptions(Options):
         None, "The character between cells, or tab or space."
     )
     decimal: Annotated[Literal[".", ","], BeforeValidator(_mark)] | None = option(None, "The decimal mark.")
+    sheet: Text | None = option(None, "The name of a workbook's sheet.")
     transpose: bool = option(False, "The table has features as rows.")
     feature_column: Texts = option((), "The columns of features: names, positions or wildcards.")
     ignore_columns: Texts = option((), "Columns to leave out: names, positions or wildcards.")

@@ -26,7 +26,7 @@ from dr_dask.store.record import Record, read_record
 COLUMNS = ("id", "label", "keep", "reason")
 _HEADER = re.compile(r'"?' + r'"?[,;\t]"?'.join(COLUMNS) + r"\b")
 _READING = {name for kind in (ArrayOptions, ImageOptions, ReadingOptions) for name in kind.model_fields}
-_READING |= {"header", "delimiter"}
+_READING |= {"header", "delimiter", "sheet"}
 _KEEP = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from dr_dask.store.location import ARCHIVE_SUFFIX
+
 EXAMPLES = 3
+COLUMNAR = (".parquet", ".pq", ".arrow", ".feather")
 SPLIT_WORD = "train(?:ing)?|test(?:ing)?|val(?:id(?:ation)?)?|dev|eval|pred"
 _SPLIT_IN = re.compile(rf"(?<![a-z])({SPLIT_WORD})(?![a-z])", re.IGNORECASE)
 _SPLIT_NAMES = {"training": "train", "testing": "test", "valid": "val", "validation": "val"}
 _ROLES = re.compile(r"\.[A-Za-z_]+\d?(?:\.[A-Za-z_]+\d?)*$")
-_ARCHIVE = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _OTHER_ARCHIVE = re.compile(r"\.(7z|rar|tar\.(zst|lz4|lzma|z)|(zip|7z)\.001)$", re.IGNORECASE)
 _CLUTTER = re.compile(
     r"/(\._[^/]*$|cache-[0-9a-f]{16}\w*\.arrow$"
@@ -67,11 +69,11 @@ def has_wildcard(path: str) -> bool:
 
 
 def is_archive(name: str) -> bool:
-    return _ARCHIVE.search(name) is not None
+    return ARCHIVE_SUFFIX.search(name) is not None
 
 
 def is_columnar(name: str) -> bool:
-    return name.lower().endswith((".parquet", ".pq", ".arrow", ".feather"))
+    return name.lower().endswith(COLUMNAR)
 
 
 def is_container(name: str) -> bool:
@@ -84,7 +86,7 @@ def may_hold_images(name: str) -> bool:
 
 
 def without_archive_suffix(name: str) -> str:
-    return _ARCHIVE.sub("", name)
+    return ARCHIVE_SUFFIX.sub("", name)
 
 
 def in_number_order(path: str) -> str:

@@ -1,6 +1,7 @@
 """A file or folder, local or behind a URL, that can travel to a worker."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from zarr.abc.store import Store
 
 __all__ = ["Entry", "Location"]
+
+ARCHIVE_SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,16 @@ def test_a_zip_of_one_table_is_a_table_and_a_zip_of_images_is_not(tmp_path):
     assert_clean(read(tmp_path / "one.zip"))
 
 
+def test_a_workbook_with_a_sheet_for_each_split(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "table.xlsx") as book:
+        FRAME.to_excel(book, sheet_name="Train", index=False)
+        FRAME[5:12].to_excel(book, sheet_name="Test", index=False)
+    assert "'Train', 'Test'. Name it with --sheet" in refusal(path)
+    assert "--sheet" in refusal(path, sheet="val")
+    assert_clean(read(path, sheet="train"))
+    assert read(path, sheet="Test").ids == list(FRAME["sample"][5:12])
+
+
 def test_the_data_is_found_behind_a_sheet_of_notes(tmp_path):
     with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
         pd.DataFrame({"Notes": ["Collected in May"]}).to_excel(book, sheet_name="Notes", index=False)

@@ -11,7 +11,7 @@ from dr_dask.errors import InputError
 from dr_dask.sources.arrays.chunked import ChunkedArray, grid
 from dr_dask.sources.arrays.lazy import LazyArray, damaged
 from dr_dask.sources.arrays.packing import Packing
-from dr_dask.sources.files.reader import is_damage
+from dr_dask.sources.damage import is_damage
 from dr_dask.store.location import Location
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.sources.arrays.lazy import LazyArray, Read, damaged
-from dr_dask.sources.files.reader import DAMAGED_ARCHIVE
+from dr_dask.sources.damage import DAMAGED_ARCHIVE
 from dr_dask.store.location import Location
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}

@@ -11,8 +11,9 @@ from typing import IO, Any, NamedTuple
 
 from dr_dask.errors import InputError
 from dr_dask.sources import hashes, names
+from dr_dask.sources.damage import DAMAGED_ARCHIVE, is_damage
 from dr_dask.sources.files import tar_headers
-from dr_dask.sources.files.reader import COMPRESSED_TAR, DAMAGED_ARCHIVE, TAR, is_damage, uncompressed
+from dr_dask.sources.files.reader import COMPRESSED_TAR, TAR, uncompressed
 from dr_dask.sources.files.sniffing import looks_like_image
 from dr_dask.store.location import Location
 

@@ -11,11 +11,12 @@ import pyarrow as pa
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.sources import names
+from dr_dask.sources.damage import is_damage
 from dr_dask.sources.files import cell_reading
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.files.cell_reading import ImageTable
 from dr_dask.sources.files.companions import Fields
-from dr_dask.sources.files.reader import CELL, is_damage
+from dr_dask.sources.files.reader import CELL
 from dr_dask.sources.images import HEAD_BYTES, is_image
 from dr_dask.sources.labels.files import read_labels
 from dr_dask.sources.records import LabelRecord

@@ -9,10 +9,10 @@ from itertools import starmap
 from typing import NamedTuple
 
 from dr_dask.sources import hashes
+from dr_dask.sources.damage import DAMAGED_ARCHIVE
 from dr_dask.sources.files import archives
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.files.companions import Fields, Note
-from dr_dask.sources.files.reader import DAMAGED_ARCHIVE
 from dr_dask.store.location import Entry, Location
 
 BATCH_BYTES = 2**18

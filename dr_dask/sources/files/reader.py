@@ -13,13 +13,13 @@ from contextlib import ExitStack
 from typing import IO, Any, NamedTuple
 
 from dr_dask.sources import hashes
+from dr_dask.sources.damage import DAMAGED_ARCHIVE, is_damage
 from dr_dask.store.location import Location
 
 PLAIN, TAR, COMPRESSED_TAR, CELL = -1, -2, -3, -4
 """Values of `File.method`. The others are zip's compression methods."""
 MISSING = -1
 """The size of a file that a list names and that is not there."""
-DAMAGED_ARCHIVE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, struct.error)
 PAUSES = (0.05, 0.5, 2)
 """Seconds before each retry of one file. After the last, the whole task is retried."""
 _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
@@ -48,11 +48,6 @@ def uncompressed(file: IO[bytes]) -> IO[bytes]:
     opener = _COMPRESSED.get(file.read(3))
     file.seek(0)
     return opener(file) if opener else file
-
-
-def is_damage(error: OSError) -> bool:
-    """gzip and bz2 report damage as an OSError with no number."""
-    return error.errno is None and not isinstance(error, ConnectionError | TimeoutError)
 
 
 class FileReader(ExitStack):

@@ -223,9 +223,9 @@ def _labelled(
             record = index.record(id)
             label, group, split = record.label, record.group or group, record.split
         elif job.label_pattern:
-            label = _first_group(job.label_pattern, id)
+            label = first_group(job.label_pattern, id)
         if job.group_pattern:
-            group = _first_group(job.group_pattern, id)
+            group = first_group(job.group_pattern, id)
         if label and not group and (job.group_pattern or is_given(job.group_column)):
             ungrouped, example = ungrouped + 1, example or id
         yield label, group, split
@@ -233,7 +233,7 @@ def _labelled(
         log.warning("groups: %s rows are in no group, such as '%s'", f"{ungrouped:,}", printable(example))
 
 
-def _first_group(pattern: str, id: str) -> str:
+def first_group(pattern: str, id: str) -> str:
     match = re.search(pattern, id)
     return unicodedata.normalize("NFC", (match and match[1]) or "")  # macOS decomposes accents
 

@@ -11,6 +11,7 @@ from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.progress import log, printable
 from dr_dask.sources import names, walking
+from dr_dask.sources.labels.assign import first_group
 from dr_dask.sources.records import LabelRecord
 from dr_dask.sources.tables import classes, content, headings, identifiers, json_lines
 from dr_dask.sources.tables.cells import Ids, matched
@@ -137,8 +138,7 @@ class _LabelReader:
             classes.require_one_each(seen, head.names[roles.label], first)
 
     def _searched(self, cell: str) -> str:
-        match = re.search(self.job.label_pattern or "", cell)
-        return (match and match[1]) or ""
+        return first_group(self.job.label_pattern or "", cell)
 
     def _roles(self, head: Head) -> Roles:
         job, strict = self.job, not self.of_table

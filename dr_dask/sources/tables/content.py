@@ -1,12 +1,10 @@
 """Which files are tables, and their bytes with any compression undone."""
 
 import csv
-import lzma
 import re
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePosixPath
@@ -17,15 +15,15 @@ from fsspec.utils import infer_compression
 
 from dr_dask.errors import InputError
 from dr_dask.sources import names, walking
+from dr_dask.sources.damage import DAMAGED_ARCHIVE, is_damage
 from dr_dask.store.location import Location
 
 TEXT = {".csv", ".tsv", ".tab", ".txt", ".data", ".dat", ".arff", ".lst", ".list"}
 JSON_LINES = {".jsonl", ".ndjson"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 PARQUET = {".parquet", ".pq"}
-COLUMNAR = PARQUET | {".arrow", ".feather"}
+COLUMNAR = set(names.COLUMNAR)
 TABLES = TEXT | JSON_LINES | WORKBOOKS | COLUMNAR
-DAMAGE = (EOFError, csv.Error, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
 
 _BESIDE = re.compile(
     r"(.*/)?([._][^=]*|(readme|licen[cs]e)[^/]*|[^/]*\.(json|md|yaml|py)|cache-\w+\.arrow)", re.I
@@ -75,11 +73,7 @@ def parts(location: Location, exclude: Sequence[str] = ()) -> list[Location]:
 
 def in_order(paths: Iterable[str]) -> list[str]:
     """The training split first, and part.10 after part.9."""
-
-    def place(path: str) -> tuple[int, str, str]:
-        return split_rank(split_of(path)), re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path
-
-    return sorted(paths, key=place)
+    return sorted(paths, key=lambda path: (split_rank(split_of(path)), names.in_number_order(path)))
 
 
 def split_of(path: str) -> str:
@@ -104,9 +98,8 @@ def naming(location: Location | str) -> Iterator[None]:
         raise InputError(
             f"{location} is not text in the UTF-8 encoding. Save it as UTF-8 ('CSV UTF-8' in Excel) or xlsx."
         ) from error
-    except (*DAMAGE, OSError) as error:
-        # gzip and bz2 report damage as an OSError with no number; one with a number may pass.
-        if getattr(error, "errno", None) or isinstance(error, ConnectionError | TimeoutError):
+    except (*DAMAGED_ARCHIVE, csv.Error, OSError) as error:
+        if isinstance(error, OSError) and not is_damage(error):
             raise
         raise InputError(f"{location} is damaged or cut short ({error}). Export or copy it again.") from error
 

@@ -23,7 +23,7 @@ _GENE = ("gene", "probe", "feature")
 def hints_of(job: Job) -> Hints:
     named = (job.label_column, job.id_column, job.group_column, *job.feature_column)
     keys = {headings.key(name) for name in named if name and not name.isdecimal()} - {headings.NO_COLUMN}
-    return Hints(job.header, job.delimiter, frozenset(keys), job.transpose, job.exclude)
+    return Hints(job.header, job.delimiter, frozenset(keys), job.transpose, job.exclude, job.sheet)
 
 
 @contextmanager

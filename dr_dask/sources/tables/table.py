@@ -36,6 +36,7 @@ class Hints:
     """The keys of the columns that options name."""
     transposed: bool = False
     exclude: tuple[str, ...] = ()
+    sheet: str | None = None
     ragged: bool = False
     """A list of labels or paths, whose lines may stop short."""
     ids: Ids | None = None
