@@ -15,6 +15,7 @@ from dr_dask.store.location import Location
 from dr_dask.store.receipts import Receipt, save_arrays
 
 SUFFIX = ".npz"
+TASKS_PER_SLOT, MOST_STEPS = 16, 32
 
 
 class Checkpoints(Tasks):
@@ -70,8 +71,11 @@ class Step(NamedTuple):
 
 
 def run_steps(ctx: Context, stage: str, steps: list[Step]) -> None:
+    """Each task costs the scheduler milliseconds, so where steps are many, a task takes several."""
     done = {folder: names_in(folder) for folder in {step.mark.parent for step in steps}}
-    ctx.map(stage, _run, [step for step in steps if step.mark.name not in done[step.mark.parent]])
+    if left := [step for step in steps if step.mark.name not in done[step.mark.parent]]:
+        size = min(MOST_STEPS, 1 + len(left) // (TASKS_PER_SLOT * ctx.pool.resources.slots))
+        ctx.map(stage, _run, [left[start:stop] for start, stop in spans(len(left), size)])
 
 
 def names_in(folder: Location) -> set[str]:
@@ -88,7 +92,8 @@ def _saved(folder: Location, name: str, work: Work, *inputs: Any) -> Receipt:
     return Receipt(file)
 
 
-def _run(step: Step) -> None:
-    step.work()
-    if not step.mark.exists():  # The mark may be the step's own result.
-        step.mark.write_bytes(b"")
+def _run(steps: list[Step]) -> None:
+    for step in steps:
+        step.work()
+        if not step.mark.exists():  # The mark may be the step's own result.
+            step.mark.write_bytes(b"")

@@ -14,7 +14,7 @@ from dr_dask.core.reducers import UNREDUCED
 from dr_dask.core.space import Arrays, Saved, Space
 from dr_dask.planning import tiling
 from dr_dask.stages.answers import Answers, Marking
-from dr_dask.stages.checkpoints import Checkpoints, spans
+from dr_dask.stages.checkpoints import Checkpoints, Step, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
 from dr_dask.stages.search import Search, run_searches
@@ -119,15 +119,13 @@ class Described:
 
 def describe(ctx: Context, descriptor: Descriptor, dataset: Dataset, fitted_on: Dataset) -> Described:
     fitting = Checkpoints(ctx, ctx.scratch("findings", name_for(descriptor.name, fitted_on.key)))
-    fitted = fitting("sample", partial(_fit, descriptor, fitted_on))
+    [fitted] = fitting.settle("basis", [fitting("sample", partial(_fit, descriptor, fitted_on))])
     tasks = Checkpoints(ctx, ctx.scratch("findings", name_for(descriptor.name, fitted_on.key, dataset.key)))
     rows = descriptor.rows_of(dataset)
     step = min(BLOCK_ROWS, 1 << max(1, BLOCK_VALUES // math.prod(rows.shape)).bit_length() - 1)
-    blocks = [
-        tasks(f"block-{number}", partial(_describe, descriptor, rows, span), fitted)
-        for number, span in enumerate(spans(dataset.rows, step))
-    ]
-    tasks.settle(descriptor.name, blocks)
+    files = {tasks.receipt(f"block-{n}").location: span for n, span in enumerate(spans(dataset.rows, step))}
+    work = partial(_describe, descriptor, rows, fitted)
+    run_steps(ctx, descriptor.name, [Step(file, partial(work, span, file)) for file, span in files.items()])
     return Described(tasks.folder, "points", (dataset.rows, descriptor.width), step)
 
 
@@ -140,13 +138,10 @@ def _fit(descriptor: Descriptor, dataset: Dataset) -> Arrays:
     return {str(place): part for place, part in enumerate(descriptor.fit(sample))}
 
 
-def _describe(descriptor: Descriptor, rows: Shaped, span: tuple[int, int], saved: Saved) -> Arrays:
+def _describe(descriptor: Descriptor, rows: Shaped, saved: Saved, span: tuple[int, int], to: Location) -> None:
     fitted = saved.load().values()
-    return {
-        "points": rows.take(
-            np.arange(*span), lambda some: descriptor.describe(descriptor.prepare(some), *fitted)
-        )
-    }
+    points = rows.take(np.arange(*span), lambda some: descriptor.describe(descriptor.prepare(some), *fitted))
+    save_arrays(to, points=points)
 
 
 @dataclass(frozen=True, eq=False)
