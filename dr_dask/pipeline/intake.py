@@ -47,15 +47,26 @@ def ingested(
     """The sources and the stages take a while to import, which the workers' start overlaps."""
     from dr_dask.sources.source import open_source
     from dr_dask.stages.ingest import ingest
+    from dr_dask.stages.ingest.survey import Survey
+    from dr_dask.stages.ingest.unchanged import Outcome
 
-    with (
-        ctx.timed("ingest"),
-        open_source(job, given.data, given.labels, recipe, need_labels, store=ctx.out) as source,
-    ):
-        ctx.pool.check_read = source.location
-        ctx.pool.expect(source.shape)
-        prepare(source.shape)
-        return ingest(ctx, source)
+    def expect(location: Location | None, shape: "Shape") -> None:
+        ctx.pool.check_read = location
+        ctx.pool.expect(shape)
+        prepare(shape)
+
+    with ctx.timed("ingest"), Survey(ctx) as survey:
+        outcome = Outcome.of(ctx, survey, job, recipe, need_labels)
+        if given.labels is None and (recalled := outcome.recalled()):
+            expect(Location.of(str(job.source)), recalled[0])
+            return recalled[1]
+        with (
+            outcome.noting() as notes,
+            open_source(job, given.data, given.labels, recipe, need_labels, ctx.out, survey) as source,
+        ):
+            expect(source.location, source.shape)
+            notes.save(source, made := ingest(notes.ctx, source))
+            return made
 
 
 def for_test(job: Job, given: Given) -> Job:

@@ -94,6 +94,7 @@ class Collection:
         if self._job.unlabeled == "skip":  # masks may be what it leaves out
             self._refuse_second_pictures(source.keep)
         listings, id_hash = self.lister.listings(), self._labels.fold_hashes(labels)
+        source.follows_listing = not (self._is_list or self.lister.names_files)
         skipped, pages = self.lister.skipped, self.lister.page_bytes
         shape = replace(source.shape, worker_bytes=source.shape.worker_bytes + pages)
         return replace(

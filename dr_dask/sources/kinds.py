@@ -54,6 +54,8 @@ class PictureSource(Source):
     """What orders the folds, where it is not the ids."""
     listings: Iterable[tuple[str, bytes | None]] = ()
     """The key of each archive's listing, and its content unless the store has it."""
+    follows_listing: bool = False
+    """Whether the same listing would give the same rows. Ingest takes that back where a reject may mend."""
 
 
 @dataclass(kw_only=True)

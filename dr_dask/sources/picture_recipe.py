@@ -85,12 +85,11 @@ class PictureRecipe:
 
     def key(self) -> str:
         """Rows made under equal keys may be mixed."""
-        versions = [metadata.version(name) for name in _DECODERS]
         return name_for(
             self.pixels.to_json(),
             self.model and [self.model.digest, self.model.mean_of_patches],
             self.span,
-            versions,
+            decoder_versions(),
         )
 
     @cached_property
@@ -138,6 +137,10 @@ class PictureRecipe:
             return PictureRow(b"", result.decoded, awaits_range=True)
         row = np.array([(result.vector, result.decoded.pixels, result.input_hash)], self.record)
         return PictureRow(row.tobytes(), result.decoded)
+
+
+def decoder_versions() -> list[str]:
+    return [metadata.version(name) for name in _DECODERS]
 
 
 def _bands(items: Any, pixels: PixelRecipe) -> int:

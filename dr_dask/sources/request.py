@@ -7,6 +7,7 @@ from typing import Any
 from dr_dask.errors import InputError
 from dr_dask.options.fields import flag
 from dr_dask.options.job import Job
+from dr_dask.sources.crew import Crew
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 
@@ -20,6 +21,7 @@ class Request:
     need_labels: bool
     store: Location | None
     database: sqlite3.Connection
+    crew: Crew
 
     @property
     def normalize(self) -> bool:

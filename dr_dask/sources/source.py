@@ -11,6 +11,7 @@ from dr_dask.options.job import Job
 from dr_dask.sources import clean_list, names
 from dr_dask.sources.array_source import open_array_files, open_held
 from dr_dask.sources.arrays import formats
+from dr_dask.sources.crew import Crew
 from dr_dask.sources.kinds import Source
 from dr_dask.sources.request import Request
 from dr_dask.sources.table_source import open_table
@@ -27,14 +28,15 @@ def open_source(
     recipe: dict[str, Any] | None = None,
     need_labels: bool = True,
     store: Location | None = None,
+    crew: Crew | None = None,
 ) -> Iterator[Source]:
-    """The job's source, or the caller's arrays `data` and `labels`. Nothing is written to `store`.
+    """The job's source, or the caller's arrays `data` and `labels`. Only a `crew` writes to `store`.
 
     With a stored `recipe`, rows are made as the stored ones were.
     """
     _label_files(job)
     with _database() as database:
-        source = _open(Request(job, recipe, need_labels, store, database), data, labels)
+        source = _open(Request(job, recipe, need_labels, store, database, crew or Crew()), data, labels)
         if recipe and source.shape.features != recipe["features"]:
             raise InputError(
                 f"The new rows have {source.shape.features:,} features; the stored model needs "

@@ -22,6 +22,18 @@ class Walked(NamedTuple):
     entry: Entry
 
 
+class Folder(NamedTuple):
+    """One that is still to be listed."""
+
+    url: str
+    prefix: str = ""
+    """Of its files' paths."""
+    glob: str = ""
+    """What those must match."""
+    above: tuple[str, ...] = ()
+    """The real paths of the folders that led to it."""
+
+
 def is_glob(location: Location) -> bool:
     return names.has_wildcard(location.url) and not location.exists()
 
@@ -35,10 +47,33 @@ def glob_root(location: Location) -> Location:
 
 def walk(source: Location) -> Iterator[Walked]:
     """In no order. A Zarr folder counts as one file."""
+    waiting = list(tops(source))[::-1]
+    while waiting:
+        if isinstance(item := waiting.pop(), Walked):
+            yield item
+            continue
+        below: list[Folder] = []
+        yield from files_in(item, below)
+        waiting += sorted(below, reverse=True)
+
+
+def tops(source: Location) -> Iterator[Walked | Folder]:
+    """Where a walk begins."""
     if is_glob(source):
         return _expanded(source)
     entry = source.entry()
-    return _below(source, "") if entry.is_folder else iter([Walked(entry.name, source.url, entry)])
+    return iter([Folder(source.url) if entry.is_folder else Walked(entry.name, source.url, entry)])
+
+
+def files_in(folder: Folder, below: list[Folder]) -> Iterator[Walked]:
+    """Its own files. The folders to enter next are added to `below`."""
+    try:
+        found = _entries(folder, below)
+        matches = re.compile(_regex(folder.glob)).match if folder.glob else None
+        yield from (item for item in found if matches(item.path)) if matches else found
+    except PermissionError:
+        if not names.is_clutter(folder.prefix):  # lost+found is closed to users
+            raise
 
 
 def files_of(source: Location, exclude: Iterable[str]) -> list[Location]:
@@ -67,7 +102,7 @@ def _regex(glob: str) -> str:
     return f"{glob_translate(glob)}|{glob_translate(glob + '/**')}"
 
 
-def _expanded(source: Location) -> Iterator[Walked]:
+def _expanded(source: Location) -> Iterator[Walked | Folder]:
     root = glob_root(source)
     try:
         globs = list(dict.fromkeys(braceexpand(source.url.removeprefix(root.url).lstrip("/"), escape=False)))
@@ -76,41 +111,30 @@ def _expanded(source: Location) -> Iterator[Walked]:
     for glob in globs:
         place = root / glob
         if is_glob(place):
-            yield from _matching(root, glob)
+            yield Folder(root.url, "", glob)
         elif not place.exists():
             raise InputError(f"{place} does not exist, though the braces name it. Fetch it, or narrow them.")
         elif (entry := place.entry()).is_folder and not names.is_zarr(glob):
-            yield from _below(place, f"{glob}/")
+            yield Folder(place.url, f"{glob}/")
         else:
             yield Walked(glob, place.url, entry)
 
 
-def _matching(root: Location, glob: str) -> Iterator[Walked]:
-    leading = glob.partition("**")[0].split("/")[: -1 if "**" in glob else None]
-    matches = re.compile(_regex(glob)).match
-    found = _below(root, "", lambda path: all(map(fnmatchcase, path.split("/"), leading)))
-    return (item for item in found if matches(item.path))
-
-
-def _below(
-    folder: Location, prefix: str, enter: Callable[[str], bool] = bool, above: tuple[str, ...] = ()
-) -> Iterator[Walked]:
+def _entries(folder: Folder, below: list[Folder]) -> Iterator[Walked]:
     """Links are followed, except back to a folder above."""
-    real = os.path.realpath(folder.url) if folder.is_local else folder.url
+    place, (_, prefix, glob, above) = Location(folder.url), folder
+    real = os.path.realpath(place.url) if place.is_local else place.url
     if any(f"{ancestor}/".startswith(f"{real.rstrip('/')}/") for ancestor in above):
         return
-    if (folder / MARKER).exists():
+    if (place / MARKER).exists():
         return
-    base = (folder / "").url
-    for entry in folder.entries():
+    base = (place / "").url
+    leading = glob.partition("**")[0].split("/")[: -1 if "**" in glob else None] if glob else []
+    for entry in place.entries():
         path = prefix + entry.name
-        if "/" in entry.name and not (folder / entry.name.lstrip("/")).exists():  # S3 allows cat//2.jpg
+        if "/" in entry.name and not (place / entry.name.lstrip("/")).exists():  # S3 allows cat//2.jpg
             path = prefix + entry.name.lstrip("/")
         if not entry.is_folder or names.is_zarr(path):
             yield Walked(path, base + entry.name, entry)
-        elif enter(path):
-            try:
-                yield from _below(folder / entry.name, f"{path}/", enter, (*above, real))
-            except PermissionError:
-                if not names.is_clutter(f"{path}/"):  # lost+found is closed to users
-                    raise
+        elif all(map(fnmatchcase, path.split("/"), leading)):
+            below.append(Folder(base + entry.name, f"{path}/", glob, (*above, real)))

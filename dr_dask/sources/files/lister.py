@@ -3,9 +3,10 @@
 import os
 import re
 import sqlite3
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+import time
+from collections import Counter, deque
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
@@ -40,6 +41,8 @@ class Lister:
         self.tables: list[str] = []
         """The paths of the tables that hold images."""
         self.page_bytes = 0
+        self.names_files = False
+        """Whether a table gives the paths of images, which may lie anywhere."""
         self.unread = ""
         """What to do with the first skipped file that is of a known format."""
         self._excluded = walking.exclusion(source, request.job.exclude)
@@ -92,7 +95,7 @@ class Lister:
 
     def _loose(self, put_aside: list[Walked]) -> Iterator[Member]:
         """The files, but for archives and tables."""
-        for walked in walking.walk(self.source):
+        for walked in self._request.crew.walk(self.source):
             path, url, entry = walked
             if names.is_clutter(path) or self._excluded(path):
                 self.skipped += 1
@@ -153,8 +156,21 @@ class Lister:
         return "" if url == self.source.url else f"{path}/"
 
     def _listings(self, containers: list[Container]) -> Iterator[MemberListing]:
+        """Once making them has taken long, the crew stores the others, and they are read from there."""
+        listings, crew, spent = Listings(self._request.store, self.fields), self._request.crew, 0.0
+        left = deque(containers)
+        with closing(self._own_listings(listings, containers)) as own:
+            while left and (spent < crew.patience or len(left) == 1):
+                started, listing, _ = time.monotonic(), next(own), left.popleft()
+                spent += (time.monotonic() - started) if listing.is_new else 0
+                yield listing
+        for container, doubt in zip(left, crew.map(self.source, listings.save, left), strict=True):
+            yield listings.of(container)._replace(doubt=doubt)
+
+    def _own_listings(
+        self, listings: Listings, containers: list[Container]
+    ) -> Generator[MemberListing, None, None]:
         """A remote store gives several streams more than one."""
-        listings = Listings(self._request.store, self.fields)
         if self.source.is_local:
             yield from map(listings.of, containers)
             return
@@ -188,6 +204,7 @@ class Lister:
 
     def _row(self, table: Container, role: str, detail: Any) -> tuple[File, str]:
         if role == "path":
+            self.names_files = True
             return _named_file(Location(table.url), detail)
         file = File(table.url, *detail)
         return file, f"{table.entry.stamp} {file.column}"

@@ -71,10 +71,21 @@ class Listings:
         with_groups = hashes.key_for(key, self.fields.pseudonyms.id)
         return self._recalled(key) or self._recalled(with_groups) or self._made(container, key, with_groups)
 
+    def save(self, container: Container) -> str:
+        """For `of` to find in the store. Returns the doubt, which is not stored."""
+        listing = self.of(container)
+        if self.store and listing.is_new:
+            self._file(self.store, listing.key).write_bytes(listing.content)
+        return listing.doubt
+
+    @staticmethod
+    def _file(store: Location, key: str) -> Location:
+        return store / f"cache/listings/{key}/members.gz"
+
     def _recalled(self, key: str) -> MemberListing | None:
         if self.store:
             try:
-                listing = MemberListing(key, (self.store / f"cache/listings/{key}/members.gz").read_bytes())
+                listing = MemberListing(key, self._file(self.store, key).read_bytes())
             except FileNotFoundError:
                 return None
             if _is_whole(listing.content):

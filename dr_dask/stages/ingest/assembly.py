@@ -51,18 +51,7 @@ class DataGroup:
         self.ctx, self.key, self.location = ctx, key, ctx.kept("data", hashes.key_for(key))
 
     def finished(self) -> tuple[Dataset, dict[str, int]] | None:
-        """The group and the counts that were stored with it."""
-        attributes = folder.read(self.location / "zarr.json").get("attributes", {})
-        if not attributes.keys() >= {"sizes", "recipe", "counts"}:
-            return None
-        log.info("ingest: the stored rows are up to date")
-        return self._described(attributes)
-
-    def _described(self, attributes: dict[str, Any]) -> tuple[Dataset, dict[str, int]]:
-        dataset = Dataset(
-            self.location, self.location.name, **attributes["sizes"], recipe=attributes["recipe"]
-        )
-        return dataset, attributes["counts"]
+        return finished_group(self.location)
 
     def build(
         self,
@@ -94,7 +83,21 @@ class DataGroup:
         }
         attributes = {"format": folder.FORMAT, "recipe": recipe, "sizes": sizes, "counts": counts}
         arrays.create_group(self.location, attributes)
-        return self._described(attributes)
+        return _described(self.location, attributes)
+
+
+def finished_group(location: Location) -> tuple[Dataset, dict[str, int]] | None:
+    """The group and the counts that were stored with it."""
+    attributes = folder.read(location / "zarr.json").get("attributes", {})
+    if not attributes.keys() >= {"sizes", "recipe", "counts"}:
+        return None
+    log.info("ingest: the stored rows are up to date")
+    return _described(location, attributes)
+
+
+def _described(location: Location, attributes: dict[str, Any]) -> tuple[Dataset, dict[str, int]]:
+    dataset = Dataset(location, location.name, **attributes["sizes"], recipe=attributes["recipe"])
+    return dataset, attributes["counts"]
 
 
 def result(dataset: Dataset, counts: dict[str, int], rejected: Location) -> Ingested:

@@ -70,6 +70,9 @@ class _Attempt:
         recipe = self._with_range()
         manifest.settle()
         good = manifest.status == packs.GOOD
+        source.follows_listing &= not np.isin(
+            manifest.status, (packs.CRASHED, packs.UNREAD), kind="sort"
+        ).any()
         rejected = self._rejects(source.keep & ~good)
         labels = self._labels(good)
         dicom = bool((manifest.flags[good] & packs.DICOM).any())

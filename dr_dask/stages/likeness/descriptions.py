@@ -138,7 +138,9 @@ def _fit(descriptor: Descriptor, dataset: Dataset) -> Arrays:
     return {str(place): part for place, part in enumerate(descriptor.fit(sample))}
 
 
-def _describe(descriptor: Descriptor, rows: Shaped, saved: Saved, span: tuple[int, int], to: Location) -> None:
+def _describe(
+    descriptor: Descriptor, rows: Shaped, saved: Saved, span: tuple[int, int], to: Location
+) -> None:
     fitted = saved.load().values()
     points = rows.take(np.arange(*span), lambda some: descriptor.describe(descriptor.prepare(some), *fitted))
     save_arrays(to, points=points)
