@@ -15,7 +15,7 @@ from dr_dask.sources.files.reader import Unread
 
 NAMES_TRIED = 1000
 COMMON = 0.05
-"""The least share of the files that a kind of mask makes up."""
+"""The least share of the files that a kind of mask makes up, and that it leaves to the pictures."""
 KINDS_TRIED = 8
 PAIRS_READ = 4
 LARGEST_BYTES = 2**26
@@ -63,7 +63,9 @@ class _Names:
     def __init__(self, ids: list[str]) -> None:
         def common(affixes: Iterable[str]) -> list[str]:
             return [
-                one for one, count in Counter(affixes).most_common(KINDS_TRIED) if count >= COMMON * len(ids)
+                one
+                for one, count in Counter(affixes).most_common(KINDS_TRIED)
+                if COMMON <= count / len(ids) <= 1 - COMMON
             ]
 
         folders, stems = zip(*map(_parts, ids), strict=True)
