@@ -12,6 +12,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dr_dask import temporary
 from dr_dask.cluster import tls
 from dr_dask.cluster.spec import Spec
 from dr_dask.errors import DrDaskError
@@ -93,7 +94,7 @@ class Launcher:
         from distributed import Client, LocalCluster
 
         keys = tls.new_keys()
-        with dask.config.set(SETTINGS):
+        with dask.config.set(SETTINGS | {"temporary-directory": stack.enter_context(temporary.folder())}):
             place = {**LOOPBACK, "security": tls.security(*keys), "silence_logs": False}
             cluster = stack.enter_context(
                 LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **place)

@@ -39,18 +39,20 @@ LISTED = ("added", "removed", "replaced", "relabelled")
 """The names of the first four."""
 
 
-def paired(old: np.ndarray, new: np.ndarray, keys: Sequence[Key]) -> tuple[np.ndarray, ...]:
-    """MARKS in any order -> (old, new) of the pairs, then (old, new) of the rest.
+def paired(marks: np.ndarray, first_old: int, keys: Sequence[Key]) -> tuple[np.ndarray, ...]:
+    """MARKS in any order, the new rows numbered before the old -> each pair's old and new one, and the rest.
 
     Among rows with equal keys, the first old one goes with the first new one, and so on.
     """
-    old, new = (side[np.argsort(side["row"], kind="stable")] for side in (old, new))
+    order = np.argsort(marks["row"], kind="stable")
+    new, old = np.split(order, [np.count_nonzero(marks["row"] < first_old)])
     pairs = []
     for key in keys:
-        before, after = _in_turn(_hashed(old, key), _hashed(new, key))
+        hashed = _hashed(marks, key)
+        before, after = _in_turn(hashed[old], hashed[new])
         pairs.append((old[before], new[after]))
         old, new = np.delete(old, before), np.delete(new, after)
-    return *map(np.concatenate, zip(*pairs, strict=True)), old, new
+    return tuple(marks[np.concatenate(places)] for places in (*zip(*pairs, strict=True), (new, old)))
 
 
 def fates(old: np.ndarray, new: np.ndarray, ids_are_names: bool) -> np.ndarray:
@@ -66,10 +68,10 @@ def fates(old: np.ndarray, new: np.ndarray, ids_are_names: bool) -> np.ndarray:
     return found
 
 
-def alone(rows: np.ndarray, change: Change) -> np.ndarray:
+def unpaired(rows: np.ndarray, first_old: int) -> np.ndarray:
     """The FATES of rows without a partner."""
-    found = np.full(len(rows), np.array((0, -1, -1, change), FATES))
-    found["row"] = rows
+    found = np.full(len(rows), np.array((0, -1, -1, 0), FATES))
+    found["row"], found["change"] = rows, np.where(rows < first_old, Change.ADDED, Change.REMOVED)
     return found
 
 

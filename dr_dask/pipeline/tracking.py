@@ -49,7 +49,7 @@ def compare(ctx: Context, job: Job, command: str, previous: Record, new: Dataset
     compared = Compared(counts | {"remade": remade})
     if fresh and not remade and command != "ingest":
         name = name_for(previous["results"])
-        probe = Probe(matched, _model(ctx, previous, matched.place / name), _folds(ctx, previous))
+        probe = Probe(matched, _model(ctx, previous, matched.listed.folder / name), _folds(ctx, previous))
         drift, unfamiliar = probe.run(ctx, name, fresh, to / "unfamiliar.csv")
         compared.found["drift"] = {name: _rounded(value) for name, value in drift._asdict().items()}
         is_anonymous = new.recipe["dicom"] if job.anonymous is None else job.anonymous

@@ -17,6 +17,7 @@ from dr_dask.cluster.waiting import until
 from tests.support import COMMAND, ROOT
 
 PATIENCE = 240
+REMOVAL = r"(cache|scratch)/.*\.partial$"
 OPTIONS = [
     "--methods",
     "none,pca,rp,lda",
@@ -125,9 +126,11 @@ class Machine(ExitStack):
 
 
 def stage_of(path):
-    """The kind of stored work that a write belongs to, as a pattern."""
+    """The kind of stored work that a write belongs to, as a pattern. A removal is a rename too."""
+    if re.match(REMOVAL, path):
+        return REMOVAL
     kind = re.match(r"(cache|scratch)/[^/]+/|runs/", path)
-    return kind[0] if kind else "(?!cache/|scratch/|runs/)"
+    return f"(?!{REMOVAL}){kind[0]}" if kind else "(?!cache/|scratch/|runs/)"
 
 
 class Tripwire:

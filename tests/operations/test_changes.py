@@ -12,8 +12,9 @@ import pytest
 from PIL import Image, ImageOps
 
 import dr_dask
-from dr_dask.stages.changes import matching
+from dr_dask.planning import costs
 from dr_dask.stages.results import group as results_group
+from dr_dask.stages.rows import passes
 from tests import oracle
 from tests.support import group, record, table
 
@@ -122,7 +123,8 @@ def test_lost_rows_of_the_last_run_do_not_stop_this_one(dr, tmp_path, out):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Many tasks, as a large source has."""
-    monkeypatch.setattr(matching, "BLOCK_ROWS", (64, 64))
+    monkeypatch.setattr(costs, "PASS_ROWS", 64)
+    monkeypatch.setattr(passes, "FEW_ROWS", 0)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -292,7 +294,7 @@ def test_a_stored_model_projects_only_new_and_changed_rows(dr, tmp_path, out, mo
         return count
 
     monkeypatch.setattr(results_group, "projector", counting)
-    monkeypatch.setattr(matching, "BLOCK_ROWS", (8, 8))
+    monkeypatch.setattr(costs, "PASS_ROWS", 8)
     dr("reduce", photos, "--out", model, "--dims", 4, "--size", 8, *options)
     assert refreshed() == 30
     a_days_work(photos)

@@ -65,27 +65,28 @@ def blocks(writes):
     return {match[0] for match in found if match}
 
 
-def seeded_moment(writes, number):
-    """(stage, which of its writes). The stages take turns, so each gets its share."""
+def seeded_moments(writes, number):
+    """(stage, which of its writes). The stages are shared out among the tests, so each is killed in."""
     counts = Counter(map(stage_of, writes))
-    assert len(counts) <= KILLS
-    stage = sorted(counts)[number % len(counts)]
-    return stage, random.Random(number).randint(1, counts[stage])
+    stages = sorted(counts)[number % len(counts) :: KILLS]
+    return [(stage, random.Random(number).randint(1, counts[stage])) for stage in stages]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", range(KILLS))
 def test_a_killed_run_resumes_to_the_same_bytes(machine, photos, undisturbed, out, tripwire, number):
-    tripwire.set(out, "kill driver", *seeded_moment(undisturbed.writes, number))
-    machine.job(photos, out, "--workers", 2, **tripwire.env).finish(-signal.SIGKILL)
-    before = blocks(tripwire.writes())
-    tripwire.set(out)
-    machine.job(photos, out, "--workers", 2, **tripwire.env).finish()
-    assert_whole(out, undisturbed.accuracy)
-    assert (out / "predictions.csv").read_bytes() == (undisturbed.out / "predictions.csv").read_bytes()
-    repeated = before & blocks(tripwire.writes())
-    assert len(repeated) <= 4, "more was redone than two workers had in hand"
-    assert not (out / "scratch").exists() and len(list(out.glob("runs/*/"))) == 1
+    for moment in seeded_moments(undisturbed.writes, number):
+        tripwire.set(out, "kill driver", *moment)
+        machine.job(photos, out, "--workers", 2, **tripwire.env).finish(-signal.SIGKILL)
+        before = blocks(tripwire.writes())
+        tripwire.set(out)
+        machine.job(photos, out, "--workers", 2, **tripwire.env).finish()
+        assert_whole(out, undisturbed.accuracy)
+        assert (out / "predictions.csv").read_bytes() == (undisturbed.out / "predictions.csv").read_bytes()
+        repeated = before & blocks(tripwire.writes())
+        assert len(repeated) <= 4, "more was redone than two workers had in hand"
+        assert not (out / "scratch").exists() and len(list(out.glob("runs/*/"))) == 1
+        shutil.rmtree(out)
 
 
 @pytest.mark.slow

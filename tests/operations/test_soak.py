@@ -24,8 +24,6 @@ pytestmark = pytest.mark.slow
 KILLS = int(os.environ.get("DR_DASK_KILLS", 6))
 VICTIMS = ("kill writer", "kill driver", "kill writer", "kill all", "kill writer")
 """A writer is a worker wherever the write is a task's."""
-DASKS_OWN = {"dask-scratch-space", "global.lock", "purge.lock"}
-"""What any use of Dask leaves in the temporary folder."""
 STUDY = ["--dims", "2,5", "--repeats", 2]
 JOBS = {  # All but the last follow a published run of fewer rows, so they list changes and test for drift.
     "votes": ["run", "photos", *STUDY, "--size", 8, "--folds", 3, "--vote", "1,3", "--export", "csv"],
@@ -125,5 +123,4 @@ def test_a_kill_changes_no_byte(jobs, machine, tripwire, tmp_path, out, number, 
     for file in published["files"]:
         assert (out / file).read_bytes() == (out / published["folder"] / file).read_bytes()
     assert {f"runs/{folder.name}" for folder in out.glob("runs/*/")} == set(published["kept"])
-    assert [*out.rglob("*.partial"), *out.glob("scratch"), *out.glob("*.kept-*")] == []
-    assert {path.name for path in temporary.rglob("*")} <= DASKS_OWN
+    assert [*out.rglob("*.partial"), *out.glob("scratch"), *out.glob("*.kept-*"), *temporary.iterdir()] == []

@@ -47,12 +47,12 @@ class Probe:
 
     def run(self, ctx: Context, name: str, fresh: int, file: Location) -> tuple[Drift, Unfamiliar]:
         """Also lists the unfamiliar rows in `file`."""
-        tasks, old = Checkpoints(ctx, self.matching.place / name), self.matching.versions.old
+        tasks, old = Checkpoints(ctx, self.matching.listed.folder / name), self.matching.versions.old
         most = int(np.clip(SAMPLE_BYTES // old.row_bytes, *OLD_ROWS))
         sizes = {"old": min(most, old.rows), "new": min(2 * most, fresh)}
         drawn = [
-            tasks(f"draw-{number}", partial(self._draw, number, sizes["new"]))
-            for number in self.matching.blocks("new")
+            tasks(f"draw-{span[0]}", partial(self._draw, span, sizes["new"]))
+            for span in spans(self.matching.versions.new.rows, self.matching.step)
         ]
         chosen = tasks("choose", partial(self._choose, sizes), *drawn)
         rows = [
@@ -71,9 +71,9 @@ class Probe:
         found = {name: value.item() for name, value in judged.load("drift/").items()}
         return Drift(**found), Unfamiliar(**judged.load("unfamiliar/"))
 
-    def _draw(self, number: int, count: int) -> Arrays:
-        rows = number * self.matching.block + np.flatnonzero(self.matching.sources(number) < 0)
-        return _lowest_lots(count, {"row": rows, "lot": np.random.default_rng(number).random(len(rows))})
+    def _draw(self, span: tuple[int, int], count: int) -> Arrays:
+        rows = span[0] + np.flatnonzero(self.matching.sources(np.arange(*span)) < 0)
+        return _lowest_lots(count, {"row": rows, "lot": np.random.default_rng(span[0]).random(len(rows))})
 
     def _choose(self, sizes: dict[str, int], *drawn: Saved) -> Arrays:
         old = np.random.default_rng(0).choice(self.matching.versions.old.rows, sizes["old"], replace=False)

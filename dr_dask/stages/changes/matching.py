@@ -1,154 +1,122 @@
-"""Each row's fate, from a join through the store, and changes.csv. No task holds more than a block of rows.
+"""Each row's fate, from a join through the store, and changes.csv.
 
-Rows are dealt out by a hash to one task for each block. It pairs what it can, and deals the rest out again by
-the next round's hash. Fates go to the block of their row, whose task lists them.
+The passes go over the new rows and then the old ones, as one list. Rows are dealt out by a hash. Each block
+pairs what it can, and deals the rest out by the next round's hash. Fates go to the block of their row.
 """
 
-import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
+from dr_dask.array.tasks import prefixed
 from dr_dask.core import changes
 from dr_dask.core.changes import FATES, LISTED, MARKS, Change
 from dr_dask.core.space import Arrays
 from dr_dask.stages.changes.versions import Versions
-from dr_dask.stages.checkpoints import Step, run_steps, spans
+from dr_dask.stages.checkpoints import spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.inspect.lists import class_names
+from dr_dask.stages.rows import parts
+from dr_dask.stages.rows.passes import Block, Pass, Passes, blocks_of, deal
 from dr_dask.store import arrays
 from dr_dask.store.csv_files import encode_columns
 from dr_dask.store.location import Location
 from dr_dask.store.movement import HEADER
-from dr_dask.store.receipts import load_arrays, name_for, save_arrays
-
-SIDES = ("new", "old")
-BLOCK_ROWS, USUAL_BLOCKS = (2**17, 2**20), 64
-"""Every task reads from every other, so blocks grow with the rows as far as memory allows."""
+from dr_dask.store.receipts import name_for
 
 
 @dataclass(frozen=True)
 class Matching:
     versions: Versions
-    place: Location
-    block: int
+    listed: Pass
+    step: int
+    """The rows of a block."""
 
     @classmethod
     def of(cls, ctx: Context, versions: Versions) -> "Matching":
         """Does whatever of the work is not stored."""
-        rows = max(versions.old.rows, versions.new.rows)
-        block = int(np.clip(1 << (rows // USUAL_BLOCKS).bit_length(), *BLOCK_ROWS))
-        self = cls(
-            versions, ctx.scratch("changes", name_for(versions.old.key, versions.new.key, block)), block
-        )
-        blocks = [(side, number) for side in SIDES for number in self.blocks(side)]
-        for steps in (
-            [Step(self._file("marks", *one), partial(self._mark, *one)) for one in blocks],
-            *(
-                [
-                    Step(self._file("round", turn, hand), partial(self._pair, turn, hand))
-                    for hand in self._hands
-                ]
-                for turn in range(len(versions.rounds))
-            ),
-            [Step(self._file("fates", *one), partial(self._list, *one)) for one in blocks],
-        ):
-            run_steps(ctx, "changes", steps)
-        return self
-
-    def blocks(self, side: str) -> range:
-        return range(len(spans(getattr(self.versions, side).rows, self.block)))
+        old, new = versions.old, versions.new
+        passes = Passes(ctx, ctx.scratch("changes", name_for(old.key, new.key)), new.rows + old.rows)
+        done = [passes("marks", _mark, versions)]
+        for turn in range(len(versions.rounds)):
+            done.append(passes(f"pairs-{turn + 1}", _pair, versions, turn, done[-1]))
+        return cls(versions, passes("changes", _list, versions, done[1:]), blocks_of(passes.rows)[0].step)
 
     def counts(self) -> dict[str, int]:
         """Of each change in changes.csv, and of the `fresh` rows: those whose numbers no old row had."""
-        found = (self._load("counts", side, number) for side in SIDES for number in self.blocks(side))
-        return dict(zip((*LISTED, "fresh"), np.sum(list(found), axis=0).tolist(), strict=True))
+        return dict(zip((*LISTED, "fresh"), self.listed.total("counts").tolist(), strict=True))
 
-    def sources(self, number: int) -> np.ndarray:
-        """For each new row of this block, an old row with the same numbers; -1 where it is fresh."""
-        return self._load("source", "new", number)
+    def sources(self, rows: np.ndarray) -> np.ndarray:
+        """For each of these new rows, an old row with the same numbers; -1 where it is fresh."""
+        return self.listed.at(rows, self.step)
 
     def write(self, file: Location) -> None:
-        with file.writer() as whole:
-            whole.write(HEADER)
-            for side in SIDES:
-                for number in self.blocks(side):
-                    with self._part(side, number).open() as part:
-                        shutil.copyfileobj(part, whole)
-
-    @property
-    def _hands(self) -> range:
-        return max(map(self.blocks, SIDES), key=len)
-
-    def _file(self, *name: object) -> Location:
-        return self.place / f"{'-'.join(map(str, name))}.npz"
-
-    def _part(self, side: str, number: int) -> Location:
-        return self.place / f"{side}-{number}.csv"
-
-    def _load(self, name: str, side: str, number: int) -> np.ndarray:
-        return load_arrays(self._file("fates", side, number), name)[""]
-
-    def _dealt(self, side: str, marks: np.ndarray, turn: int) -> Arrays:
-        return _grouped(f"marks/{side}", marks, marks[self.versions.rounds[turn][0][0]] % len(self._hands))
-
-    def _mark(self, side: str, number: int) -> None:
-        marks = self.versions.marks(side, *spans(getattr(self.versions, side).rows, self.block)[number])
-        save_arrays(self._file("marks", side, number), **self._dealt(side, marks, 0))
-
-    def _pair(self, turn: int, hand: int) -> None:
-        def received(side: str) -> np.ndarray:
-            files = [self._file("marks", side, number) for number in self.blocks(side)]
-            if turn:
-                files = [self._file("round", turn - 1, other) for other in self._hands]
-            return _gathered(files, f"marks/{side}", hand, MARKS)
-
-        rounds = self.versions.rounds
-        before, after, old, new = changes.paired(received("old"), received("new"), rounds[turn])
-        found = changes.fates(before, after, ids_are_names=rounds != changes.BY_CONTENT)
-        gone, made = found["partner"][found["change"] == Change.RENAMED], {}
-        if turn + 1 < len(rounds):
-            made = self._dealt("old", old, turn + 1) | self._dealt("new", new, turn + 1)
-        else:
-            found = np.concatenate([found, changes.alone(new["row"], Change.ADDED)])
-            gone = np.concatenate([gone, old["row"]])
-        for side, fates in (("new", found), ("old", changes.alone(gone, Change.REMOVED))):
-            made |= _grouped(f"fates/{side}", fates, fates["row"] // self.block)
-        save_arrays(self._file("round", turn, hand), **made)
-
-    def _list(self, side: str, number: int) -> None:
-        turns = range(len(self.versions.rounds))
-        files = (self._file("round", turn, hand) for turn in turns for hand in self._hands)
-        fates = _gathered(files, f"fates/{side}", number, FATES)
-        fates = fates[np.argsort(fates["row"], kind="stable")]
-        is_fresh = np.isin(fates["change"], (Change.ADDED, Change.REPLACED))
-        listed = fates[fates["change"] != Change.NONE]
-        listed["change"][listed["change"] == Change.RENAMED] = Change.ADDED
-        with self._part(side, number).writer() as part:
-            for span in spans(len(listed), arrays.COLUMN_CHUNK):
-                part.write(self._lines(side, listed[slice(*span)]))
-        counts = [*np.bincount(listed["change"], minlength=len(LISTED)), is_fresh.sum()]
-        source = np.where(is_fresh, -1, fates["partner"])
-        save_arrays(self._file("fates", side, number), counts=counts, source=source)
-
-    def _lines(self, side: str, fates: np.ndarray) -> bytes:
-        dataset = getattr(self.versions, side)
-        id, label = (arrays.take(dataset.location / name, fates["row"]) for name in ("id", "label"))
-        own = class_names(dataset)[label]
-        other = class_names(self.versions.old)[np.where(fates["change"] == Change.ADDED, -1, fates["before"])]
-        labels = [other, own] if side == "new" else [own, other]
-        return encode_columns([id, np.array(LISTED, object)[fates["change"]], *labels])
+        parts.join(file, HEADER, (_part(self.listed, number) for number in range(self.listed.blocks)))
 
 
-def _grouped(name: str, records: np.ndarray, to: np.ndarray) -> Arrays:
-    order = np.argsort(to, kind="stable")
-    numbers, starts = np.unique(to[order], return_index=True)
-    parts = np.split(records[order], starts[1:])
-    return {f"{name}/{number}:": part for number, part in zip(numbers.tolist(), parts, strict=False)}
+def _mark(versions: Versions, block: Block) -> Arrays:
+    first_old, (start, stop) = versions.new.rows, (block.rows.start, block.rows.stop)
+    shares = {"new": (start, min(stop, first_old)), "old": (max(0, start - first_old), stop - first_old)}
+    marks = np.concatenate(
+        [versions.marks(side, *span) for side, span in shares.items() if span[0] < span[1]]
+    )
+    marks["row"] = block.numbers
+    return _for_round(versions, 0, marks, block)
 
 
-def _gathered(files: Iterable[Location], name: str, number: int, dtype: np.dtype) -> np.ndarray:
-    parts = (part for file in files for part in load_arrays(file, f"{name}/{number}:").values())
-    return np.concatenate([np.empty(0, dtype), *parts])
+def _for_round(versions: Versions, turn: int, marks: np.ndarray, block: Block) -> Arrays:
+    return _dealt(marks, (marks[versions.rounds[turn][0][0]] % block.blocks).astype(np.int64))
+
+
+def _dealt(records: np.ndarray, to: np.ndarray) -> Arrays:
+    return deal(to, records.dtype, *(records[name] for name in records.dtype.names or ()))
+
+
+def _pair(versions: Versions, turn: int, dealt: Pass, block: Block) -> Arrays:
+    rounds, first_old = versions.rounds, versions.new.rows
+    old, new, rest = changes.paired(dealt.records_for(block, MARKS), first_old, rounds[turn])
+    fates, made = changes.fates(old, new, ids_are_names=rounds != changes.BY_CONTENT), {}
+    alone = fates["partner"][fates["change"] == Change.RENAMED]
+    if turn + 1 < len(rounds):
+        made = _for_round(versions, turn + 1, rest, block)
+    else:
+        alone = np.concatenate([alone, rest["row"]])
+    fates = np.concatenate([fates, changes.unpaired(alone, first_old)])
+    return made | prefixed("fates/", _dealt(fates, fates["row"] // block.step))
+
+
+def _list(versions: Versions, rounds: list[Pass], block: Block) -> Arrays:
+    dealt = (part[""] for one in rounds for part in one.each(f"fates/{block.number}/") if part)
+    fates = np.concatenate([np.empty(0, FATES), *dealt])
+    fates = fates[np.argsort(fates["row"], kind="stable")]
+    listed = fates[fates["change"] != Change.NONE]
+    listed["change"][listed["change"] == Change.RENAMED] = Change.ADDED
+    with _part(rounds[0], block.number).writer() as part:
+        for side in np.split(listed, [listed["row"].searchsorted(versions.new.rows)]):
+            part.writelines(
+                _lines(versions, side[slice(*span)]) for span in spans(len(side), arrays.COLUMN_CHUNK)
+            )
+    new = fates[fates["change"] != Change.REMOVED]
+    is_fresh = np.isin(new["change"], (Change.ADDED, Change.REPLACED))
+    return {
+        "counts": np.array([*np.bincount(listed["change"], minlength=len(LISTED)), is_fresh.sum()]),
+        "values": np.where(is_fresh, -1, new["partner"] - versions.new.rows),
+    }
+
+
+def _lines(versions: Versions, fates: np.ndarray) -> bytes:
+    """Of new rows only, or of old ones only."""
+    is_old = fates["change"][0] == Change.REMOVED
+    dataset, rows = (
+        (versions.old, fates["row"] - versions.new.rows) if is_old else (versions.new, fates["row"])
+    )
+    id, label = (arrays.take(dataset.location / name, rows) for name in ("id", "label"))
+    own = class_names(dataset)[label]
+    other = class_names(versions.old)[np.where(fates["change"] == Change.ADDED, -1, fates["before"])]
+    return encode_columns(
+        [id, np.array(LISTED, object)[fates["change"]], *([own, other] if is_old else [other, own])]
+    )
+
+
+def _part(beside: Pass, number: int) -> Location:
+    return beside.folder / f"{number}.csv"

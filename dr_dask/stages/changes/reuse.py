@@ -19,7 +19,7 @@ class Earlier:
 
     def reduced(self, rows: range, project: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """These new rows, of which only the fresh ones are read and projected."""
-        new, source = self.matching.versions.new, self._sources(rows.start, rows.stop)
+        new, source = self.matching.versions.new, self.matching.sources(np.arange(rows.start, rows.stop))
         kept = arrays.take(self.embedding, source[source >= 0])
         reduced = np.empty((len(rows), kept.shape[1]), kept.dtype)
         reduced[source >= 0], fresh = kept, np.flatnonzero(source < 0)
@@ -27,9 +27,3 @@ class Earlier:
             some = fresh[slice(*span)]
             reduced[some] = project(arrays.take(new.location / "features", rows.start + some))
         return reduced
-
-    def _sources(self, start: int, stop: int) -> np.ndarray:
-        """For each of these new rows, its row of `embedding`, or -1."""
-        block = self.matching.block
-        parts = [self.matching.sources(number) for number in range(start // block, (stop - 1) // block + 1)]
-        return np.concatenate(parts)[start % block :][: stop - start]

@@ -35,9 +35,9 @@ class Versions:
         return changes.BY_PATH if "pixels" in self.new.recipe else changes.BY_ID
 
     def marks(self, side: str, start: int, stop: int) -> np.ndarray:
-        """Of these rows of `old` or `new`. Labels are numbered as the old rows' are."""
+        """The MARKS of these rows of `old` or `new`, but for their numbers."""
         dataset, marks = getattr(self, side), np.zeros(stop - start, changes.MARKS)
-        marks["row"], marks["label"] = np.arange(start, stop), self.labels(side, np.arange(start, stop))
+        marks["label"] = self.labels(side, np.arange(start, stop))
         for first, some in arrays.stream(dataset.location / "id", start, stop):
             own, ids = marks[first - start :][: len(some)], some.tolist()
             own["id"] = hashes.of_texts(ids)
