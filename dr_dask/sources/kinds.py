@@ -1,7 +1,7 @@
 """The three kinds of source that ingest knows: pictures to decode, an array to copy, and rows to stream."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from dr_dask.options.job import Job
 from dr_dask.sources.labels.assign import Labels
-from dr_dask.sources.records import RowBatch
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from dr_dask.sources.arrays import ArrayRows
     from dr_dask.sources.files.catalog import Catalog
     from dr_dask.sources.picture_recipe import PictureRecipe
+    from dr_dask.sources.tables import TableReader
 
 TASK_BYTES = 120_000_000
 """One block of rows, and the copies that are made of it on its way to the store."""
@@ -72,8 +72,7 @@ class ArraySource(Source):
 class TableSource(Source):
     """Rows whose number and labels are known only when all have been read."""
 
-    read: Callable[[], Iterator[RowBatch]]
-    """Runs on a worker."""
+    reader: "TableReader"
     stamp: str
     """Changes when the rows may have."""
     recipe: dict[str, Any]

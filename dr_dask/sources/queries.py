@@ -74,7 +74,7 @@ class Reader:
             if isinstance(source, ArraySource):
                 return self._of_arrays(source.items)
             assert isinstance(source, TableSource)
-            return self._finished(np.concatenate([batch.features for batch in source.read()]))
+            return self._finished(np.concatenate([batch.features for batch in source.reader.rows()]))
 
     def _of_items(self, items: Any, rows: np.ndarray) -> np.ndarray:
         from dr_dask.sources.files.reader import Unread

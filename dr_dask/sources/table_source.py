@@ -1,11 +1,9 @@
 """Opening a table."""
 
-from functools import partial
-
 from dr_dask.sources.kinds import TASK_BYTES, TableSource
 from dr_dask.sources.labels.files import label_files
 from dr_dask.sources.request import Request
-from dr_dask.sources.tables import TableLayout, describe_table, parts, read_table
+from dr_dask.sources.tables import TableLayout, TableReader, describe_table, parts
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Shape
@@ -24,7 +22,7 @@ def open_table(request: Request, location: Location) -> TableSource:
     shape = Shape(layout.estimated_rows, features, "float64", layout.estimated_classes, 0, size, held)
     return TableSource(
         **request.common(location, shape),
-        read=partial(read_table, location, layout, request.job),
+        reader=TableReader(location, layout, request.job),
         stamp=name_for([(url, entry.size, entry.stamp) for url, entry in entries.items()]),
         recipe={
             "kind": "table",

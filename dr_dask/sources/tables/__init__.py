@@ -3,6 +3,6 @@
 from dr_dask.sources.tables.content import is_table, parts
 from dr_dask.sources.tables.describe import describe_table
 from dr_dask.sources.tables.layout import TableLayout
-from dr_dask.sources.tables.read import read_table
+from dr_dask.sources.tables.shares import TableReader, read_table
 
-__all__ = ["TableLayout", "describe_table", "is_table", "parts", "read_table"]
+__all__ = ["TableLayout", "TableReader", "describe_table", "is_table", "parts", "read_table"]

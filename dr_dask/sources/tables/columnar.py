@@ -30,6 +30,30 @@ class Part(NamedTuple):
     held_bytes: int
     keys: dict[str, str]
     """The cells that its path gives to all its rows."""
+    sizes: Sequence[int]
+    """Of each row group. A file that cannot be read from the middle has one."""
+    groups: range | None = None
+    """The row groups to read, if not all."""
+
+
+def cut(source: Location, files: list[Location], size: int) -> list[list[Part]]:
+    """In runs of files or of row groups that hold about `size` bytes, before any compression."""
+    root, runs, held = glob_root(source).url, list[list[Part]](), size
+    for file, keys in zip(files, _keys([file.url.removeprefix(root) for file in files]), strict=True):
+        whole = _survey(file, keys)
+        for group, own in enumerate(whole.sizes):
+            if held >= size:
+                runs.append([])
+                held = 0
+            run, held = runs[-1], held + own
+            first = (run.pop().groups or [0])[0] if group and run else group
+            run.append(whole._replace(groups=range(first, group + 1) if whole.sizes[1:2] else None, sizes=()))
+    return runs
+
+
+def batches_of(parts: list[Part], columns: list[Column], before: int) -> Iterator[Batch]:
+    """Of one of those runs, which follows so many rows."""
+    return _batches(parts, columns, [f.name for f in parts[0].schema if not _is_nested(f.type)], before)
 
 
 def table(source: Location, files: list[Location]) -> Table:
@@ -80,12 +104,21 @@ def _survey(location: Location, keys: dict[str, str]) -> Part:
         if file.suffix in content.PARQUET:
             parquet = pq.ParquetFile(file.stream)
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-            largest = max((group.total_byte_size for group in groups), default=0)
-            held = min(2 * largest, BYTES_PER_COLUMN * len(parquet.schema_arrow))
-            return Part(location, parquet.schema_arrow, parquet.metadata.num_rows, held, keys)
+            sizes = [group.total_byte_size for group in groups]
+            held = min(2 * max(sizes, default=0), BYTES_PER_COLUMN * len(parquet.schema_arrow))
+            return Part(
+                location,
+                parquet.schema_arrow,
+                parquet.metadata.num_rows,
+                held,
+                keys,
+                sizes if file.stream is file.stored else [sum(sizes)],
+            )
         schema, batches = _open_arrow(file)
         rows, size = next(((len(batch), batch.nbytes) for batch in batches), (0, 0))
-        return Part(location, schema, max(rows, rows * file.size // max(size, 1)), 2 * size, keys)
+        return Part(
+            location, schema, max(rows, rows * file.size // max(size, 1)), 2 * size, keys, [file.size]
+        )
 
 
 def _open_arrow(file: content.Content) -> tuple[Any, Iterator[Any]]:
@@ -99,11 +132,11 @@ def _open_arrow(file: content.Content) -> tuple[Any, Iterator[Any]]:
     return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
 
 
-def _read(location: Location, names: list[str], rows: int) -> Iterator[Any]:
+def _read(location: Location, names: list[str], rows: int, groups: range | None = None) -> Iterator[Any]:
     with content.open_content(location) as file:
         if file.suffix in content.PARQUET:
             parquet = pq.ParquetFile(file.stream, buffer_size=2**16, pre_buffer=False)
-            yield from filter(len, parquet.iter_batches(rows, columns=names, use_threads=False))
+            yield from filter(len, parquet.iter_batches(rows, groups, names, use_threads=False))
         else:
             for batch in _open_arrow(file)[1]:
                 yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
@@ -150,12 +183,12 @@ def _cells(files: list[Location], field: Any, rows: int) -> Iterator[Any]:
     return (batch[field.name] for file in files for batch in _read(file, [field.name], rows))
 
 
-def _batches(parts: list[Part], columns: list[Column], read: list[str]) -> Iterator[Batch]:
-    rows, first, stored = batch_rows(max(20, width_of(columns)), BATCH_NUMBERS), 0, set(read)
+def _batches(parts: list[Part], columns: list[Column], read: list[str], first: int = 0) -> Iterator[Batch]:
+    rows, stored = batch_rows(max(20, width_of(columns)), BATCH_NUMBERS), set(read)
     try:
         for part in parts:
             class_names = _class_names(part.schema)
-            for batch in _read(part.location, read, rows):
+            for batch in _read(part.location, read, rows, part.groups):
                 cells = [
                     _cells_of(batch[column.name], column, class_names.get(column.name))
                     if column.name in stored

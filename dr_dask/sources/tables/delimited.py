@@ -5,6 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 from dr_dask.errors import InputError
@@ -46,18 +47,19 @@ def table(head: list[str], rest: io.TextIOBase, hints: Hints) -> Table:
     if separator == " ":
         lines = _split_at_spaces(chain(head, rest), _cell_pattern(sample, hints))
         return header.table(filter(_is_row, lines), hints, separator)
-    if hints.numeric is None or "".join(head).count('"') % 2:
-        return header.table(_split(chain(head, rest), separator), hints, separator)
-    found = header.table(_split(head, separator), hints, separator)
-    found.batches = chain(found.batches, _later_batches(rest, len(head) + 1, found, hints.numeric))
+    at_once = hints.numeric is None or "".join(head).count('"') % 2
+    found = header.table(_split(chain(head, rest) if at_once else head, separator), hints, separator)
+    found.later = partial(_later_batches, found, hints.numeric)
+    if not at_once:
+        found.batches = chain(found.batches, found.later(rest, len(head) + 1))
     return found
 
 
-def _later_batches(text: io.TextIOBase, first: int, table: Table, numeric: Numeric) -> Iterator[Batch]:
+def _later_batches(table: Table, numeric: Numeric | None, text: io.TextIOBase, first: int) -> Iterator[Batch]:
     def by_cell(lines: Iterable[str], first: int) -> Iterator[Batch]:
         return header.batches(_split(lines, table.separator, first), table.columns, table.unused)
 
-    if table.unused:
+    if table.unused or numeric is None:
         return by_cell(text, first)
     from dr_dask.sources.tables import arrow_csv  # Arrow is slow to import, and large
 

@@ -49,7 +49,8 @@ def _open(location: Location, hints: Hints, stack: ExitStack) -> Table:
         return columnar.table(location, content.parts(location, hints.exclude))
     if file.suffix in content.WORKBOOKS:
         return workbook.table(file, hints)
-    text = stack.enter_context(io.TextIOWrapper(file.stream, encoding="utf-8-sig", newline=None))
+    stream = hints.through(file.stream) if hints.through else file.stream
+    text = stack.enter_context(io.TextIOWrapper(stream, encoding="utf-8-sig", newline=None))
     head = delimited.first_lines(text)
     if file.suffix in content.JSON_LINES:
         table = json_lines.table(json_lines.mappings(chain(head, text)))

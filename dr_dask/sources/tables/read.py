@@ -3,8 +3,10 @@
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from dr_dask.sources.tables.head import are_classes
 from dr_dask.sources.tables.layout import TableLayout
 from dr_dask.sources.tables.numbers import MISSING, NOT_A_NUMBER, NumberReader, is_ambiguous, is_number
 from dr_dask.sources.tables.opening import hints_of, open_rows
-from dr_dask.sources.tables.table import Batch, Numeric, batch_rows
+from dr_dask.sources.tables.table import Batch, Numeric, Table, batch_rows
 from dr_dask.store.location import Location
 
 ROWS_NUMBERS = 500_000
@@ -31,20 +33,17 @@ LAST_ROWS = 3
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average|median|std|stdev):?", re.I)
 
 
-def read_table(location: Location, layout: TableLayout, job: Job) -> Iterator[RowBatch]:
-    """The rows in order. Some faults show only after the last row, so take them all."""
-    hints = replace(
-        hints_of(job), transposed=layout.transposed, header=job.header if layout.transposed else layout.named
-    )
+@contextmanager
+def opened(location: Location, layout: TableLayout, job: Job, **more: Any) -> Iterator[Table]:
+    """As it was described, with `more` hints."""
+    header = job.header if layout.transposed else layout.named
+    hints = replace(hints_of(job), transposed=layout.transposed, header=header, **more)
     if _suits_arrow(layout):
         hints = replace(hints, numeric=Numeric(layout.features, layout.decimal))
     with open_rows(location, hints, layout.ignored) as table:
         if [column.name for column in table.columns] != [column.name for column in layout.columns]:
             raise InputError("the file's columns changed while it was being read. Run the job again.")
-        converter = Converter(layout, job, table.separator)
-        for batch in table.batches:
-            yield from converter.rows(batch)
-        converter.finish()
+        yield table
 
 
 def _suits_arrow(layout: TableLayout) -> bool:

@@ -1,10 +1,11 @@
 """The one form that every format is read into."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -42,6 +43,8 @@ class Hints:
     ids: Ids | None = None
     """The ids that such a list labels."""
     numeric: Numeric | None = None
+    through: Callable[[IO[bytes]], IO[bytes]] | None = None
+    """What a text file's bytes are read through, where only the first of them are wanted."""
 
 
 class Line(NamedTuple):
@@ -145,6 +148,8 @@ class Table:
     """What the open file holds in memory beside one batch."""
     notes: tuple[str, ...] = ()
     """What was decided while opening it, for the log."""
+    later: Callable[[io.TextIOBase, int], Iterator[Batch]] | None = None
+    """The batches of whole lines from further on, given the first one's number; if they can be read so."""
 
 
 def column_of(name: str, first: str) -> Column:

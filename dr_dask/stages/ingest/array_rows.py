@@ -104,10 +104,8 @@ def _steps(source: ArraySource, selection: Selection, target: BlockWriter) -> It
 def _stretches(
     items: ArrayRows, selection: Selection, start: int, stop: int, normalize: bool
 ) -> Iterator[Stretch]:
-    for owner in range(items.starts.searchsorted(start, side="right") - 1, items.starts.searchsorted(stop)):
-        shard, (first, end) = items.shards[owner], items.starts[owner : owner + 2].tolist()
-        if not (picked := selection.picked(max(start, first), min(stop, end), first)):
-            continue
+    for owner, picked in selection.in_parts(items.starts, start, stop):
+        shard = items.shards[owner]
         arrays = {"features": shard.array} | {
             name: shard.columns[name] for name in _COPIED if items.has(name)
         }

@@ -1,5 +1,6 @@
 """The rows of a source that are stored, described a range at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,7 @@ class Selection:
         self._before = np.cumsum(
             [0, *(np.count_nonzero(keep[at : at + STEP]) for at in range(0, len(keep), STEP))]
         )
+        self.rows = int(self._before[-1])
 
     def span(self, stored: slice) -> tuple[int, int]:
         """The source's rows from the first to the last of these."""
@@ -42,6 +44,13 @@ class Selection:
         if not own.any():
             return None
         return Picked(start - origin, stop - origin, None if own.all() else np.packbits(own).tobytes())
+
+    def in_parts(self, starts: np.ndarray, start: int, stop: int) -> Iterator[tuple[int, Picked]]:
+        """The same for a source in parts that begin at `starts`: each one's number, and its own rows."""
+        for number in range(starts.searchsorted(start, side="right") - 1, starts.searchsorted(stop)):
+            first, end = starts[number : number + 2].tolist()
+            if picked := self.picked(max(start, first), min(stop, end), first):
+                yield number, picked
 
     def _row(self, stored: int) -> int:
         at = int(self._before.searchsorted(stored, side="right")) - 1
