@@ -1,5 +1,6 @@
 """Time and peak memory of a whole process and its children."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -36,6 +37,8 @@ def dr_dask(*arguments):
 def measure(argv, package=None):
     """Runs a command that must succeed. `package` is a folder with another version of dr_dask."""
     environment = {name: value for name, value in os.environ.items() if name not in SLOWING_VARIABLES}
+    # As pip leaves it, and the peers. Under PYTHONDONTWRITEBYTECODE a clone is compiled by every process.
+    compileall.compile_dir(Path(package or ROOT, "dr_dask"), quiet=1)
     peaks, busy = {}, 0.0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
