@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.core.audit.miniatures import SIDE, batches, blur, blurring, points, warp
+from dr_dask.core.audit.miniatures import SIDE, batches, blur, blurring, points, warp, with_spare
+from dr_dask.core.neighbors.native import Kernel
 
 STRICT = 0.016
 """The most mismatch between copies, unless something else speaks for the pair."""
@@ -33,6 +34,7 @@ SETTLED = 0.01
 # Both grids keep clear of the border, which a crop may have removed or a turn filled in.
 COARSE_BLUR, COARSE_GRID = blurring(points(SIDE, 0), 1.4), points(10, 4.5)
 FINE_BLUR, FINE_GRID = blurring(points(SIDE, 0), 1.0), points(28, 2)
+INNER_BLUR = blurring(FINE_GRID, 1.0)
 
 
 class Overlays(NamedTuple):
@@ -53,7 +55,7 @@ def mismatch(miniatures: np.ndarray, pairs: np.ndarray, crowding: np.ndarray) ->
         rows, places = np.unique(pairs[part], return_inverse=True)
         limits = _limits(miniatures[:, CORE, CORE][pairs[part]], crowding[part])
         overlays = _align(blur(miniatures[rows], COARSE_BLUR), places, limits)
-        for some in batches(len(overlays.pair), 32):
+        for some in batches(len(overlays.pair), 128):
             pair, maps = part.start + overlays.pair[some], overlays.maps[some]
             left = _detail_left(miniatures[pairs[pair, 0]], miniatures[pairs[pair, 1]], maps)
             same = left <= limits[overlays.pair[some]]
@@ -124,23 +126,17 @@ def _detail_left(first: np.ndarray, second: np.ndarray, maps: np.ndarray) -> np.
 
     What a change of tone or of sharpness explains is taken out of the difference first.
     """
-    count, inner = len(maps), FINE_BLUR[np.isin(points(SIDE, 0), FINE_GRID)]
-    one = _centred(blur(first, inner).reshape(count, -1))
-    other = _centred(warp(blur(second, FINE_BLUR), np.arange(count), maps, FINE_GRID).reshape(count, -1))
+    count, side = len(maps), len(FINE_GRID)
+    pictures = blur(first, INNER_BLUR), warp(blur(second, FINE_BLUR), np.arange(count), maps, FINE_GRID)
+    one, other = (picture.reshape(count, -1) for picture in pictures)
+    one[:], other[:] = _centred(one), _centred(other)
     gain = np.sqrt((np.vecdot(one, one) + 1e-6) / (np.vecdot(other, other) + 1e-6))
     other *= gain[:, None]
-    mean, left, right, above, below = _neighborhood((one + other).reshape(count, len(inner), -1) / 2)
-    difference = _neighborhood((one - other).reshape(count, len(inner), -1))[0]
-    parts = np.stack([difference, mean, mean * mean, left + right, above + below], axis=1)
-    side = parts.shape[-1]
-    parts = parts.reshape(count, 5, -1)
-    gram = np.zeros((count, 5, 5))
-    for lag in (side - 1, side + 1):
-        slopes = parts[..., lag:] - parts[..., :-lag]
-        slopes[..., (0 if lag < side else side - 1) :: side] = 0  # these span two lines
-        gram += _gram(slopes)
+    gram, inside = np.empty((count, 5, 5)), (np.arange(SIDE) < side - 3).astype(np.float32)
+    Kernel("slope_products")(one, other, count, side, inside, with_spare(15, SIDE), gram)
+    gram = _invertible(gram, 2e-3)
     detail = gram[:, 1, 1]
-    telling = (detail >= LEAST_DETAIL * 2 * side**2) & (np.maximum(gain, 1 / gain) <= MOST_GAIN)
+    telling = (detail >= LEAST_DETAIL * 2 * (side - 2) ** 2) & (np.maximum(gain, 1 / gain) <= MOST_GAIN)
     return np.where(telling, 1 / (np.linalg.inv(gram)[:, 0, 0] * detail), np.inf)
 
 
@@ -151,9 +147,13 @@ def _neighborhood(pictures: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def _gram(vectors: np.ndarray) -> np.ndarray:
-    """With enough on its diagonal to be inverted, even for a blank picture."""
-    gram, unit = (vectors @ vectors.transpose(0, 2, 1)).astype(np.float64), np.eye(vectors.shape[1])
-    return gram * (1 + 1e-5 * unit) + 1e-3 * unit
+    return _invertible((vectors @ vectors.transpose(0, 2, 1)).astype(np.float64), 1e-3)
+
+
+def _invertible(gram: np.ndarray, least: float) -> np.ndarray:
+    """With enough on its diagonal, even for a blank picture."""
+    unit = np.eye(gram.shape[1])
+    return gram * (1 + 1e-5 * unit) + least * unit
 
 
 def _unmoved(count: int) -> np.ndarray:

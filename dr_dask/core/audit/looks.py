@@ -85,7 +85,7 @@ def _features(pictures: np.ndarray, peak: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _batches(pictures: np.ndarray) -> list[np.ndarray]:
-    size = min(64, max(1, BATCH_VALUES // pictures[0].size))
+    size = min(256, max(1, BATCH_VALUES // pictures[0].size))
     return [pictures[part] for part in batches(len(pictures), size)]
 
 

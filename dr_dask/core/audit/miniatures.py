@@ -8,8 +8,9 @@ from functools import cache
 import numpy as np
 
 from dr_dask.core.neighbors.native import Kernel
+from dr_dask.core.neighbors.structs import LINE
 
-SIDE = 32
+SIDE = LINE
 BATCH = 256
 """Pictures handled at a time, so that they stay in the processor's cache."""
 BATCH_VALUES = 2**20
@@ -79,8 +80,19 @@ def blurring(places: np.ndarray, sigma: float, border: int = 0) -> np.ndarray:
     return _summing_to_one(np.where(weights > 1e-6, weights, 0))
 
 
+def with_spare(count: int, side: int) -> np.ndarray:
+    """Blank float32 pictures, followed in memory by the spare values that kernels run on into."""
+    return np.zeros(count * side * side + LINE, np.float32)[:-LINE].reshape(count, side, side)
+
+
 def blur(miniatures: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return weights @ miniatures.astype(np.float32) @ np.ascontiguousarray(weights.T)
+    """(n, SIDE, SIDE) uint8 -> weights @ miniature @ weights.T, `with_spare`."""
+    count, size = len(miniatures), len(weights)
+    across, blurred = np.zeros((SIDE, SIDE), np.float32), with_spare(count, size)
+    across[:, :size] = weights.T
+    pictures, space = np.ascontiguousarray(miniatures, np.uint8), with_spare(2, SIDE)
+    Kernel("blur")(pictures, count, weights, across, size, space, blurred)
+    return blurred
 
 
 def warp(pictures: np.ndarray, which: np.ndarray, maps: np.ndarray, places: np.ndarray) -> np.ndarray:
@@ -91,7 +103,7 @@ def warp(pictures: np.ndarray, which: np.ndarray, maps: np.ndarray, places: np.n
     middle = (pictures.shape[1] - 1) / 2
     maps = maps * (2 * middle / (SIDE - 1))
     maps[:, :, 2] += middle
-    warped = np.empty((len(which), len(places), len(places)), np.float32)
+    warped = with_spare(len(which), len(places))
     pictures, maps, places = (np.ascontiguousarray(part, np.float32) for part in (pictures, maps, places))
     which = np.ascontiguousarray(which, np.int64)
     Kernel("interpolate")(pictures, pictures.shape[1], which, len(which), maps, places, len(places), warped)

@@ -30,7 +30,7 @@ def fit(sample: np.ndarray) -> np.ndarray:
 def sign(miniatures: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """(n, SIDE, SIDE) -> (n, DIMS) float32. A picture and its mirror image have one signature."""
     signatures = np.empty((len(miniatures), DIMS), np.float32)
-    for part in batches(len(miniatures), 64):
+    for part in batches(len(miniatures)):
         signatures[part] = (edges(miniatures[part])[:, None] @ basis)[:, 0]
     return signatures
 
@@ -41,4 +41,4 @@ def _moved(miniatures: np.ndarray) -> np.ndarray:
     zoom = 1 - rng.uniform(0, ZOOM, (2, count)) * rng.integers(2, size=count)
     shift = rng.uniform(-SHIFT, SHIFT, (2, count))
     maps = np.array([[zoom[0], -turn, shift[0]], [turn, zoom[1], shift[1]]]).transpose(2, 0, 1).copy()
-    return warp(miniatures.astype(np.float32), np.arange(count), maps, points(SIDE, 0))
+    return np.rint(warp(miniatures.astype(np.float32), np.arange(count), maps, points(SIDE, 0)))

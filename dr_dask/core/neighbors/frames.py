@@ -41,10 +41,18 @@ class Frame(NamedTuple):
         """Rows to handle at once: whole leaves."""
         return 64 * max(1, BLOCK_VALUES // 64 // len(self.centre))
 
-    def centred(self, rows: np.ndarray, chosen: np.ndarray, width: int | None = None) -> np.ndarray:
+    def centred(
+        self,
+        rows: np.ndarray,
+        chosen: np.ndarray,
+        width: int | None = None,
+        squares: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """`squares` is filled with their squared lengths."""
         points = np.empty((len(chosen), width or len(self.centre)), np.float32)
+        results = points, np.empty(len(chosen)) if squares is None else squares
         Kernel("centre_rows")(
-            matrix(rows), chosen, len(chosen), self.centre, self.scale, points.shape[1], points
+            matrix(rows), chosen, len(chosen), self.centre, self.scale, points.shape[1], *results
         )
         return points
 
@@ -61,15 +69,14 @@ class Frame(NamedTuple):
         first, starts = self._replace(axes=self.axes[:BOXED]), range(0, len(chosen), self.block)
         return np.concatenate([first.points(rows, chosen[start : start + self.block]) for start in starts])
 
-    def margins(self, centred: np.ndarray) -> tuple[float, np.ndarray]:
+    def margins(self, lengths: np.ndarray) -> tuple[float, np.ndarray]:
         """(stretch, slack): a reference D from query i has its point within D * scale * stretch + slack[i].
 
-        Rounding moves a point x by at most error * |x|, and the reference has |r| <= |q| + D. Summing
-        squares in float32 adds a relative error for each term.
+        `lengths` are those of the centred queries. Rounding moves a point x by at most error * |x|, and the
+        reference has |r| <= |q| + D. Summing squares in float32 adds a relative error for each term.
         """
         error = ROUNDING * (1 if self.axes is None else 1 + (len(self.centre) + 2) * self.width**0.5)
         summing = 1 + ROUNDING * (BOXED + 8)
-        lengths = np.sqrt(np.einsum("ij,ij->i", centred, centred, dtype=np.float64))
         return (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
 
 

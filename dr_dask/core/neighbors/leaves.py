@@ -17,6 +17,7 @@ from dr_dask.core.neighbors.structs import (
     RUN,
     SEEDS,
     TEAM,
+    Coded,
     Contest,
     Leaves,
     Scratch,
@@ -60,7 +61,7 @@ class Filter:
             boxes=np.empty((count, 3, boxed), np.float32),
             error=np.zeros(quantizer.segments),
         )
-        pack = Kernel("pack").given(quantizer, self.leaves, np.empty(LONGEST_SEGMENT + 1, np.int8))
+        pack = Kernel("pack").given(quantizer, self.leaves, _coded())
         for start in range(0, len(members), frame.block):
             points = frame.points(references, members[start : start + frame.block])
             pack(points, start, len(points))
@@ -74,8 +75,9 @@ class Filter:
         order, search = _in_cells(frame, queries, np.arange(len(queries))), space.search.given(contest)
         for first in range(0, len(order), frame.block):
             chosen = order[first : first + frame.block]
-            centred, fold = frame.centred(queries, chosen), self._places(contest.fold[chosen])
-            points, (stretch, slack) = frame.turned(centred), frame.margins(centred)
+            squares, fold = np.empty(len(chosen)), self._places(contest.fold[chosen])
+            points = frame.turned(frame.centred(queries, chosen, squares=squares))
+            stretch, slack = frame.margins(np.sqrt(squares))
             for start in range(0, len(chosen), TEAM):
                 own = slice(start, start + TEAM)
                 team = Team(
@@ -104,6 +106,7 @@ class Filter:
         ranked, room = 1 + RUN * math.ceil(k / RUN), 3 * k + LEAF + 16
         segments, leaves = self.quantizer.segments, len(self.leaves.lowest)
         return Scratch(
+            coded=_coded(),
             codes=np.empty((members, self.quantizer.pairs[-1]), np.uint32),
             bias=np.empty((segments, TEAM), np.uint16),
             error=np.empty((members, segments)),
@@ -124,6 +127,14 @@ class Filter:
             expected=np.empty(leaves, np.int64),
             order=np.empty(leaves, np.int64),
         )
+
+
+def _coded() -> Coded:
+    across, pairs = (
+        _aligned((LONGEST_SEGMENT + 1, LEAF), np.float32),
+        _aligned((LONGEST_SEGMENT, LEAF), np.uint16),
+    )
+    return Coded(across, pairs, np.empty(LEAF, np.int32), np.empty(LEAF, np.int32), np.empty(LEAF))
 
 
 def _in_cells(frame: Frame, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:

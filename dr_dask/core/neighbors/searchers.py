@@ -1,5 +1,7 @@
 """Two ways to the same answers: on the references' coordinates, or on estimates of them."""
 
+from typing import Any
+
 import numpy as np
 
 from dr_dask.core.neighbors.chains import Chains, chain_copies
@@ -9,14 +11,13 @@ from dr_dask.core.neighbors.frames import frame_for
 from dr_dask.core.neighbors.leaves import Filter
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.projection import Projection
-from dr_dask.core.neighbors.structs import LEAF, Contest, matrix
+from dr_dask.core.neighbors.structs import LEAF, ROUNDING, Contest, matrix
 
 FEW_DISTANCES = 12
 """For each reference. So few are computed sooner than a filter is built."""
 SPARE = (2, 16, 128)
 """Neighbours that are sought beyond k, in case the estimates cannot tell them from the k-th."""
 PROJECTED = 960
-ROUNDING = 1 + 1e-9
 
 
 class DirectSearcher:
@@ -27,8 +28,9 @@ class DirectSearcher:
         if len(chains.first) >= LEAF // 4 and asked * dims.sum() > FEW_DISTANCES * dims[-1]:
             self.filter = Filter(points, chains, dims, frame_for(points, chains.first, dims, asked))
 
-    def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray) -> None:
-        contest = _contest(found, queries, fold, self.points, self.chains, self.dims)
+    def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray, **narrowing: Any) -> None:
+        """`narrowing` may give the contest a smaller `k`, and a `tolerance`."""
+        contest = _contest(found, queries, fold, self.points, self.chains, self.dims)._replace(**narrowing)
         if self.filter:
             self.filter.search(contest, queries)
         else:
@@ -59,7 +61,8 @@ class EstimatingSearcher:
             with np.errstate(over="ignore"):
                 bounds = np.square(reach).repeat(k + spare, axis=-1)
             near = Neighbors(np.ascontiguousarray(bounds), np.full(bounds.shape, -1))
-            self.rough.improve(near, queries[unsure] if spare > SPARE[0] else queries, fold[unsure])
+            asked = queries[unsure] if spare > SPARE[0] else queries
+            self.rough.improve(near, asked, fold[unsure], k=k, tolerance=2 * self.error.ravel())
             distances = near.distances
             possible = (near.rows >= 0) & (
                 distances <= distances[..., k - 1, None] * ROUNDING + 2 * self.error
@@ -107,4 +110,7 @@ def _contest(
     dims: np.ndarray,
 ) -> Contest:
     lengths, asked, k = found.rows.shape
-    return Contest(matrix(queries), fold, matrix(points), chains.links, dims, lengths, asked, k, *found)
+    shape = lengths, asked, k, k
+    return Contest(
+        matrix(queries), fold, matrix(points), chains.links, dims, *shape, np.zeros(lengths), *found
+    )

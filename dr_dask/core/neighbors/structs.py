@@ -34,8 +34,12 @@ STRIP, BLOCK, DEPTH = 6, 120, 256
 """A projection sums STRIP rows in registers, and holds BLOCK rows of DEPTH features in the cache."""
 PITCH = DEPTH + 8
 """Rows a power of two apart would compete for the same lines of the cache."""
+LINE = 32
+"""Pixels along the side of the pictures that the audit compares."""
 PLAIN = 2.0**256
 """Distances from 1 / PLAIN to PLAIN are ordered by their squares. Far beyond, no float64 holds a square."""
+ROUNDING = 1 + 1e-9
+"""A factor that covers float64's rounding of a distance."""
 ROW, FOLD, NEXT, NEXT_FOLD, LINKS = range(5)
 """Of a reference: its row number, its fold, its next copy by row number, and its next in another fold."""
 
@@ -60,6 +64,16 @@ class Quantizer(NamedTuple):
     weight: U16  # (segment,) turns half a squared distance in steps into 65536ths of a unit
     unit: float  # of squared distance
     doubt: float  # by how much codes seldom understate a distance; infinite where they often do
+
+
+class Coded(NamedTuple):
+    """One segment of a leaf's or a team's points, with a lane for each."""
+
+    across: F32  # (coordinate + 1, LEAF)
+    pairs: U16  # (pair, LEAF) CODE + code for two codes
+    total: I32  # (LEAF,) of the codes
+    squares: I32
+    moved: F64  # (LEAF,) squared, by rounding, up to this segment's end
 
 
 class Leaves(NamedTuple):
@@ -89,8 +103,10 @@ class Contest(NamedTuple):
     lengths: int
     asked: int
     k: int
-    squared: F64  # (length, query, k) rising along k
-    winners: I64  # (length, query, k)
+    places: int  # those after the first k are only for references within `tolerance` of the k-th
+    tolerance: F64  # (length,)
+    squared: F64  # (length, query, place) rising
+    winners: I64  # (length, query, place)
 
 
 class Team(NamedTuple):
@@ -108,6 +124,7 @@ class Team(NamedTuple):
 class Scratch(NamedTuple):
     """A team's working space."""
 
+    coded: Coded
     codes: U32  # (member, pair) CODE - code for two codes, twice over
     bias: U16  # (segment, TEAM)
     error: F64  # (member, segment)

@@ -8,7 +8,7 @@ import numba
 from llvmlite import binding as llvm
 from numba import types
 
-from dr_dask.core.neighbors.kernels import chaining, exact, packing, product, sweep, tree, warping
+from dr_dask.core.neighbors.kernels import chaining, exact, packing, pictures, product, sweep, tree
 from dr_dask.core.neighbors.processor import machine, target
 
 ENTRIES = (
@@ -22,7 +22,10 @@ ENTRIES = (
     sweep.rank,
     sweep.search,
     tree.arrange,
-    warping.interpolate,
+    pictures.blur,
+    pictures.interpolate,
+    pictures.pool_edges,
+    pictures.slope_products,
 )
 
 

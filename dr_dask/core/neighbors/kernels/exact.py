@@ -10,7 +10,7 @@ from dr_dask.core.neighbors.structs import FOLD, I64, LINKS, NEXT, NEXT_FOLD, PL
 
 SQUARE = PLAIN * PLAIN
 RESCALING = 2.0**600
-LINE, PREFETCHED = 64, 2048
+CACHE_LINE, PREFETCHED = 64, 2048
 
 
 @inlined
@@ -20,8 +20,8 @@ def row_of(rows: Matrix, row: int) -> U8:
 
 @inlined
 def prefetch_row(rows: Matrix, row: int, width: int) -> None:
-    for line in range(min(width * rows.itemsize, PREFETCHED) // LINE + 1):
-        lanes.prefetch(at(row_of(rows, row), line * LINE))
+    for line in range(min(width * rows.itemsize, PREFETCHED) // CACHE_LINE + 1):
+        lanes.prefetch(at(row_of(rows, row), line * CACHE_LINE))
 
 
 @inlined
@@ -32,12 +32,12 @@ def value(row: U8, itemsize: int, column: int) -> float:
 
 
 @inlined
-def _eight(row: U8, itemsize: int, column: int) -> Any:
+def eight(row: U8, itemsize: int, column: int) -> Any:
     if itemsize == 8:
         return load(view(row, np.float64), column, 8)
     if itemsize == 4:
-        return lanes.as_float64(load(view(row, np.float32), column, 8))
-    return lanes.as_float64(load(row, column, 8))
+        return lanes.converted(load(view(row, np.float32), column, 8), np.float64)
+    return lanes.converted(load(row, column, 8), np.float64)
 
 
 @kernel
@@ -47,9 +47,7 @@ def squared_distance(one: U8, itemsize: int, other: U8, other_itemsize: int, len
         return _of_bytes(one, other, length)
     sums, whole = lanes.filled(0.0, 8), length >> 3
     for run in range(whole):
-        sums = lanes.add_squared_difference(
-            sums, _eight(one, itemsize, 8 * run), _eight(other, other_itemsize, 8 * run)
-        )
+        sums += lanes.squared(eight(one, itemsize, 8 * run) - eight(other, other_itemsize, 8 * run))
     total = lanes.pairwise_sum(sums)
     for column in range(8 * whole, length):
         difference = value(one, itemsize, column) - value(other, other_itemsize, column)
@@ -96,7 +94,7 @@ def scaled_distance(squared: float, scale: float) -> float:
 
 @inlined
 def last_place(contest: Contest, query: int, length: int) -> int:
-    return (length * contest.asked + query + 1) * contest.k - 1
+    return (length * contest.asked + query + 1) * contest.places - 1
 
 
 @inlined
@@ -105,14 +103,14 @@ def offer(contest: Contest, query: int, length: int, reference: int, link: int) 
     links, fold, first = (
         contest.links,
         contest.fold[query],
-        last_place(contest, query, length) + 1 - contest.k,
+        last_place(contest, query, length) + 1 - contest.places,
     )
     queries, references = contest.queries, contest.references
     copy = _outside(links, link, fold)
     one, other = row_of(queries, query), row_of(references, reference)
     distance = squared_distance(one, queries.itemsize, other, references.itemsize, contest.dims[length])
     squared, winners = at(contest.squared, first), at(contest.winners, first)
-    while copy >= 0 and _enter(squared, winners, contest.k, distance, links[copy * LINKS + ROW]):
+    while copy >= 0 and _enter(squared, winners, contest.places, distance, links[copy * LINKS + ROW]):
         copy = _outside(links, links[copy * LINKS + NEXT], fold)
 
 

@@ -1,9 +1,11 @@
 """Pointers and fixed-width vectors for Numba kernels.
 
 These are LLVM's portable vectors: it splits them into whatever registers the processor has (AVX-512, AVX2,
-SSE, NEON). Offsets count elements, and are not checked.
+SSE, NEON). Offsets count elements, and are not checked. `+`, `-` and `*` take lanes or a number on the right;
+they are never fused, so that every processor rounds alike, and whole numbers wrap around.
 """
 
+import operator
 from typing import Any
 
 from llvmlite import ir
@@ -103,48 +105,82 @@ def store(_: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def as_float64(_: Any, lanes: Any) -> Any:
-    def emit(builder: Any, result: Any, values: Any) -> Any:
-        return (builder.fpext if lanes.real else builder.uitofp)(values, result)
+def converted(_: Any, lanes: Any, dtype: Any) -> Any:
+    """To floats, or to whole numbers that hold the values or their low bits."""
+    to = Lanes(dtype.instance_type, lanes.count)
 
-    return _emitting(Lanes(types.float64, lanes.count)(lanes), emit)
+    def emit(builder: Any, result: Any, values: Any, _: Any) -> Any:
+        wider = to.dtype.bitwidth > lanes.dtype.bitwidth
+        if lanes.real:
+            cast = (builder.fpext if wider else builder.fptrunc) if to.real else builder.fptosi
+        else:
+            cast = builder.uitofp if to.real else builder.zext if wider else builder.trunc
+        return cast(values, result)
+
+    return _emitting(to(lanes, dtype), emit)
+
+
+def _lanewise(operation: Any) -> Any:
+    """An intrinsic of lanes, and of other lanes or a number, from operation(builder, real, one, other)."""
+
+    def typed(_: Any, lanes: Any, other: Any) -> Any:
+        def emit(builder: Any, _: Any, one: Any, two: Any) -> Any:
+            return operation(
+                builder, lanes.real, one, two if other == lanes else _splat(builder, two, lanes.count)
+            )
+
+        return _emitting(lanes(lanes, lanes if other == lanes else lanes.dtype), emit)
+
+    return intrinsic(typed)
+
+
+def _overload(python: Any, name: str) -> None:
+    apply = _lanewise(lambda builder, real, *both: getattr(builder, f"f{name}" if real else name)(*both))
+    extending.overload(python, jit_options={"forceinline": True})(
+        lambda one, other: (lambda one, other: apply(one, other)) if isinstance(one, Lanes) else None
+    )
+
+
+for _name in ("add", "sub", "mul"):
+    _overload(getattr(operator, _name), _name)
+    _overload(getattr(operator, f"i{_name}"), _name)
+
+# Of floats. A NaN gives way to the second.
+smaller = _lanewise(lambda builder, _, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+larger = _lanewise(lambda builder, _, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+
+def _of_floats(name: str) -> Any:
+    def typed(_: Any, lanes: Any) -> Any:
+        function = f"llvm.{name}.{lanes.suffix}"
+        return _emitting(lanes(lanes), lambda builder, result, x: _call(builder, function, result, [x]))
+
+    return intrinsic(typed)
+
+
+magnitude, rounded, roots = map(_of_floats, ("fabs", "rint", "sqrt"))
+
+
+@inlined
+def within(lanes: Any, low: Any, high: Any) -> Any:
+    """Even of a NaN, so that nothing later can go astray."""
+    return larger(smaller(lanes, high), low)
 
 
 @intrinsic
 def add_product(_: Any, total: Any, lanes: Any, value: Any) -> Any:
-    """total + lanes * value."""
+    """total + lanes * value, fused where the processor can. The value may be lanes too."""
 
-    def emit(builder: Any, result: Any, sums: Any, lanes: Any, value: Any) -> Any:
-        operands = [lanes, _splat(builder, value, total.count), sums]
+    def emit(builder: Any, result: Any, sums: Any, one: Any, other: Any) -> Any:
+        operands = [one, other if value == lanes else _splat(builder, other, total.count), sums]
         return _call(builder, f"llvm.fmuladd.{total.suffix}", result, operands)
 
-    return _emitting(total(total, lanes, total.dtype), emit)
+    return _emitting(total(total, lanes, lanes if value == lanes else total.dtype), emit)
 
 
-@intrinsic
-def add_squared_difference(_: Any, total: Any, one: Any, other: Any) -> Any:
-    """total + (one - other)², never fused, so that every processor rounds alike."""
-
-    def emit(builder: Any, _: Any, total: Any, one: Any, other: Any) -> Any:
-        difference = builder.fsub(one, other)
-        return builder.fadd(total, builder.fmul(difference, difference))
-
-    return _emitting(total(total, one, other), emit)
-
-
-@intrinsic
-def add_squared_gap(_: Any, total: Any, lanes: Any, low: Any, high: Any) -> Any:
-    """total + (the distance from lanes to the interval low..high)²."""
-
-    def emit(builder: Any, result: Any, sums: Any, lanes: Any, low: Any, high: Any) -> Any:
-        inside = lanes
-        for comparison, value in ((">", low), ("<", high)):
-            edge = _splat(builder, value, total.count)
-            inside = builder.select(builder.fcmp_ordered(comparison, inside, edge), inside, edge)
-        gap = builder.fsub(lanes, inside)
-        return _call(builder, f"llvm.fmuladd.{total.suffix}", result, [gap, gap, sums])
-
-    return _emitting(total(total, lanes, total.dtype, total.dtype), emit)
+@inlined
+def squared(lanes: Any) -> Any:
+    return lanes * lanes
 
 
 @intrinsic
@@ -157,16 +193,6 @@ def pairwise_sum(_: Any, lanes: Any) -> Any:
         return builder.extract_element(sums, WORD(0))
 
     return _emitting(lanes.dtype(lanes), emit)
-
-
-@intrinsic
-def add(_: Any, lanes: Any, value: Any) -> Any:
-    """Modulo 65536."""
-
-    def emit(builder: Any, result: Any, lanes: Any, value: Any) -> Any:
-        return builder.add(lanes, _splat(builder, value, result.count))
-
-    return _emitting(lanes(lanes, lanes.dtype), emit)
 
 
 @intrinsic

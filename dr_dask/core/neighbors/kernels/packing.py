@@ -1,87 +1,107 @@
-"""Rows to float32 points, and points to 8-bit codes."""
+"""Rows to float32 points, and points to 8-bit codes, a leaf or a team at a time."""
 
 import numpy as np
-from numba.extending import register_jitable
 
-from dr_dask.core.neighbors.kernels.exact import prefetch_row, row_of, value
-from dr_dask.core.neighbors.kernels.lanes import at, inlined, kernel, square_root, view
-from dr_dask.core.neighbors.structs import CLIP, CODE, F32, F64, I8, I64, LEAF, Leaves, Matrix, Quantizer
+from dr_dask.core.neighbors.kernels import lanes
+from dr_dask.core.neighbors.kernels.exact import eight, prefetch_row, row_of, value
+from dr_dask.core.neighbors.kernels.lanes import at, converted, filled, inlined, kernel, load, store, view
+from dr_dask.core.neighbors.structs import CLIP, CODE, F32, F64, I64, LEAF, Coded, Leaves, Matrix, Quantizer
 
 
 @kernel
 def centre_rows(
-    rows: Matrix, chosen: I64, count: int, centre: F64, scale: float, width: int, points: F32
+    rows: Matrix, chosen: I64, count: int, centre: F64, scale: float, width: int, points: F32, squares: F64
 ) -> None:
+    """Also gives each point's squared length."""
     for place in range(count):
-        row, point = row_of(rows, chosen[place]), at(points, place * width)
+        row, point, sums = row_of(rows, chosen[place]), at(points, place * width), filled(0.0, 8)
         prefetch_row(rows, chosen[min(place + 3, count - 1)], width)
-        for column in range(width):
-            point[column] = _within((value(row, rows.itemsize, column) - centre[column]) * scale, CLIP)
+        for run in range(width >> 3):
+            apart = eight(row, rows.itemsize, 8 * run) - load(centre, 8 * run, 8)
+            sums += lanes.squared(_put(point, 8 * run, apart * scale))
+        squares[place] = lanes.pairwise_sum(sums)
+        for column in range(width & -8, width):
+            last = filled((value(row, rows.itemsize, column) - centre[column]) * scale, 1)
+            squares[place] += lanes.pairwise_sum(lanes.squared(_put(point, column, last)))
 
 
 @inlined
-def _within(number: float, bound: float) -> float:
-    """Even of a NaN, so that nothing later can go astray."""
-    below = number if number < bound else bound
-    return below if below > -bound else -bound
+def _put(point: F32, column: int, numbers: F64) -> F64:
+    clipped = lanes.within(numbers, -CLIP, CLIP)
+    store(point, column, converted(clipped, np.float32))
+    return clipped
 
 
-@register_jitable(error_model="numpy", fastmath={"reassoc", "nsz"})
-def _round(point: F32, count: int, step: float, codes: I8) -> tuple[int, int, float, bool]:
-    """Values beyond ±CODE steps are reflected back, again and again, which lengthens no distance.
+@kernel
+def transpose(points: F32, count: int, width: int, columns: int, filling: int, across: F32) -> None:
+    """points (count, width) -> across (columns, LEAF), whose last point repeats up to lane `filling`."""
+    for lane in range(0, filling, 4):
+        a, b = at(points, min(lane, count - 1) * width), at(points, min(lane + 1, count - 1) * width)
+        c, d = at(points, min(lane + 2, count - 1) * width), at(points, min(lane + 3, count - 1) * width)
+        for column in range(columns):
+            to = at(across, column * LEAF + lane)
+            to[0], to[1], to[2], to[3] = a[column], b[column], c[column], d[column]
 
-    Returns the codes' sum, the sum of their squares, the squared distance that rounding moved them, and
-    whether reflection moved them enough to matter.
+
+@kernel
+def encode(quantizer: Quantizer, points: F32, count: int, filling: int, segment: int, coded: Coded) -> int:
+    """One segment of up to LEAF points, after the segments before it.
+
+    Values beyond ±CODE steps are reflected back, again and again, which lengthens no distance. Returns a bit
+    for each point that this moved enough to matter.
     """
-    total, squares, moved, beyond, inverse = np.int32(0), np.int32(0), 0.0, 0.0, 1 / (step * 4 * CODE)
-    for column in range(count):
-        turns = point[column] * inverse + 0.25
-        reflected = _within(abs(turns - np.rint(turns)) * (4 * CODE) - CODE, CODE)
-        beyond += abs(point[column] * inverse * (4 * CODE) - reflected)
-        rounded = np.rint(reflected)
-        code = np.int32(rounded)
-        codes[column], moved = code, moved + (reflected - rounded) * (reflected - rounded)
-        total, squares = np.int32(total + code), np.int32(squares + code * code)
-    return int(total), int(squares), moved * step * step, beyond > count / 8
+    start, size = quantizer.edges[segment], quantizer.edges[segment + 1] - quantizer.edges[segment]
+    step, reflected = quantizer.step[segment], 0
+    transpose(at(points, start), count, quantizer.edges[quantizer.segments], size, filling, coded.across)
+    store(coded.across, size * LEAF, filled(np.float32(0), LEAF))
+    for lane in range(0, filling, 8):
+        total = squares = moved = beyond = filled(0.0, 8)
+        for pair in range((size + 1) // 2):
+            both = filled(0.0, 8)
+            for half in range(2):
+                steps = converted(load(coded.across, (2 * pair + half) * LEAF + lane, 8), np.float64) * (
+                    1 / step
+                )
+                turns = steps * (1 / (4 * CODE)) + 0.25
+                inside = lanes.magnitude(turns - lanes.rounded(turns)) * (4 * CODE) - CODE
+                inside = lanes.within(inside, -CODE, CODE)
+                code = lanes.rounded(inside)
+                total, squares = total + code, squares + code * code
+                moved, beyond = moved + lanes.squared(inside - code), beyond + lanes.magnitude(steps - inside)
+                both += (code + CODE) * (256 if half else 1)
+            store(coded.pairs, pair * LEAF + lane, converted(converted(both, np.int32), np.uint16))
+        store(coded.total, lane, converted(total, np.int32))
+        store(coded.squares, lane, converted(squares, np.int32))
+        earlier = load(coded.moved, lane, 8) if segment else filled(0.0, 8)
+        store(coded.moved, lane, earlier + moved * (step * step))
+        reflected |= (255 ^ lanes.at_most(beyond, size / 8)) << lane
+    return reflected
+
+
+@kernel
+def pack(quantizer: Quantizer, leaves: Leaves, coded: Coded, points: F32, first: int, count: int) -> None:
+    """Fill the leaves from the one at member `first` with these points."""
+    segments, width, boxed = quantizer.segments, quantizer.edges[quantizer.segments], leaves.boxed
+    for start in range(0, count, LEAF):
+        leaf, held, own = (first + start) // LEAF, min(LEAF, count - start), at(points, start * width)
+        transpose(own, held, width, boxed, LEAF, at(leaves.leading, leaf * boxed * LEAF))
+        _bound(at(leaves.leading, leaf * boxed * LEAF), boxed, at(leaves.boxes, leaf * 3 * boxed))
+        for segment in range(segments):
+            leaves.reflected[leaf] |= encode(quantizer, own, held, LEAF, segment, coded)
+            begin = quantizer.pairs[segment]
+            codes = at(leaves.codes, (leaf * quantizer.pairs[segments] + begin) * 2 * LEAF)
+            for run in range(2 * (quantizer.pairs[segment + 1] - begin)):
+                store(codes, run * LEAF, load(view(coded.pairs, np.int8), run * LEAF, LEAF) - CODE)
+            for lane in range(LEAF):
+                bias = (coded.squares[lane] >> 1) - CODE * coded.total[lane]
+                leaves.bias[(leaf * segments + segment) * LEAF + lane] = bias
+            farthest = lanes.square_root(-lanes.least(load(coded.moved, 0, LEAF) * -1))
+            leaves.error[segment] = max(leaves.error[segment], farthest)
 
 
 @inlined
-def encode(quantizer: Quantizer, point: F32, segment: int, codes: I8) -> tuple[int, int, float, bool]:
-    start, count = quantizer.edges[segment], quantizer.edges[segment + 1] - quantizer.edges[segment]
-    codes[count] = 0
-    return _round(at(point, start), count, quantizer.step[segment], codes)
-
-
-@kernel
-def pack(quantizer: Quantizer, leaves: Leaves, codes: I8, points: F32, first: int, count: int) -> None:
-    """Fill the leaves from the one at member `first` with these points. `codes` has room for a segment."""
-    segments, width = quantizer.segments, quantizer.edges[quantizer.segments]
-    for start in range(0, count, LEAF):
-        leaf, held = (first + start) // LEAF, min(LEAF, count - start)
-        _bound(
-            at(points, start * width), held, width, leaves.boxed, at(leaves.boxes, leaf * 3 * leaves.boxed)
-        )
-        packed = view(at(leaves.codes, leaf * quantizer.pairs[segments] * 2 * LEAF), np.uint16)
-        for lane in range(LEAF):
-            point, error = at(points, (start + min(lane, held - 1)) * width), 0.0
-            for column in range(leaves.boxed):
-                leaves.leading[(leaf * leaves.boxed + column) * LEAF + lane] = point[column]
-            for segment in range(segments):
-                total, squares, moved, reflected = encode(quantizer, point, segment, codes)
-                leaves.reflected[leaf] |= reflected << lane
-                leaves.bias[(leaf * segments + segment) * LEAF + lane] = (squares >> 1) - CODE * total
-                error += moved
-                leaves.error[segment] = max(leaves.error[segment], square_root(error))
-                begin = quantizer.pairs[segment]
-                for pair in range(quantizer.pairs[segment + 1] - begin):
-                    packed[(begin + pair) * LEAF + lane] = view(codes, np.uint16)[pair]
-
-
-@kernel
-def _bound(points: F32, count: int, width: int, boxed: int, box: F32) -> None:
+def _bound(leading: F32, boxed: int, box: F32) -> None:
     for column in range(boxed):
-        low, high, total = points[column], points[column], 0.0
-        for place in range(count):
-            number = points[place * width + column]
-            low, high, total = min(low, number), max(high, number), total + number
-        box[column], box[boxed + column], box[2 * boxed + column] = low, high, total / count
+        numbers = load(leading, column * LEAF, LEAF)
+        box[column], box[boxed + column] = lanes.least(numbers), -lanes.least(numbers * -1)
+        box[2 * boxed + column] = lanes.pairwise_sum(numbers) / LEAF

@@ -11,9 +11,11 @@ from dr_dask.core.neighbors.kernels import lanes
 from dr_dask.core.neighbors.kernels.exact import last_place, offer, prefetch_row, scaled_distance
 from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, square_root, store
 from dr_dask.core.neighbors.kernels.tree import POSITION
-from dr_dask.core.neighbors.structs import BOXED, FULL, I64, LEAF, LINKS, RUN, TEAM, U16, Sweep
+from dr_dask.core.neighbors.structs import BOXED, FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, Sweep
 
 AHEAD = 3
+COARSE = 128
+"""Units. Under a lower limit, rounding lets many more through than are within reach."""
 
 
 @inlined
@@ -39,8 +41,14 @@ def start(sweep: Sweep, member: int, length: int) -> None:
 
 @inlined
 def _known(sweep: Sweep, member: int, length: int) -> float:
-    worst = sweep.contest.squared[last_place(sweep.contest, sweep.team.queries[member], length)]
-    return scaled_distance(worst, sweep.team.scale)
+    """The scaled distance beyond which no reference can take a place."""
+    contest, scale = sweep.contest, sweep.team.scale
+    last = last_place(contest, sweep.team.queries[member], length)
+    worst = scaled_distance(contest.squared[last], scale)
+    if contest.places == contest.k:
+        return worst
+    kth = scaled_distance(contest.squared[last - contest.places + contest.k], scale)
+    return min(worst, kth * ROUNDING + contest.tolerance[length] * scale)
 
 
 @inlined
@@ -70,7 +78,7 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
     sums, guessing = load(scratch.sums, member * LEAF, LEAF), scratch.guessing[member]
     barred = lanes.equal(load(leaves.fold, leaf * LEAF, LEAF), team.fold[member])
     within = lanes.at_most(sums, scratch.limits[slot]) & first_bits(leaves.size - leaf * LEAF) & ~barred
-    if within & (within - 1) and contest.dims[length] <= 2 * BOXED:
+    if within & (within - 1) and scratch.limits[slot] < COARSE and contest.dims[length] <= 2 * BOXED:
         within &= _near_in_floats(sweep, leaf, member, length)
     nearest = lanes.at_most(sums, scratch.smallest[member]) & within
     chosen = nearest if nearest and contest.k == 1 else within
@@ -78,7 +86,8 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
         kth = _enlist(sweep, leaf, member, length, chosen)
         if guessing and kth < FULL:
             units = kth + quantizer.end[length] + 1  # Each segment may round down.
-            _tighten(sweep, member, length, square_root(units * quantizer.unit) + quantizer.doubt)
+            doubt = quantizer.doubt + contest.tolerance[length] * team.scale
+            _tighten(sweep, member, length, square_root(units * quantizer.unit) + doubt)
         within ^= chosen
         chosen = within = within & lanes.at_most(sums, scratch.limits[slot]) if within else 0
     if scratch.waiting[slot] > scratch.room - LEAF or (not guessing and scratch.waiting[slot] >= contest.k):
@@ -92,9 +101,7 @@ def _near_in_floats(sweep: Sweep, leaf: int, member: int, length: int) -> int:
     total = filled(np.float32(0), LEAF)
     for column in range(min(leaves.boxed, contest.dims[length])):
         leading = load(leaves.leading, (leaf * leaves.boxed + column) * LEAF, LEAF)
-        total = lanes.add_squared_difference(
-            total, leading, filled(scratch.across[column * TEAM + member], LEAF)
-        )
+        total += lanes.squared(leading - scratch.across[column * TEAM + member])
     return lanes.at_most(total, scratch.box_limits[length * TEAM + member])
 
 

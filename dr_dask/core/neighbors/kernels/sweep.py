@@ -11,36 +11,59 @@ too small, which lets a pair through and never rules one out.
 import numpy as np
 
 from dr_dask.core.neighbors.kernels import lanes, shortlists
-from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, store, view
-from dr_dask.core.neighbors.kernels.packing import encode
+from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, store
+from dr_dask.core.neighbors.kernels.packing import encode, transpose
 from dr_dask.core.neighbors.kernels.shortlists import first_bits
 from dr_dask.core.neighbors.kernels.tree import POSITION
-from dr_dask.core.neighbors.structs import CODE, LEAF, SEEDS, TEAM, Leaves, Quantizer, Scratch, Sweep, Team
+from dr_dask.core.neighbors.structs import (
+    CODE,
+    F32,
+    LEAF,
+    SEEDS,
+    TEAM,
+    Leaves,
+    Quantizer,
+    Scratch,
+    Sweep,
+    Team,
+)
 
 PAIRS = 2 * LEAF
-SQUAD = 16
+SEEDBED = 192
+"""Leaves nearest to a team, among which its members' seeds are sought."""
+SQUAD = 32
 """Members that meet a box at once."""
 
 
 @kernel
 def rank(quantizer: Quantizer, leaves: Leaves, scratch: Scratch, team: Team) -> None:
-    """Encode the team, and find each leaf's distance from it and each member's seeds."""
+    """Encode the team, and find each leaf's distance from it."""
     _encode_team(quantizer, leaves.boxed, scratch, team)
+    for leaf in range((leaves.size + LEAF - 1) // LEAF):
+        scratch.order[leaf] = lanes.bits_of(lanes.least(_from_centre(leaves, scratch, leaf))) << 32 | leaf
+
+
+@inlined
+def _from_centre(leaves: Leaves, scratch: Scratch, leaf: int) -> F32:
+    """Each member's squared distance."""
+    centre, total = at(leaves.boxes, (3 * leaf + 2) * leaves.boxed), filled(np.float32(0), TEAM)
+    for column in range(leaves.boxed):
+        apart = load(scratch.across, column * TEAM, TEAM) - centre[column]
+        total = lanes.add_product(total, apart, apart)
+    return total
+
+
+@inlined
+def _find_seeds(leaves: Leaves, scratch: Scratch, members: int) -> None:
+    """Each member's nearest leaves, which come early in `order`."""
     best, seeds, distances = scratch.nearest, scratch.seeds, at(scratch.nearest, SEEDS * TEAM)
     for place in range(SEEDS * TEAM):
         best[place], seeds[place] = np.inf, 0
-    for leaf in range((leaves.size + LEAF - 1) // LEAF):
-        centre, closer, nearness = at(leaves.boxes, (3 * leaf + 2) * leaves.boxed), 0, np.float32(np.inf)
-        for first in range(0, team.size, SQUAD):
-            total = filled(np.float32(0), SQUAD)
-            for column in range(leaves.boxed):
-                across = load(scratch.across, column * TEAM + first, SQUAD)
-                total = lanes.add_squared_difference(total, across, filled(centre[column], SQUAD))
-            closer |= lanes.at_most(total, load(best, (SEEDS - 1) * TEAM + first, SQUAD)) << first
-            nearness = min(nearness, lanes.least(total))
-            store(distances, first, total)
-        scratch.order[leaf] = lanes.bits_of(nearness) << 32 | leaf
-        closer &= first_bits(team.size)
+    for turn in range(min((leaves.size + LEAF - 1) // LEAF, SEEDBED)):
+        leaf = scratch.order[turn] & POSITION
+        total = _from_centre(leaves, scratch, leaf)
+        store(distances, 0, total)
+        closer = lanes.at_most(total, load(best, (SEEDS - 1) * TEAM, TEAM)) & members
         while closer:
             member = lanes.lowest_bit(closer)
             closer &= closer - 1
@@ -54,28 +77,26 @@ def rank(quantizer: Quantizer, leaves: Leaves, scratch: Scratch, team: Team) -> 
 @inlined
 def _encode_team(quantizer: Quantizer, boxed: int, scratch: Scratch, team: Team) -> None:
     segments, width = quantizer.segments, quantizer.edges[quantizer.segments]
-    codes = view(scratch.sums, np.int8)  # Free until the first visit.
-    for member in range(TEAM):
-        for column in range(boxed):
-            scratch.across[column * TEAM + member] = team.points[min(member, team.size - 1) * width + column]
-    for member in range(team.size):
-        error, pairs = 0.0, at(scratch.codes, member * quantizer.pairs[segments])
-        scratch.guessing[member] = quantizer.doubt < np.inf
-        for segment in range(segments):
-            _, squares, moved, reflected = encode(quantizer, at(team.points, member * width), segment, codes)
-            scratch.guessing[member] &= not reflected
-            error += moved
-            scratch.bias[segment * TEAM + member] = (squares + 1) >> 1
-            scratch.error[member * segments + segment] = lanes.square_root(error)
-            begin = quantizer.pairs[segment]
+    coded, sure = scratch.coded, -1 if quantizer.doubt < np.inf else 0
+    transpose(team.points, team.size, width, boxed, TEAM, scratch.across)
+    for segment in range(segments):
+        sure &= ~encode(quantizer, team.points, team.size, (team.size + 7) & -8, segment, coded)
+        begin = quantizer.pairs[segment]
+        for member in range(team.size):
+            scratch.bias[segment * TEAM + member] = (coded.squares[member] + 1) >> 1
+            scratch.error[member * segments + segment] = lanes.square_root(coded.moved[member])
+            pairs = at(scratch.codes, member * quantizer.pairs[segments] + begin)
             for pair in range(quantizer.pairs[segment + 1] - begin):
-                pairs[begin + pair] = (CODE - codes[2 * pair] | CODE - codes[2 * pair + 1] << 8) * 0x10001
+                pairs[pair] = (2 * CODE * 0x101 - coded.pairs[pair * TEAM + member]) * 0x10001
+    for member in range(team.size):
+        scratch.guessing[member] = sure >> member & 1
 
 
 @kernel
 def search(sweep: Sweep) -> None:
     """Offer each member every reference of another fold that could win."""
     members = first_bits(sweep.team.size)
+    _find_seeds(sweep.leaves, sweep.scratch, members)
     while members:
         for member in range(sweep.team.size):
             for length in range(sweep.contest.lengths):
@@ -113,14 +134,15 @@ def _interested(sweep: Sweep, leaf: int) -> int:
     _, leaves, scratch, contest, team = sweep
     box, interested, last = at(leaves.boxes, 3 * leaf * leaves.boxed), 0, contest.lengths - 1
     for first in range(0, team.size, SQUAD):
-        total, length, limits = filled(np.float32(0), SQUAD), 0, at(scratch.box_limits, first)
-        for column in range(leaves.boxed):
-            across = load(scratch.across, column * TEAM + first, SQUAD)
-            total = lanes.add_squared_gap(total, across, box[column], box[leaves.boxed + column])
-            if length < last and contest.dims[length] == column + 1:
-                interested |= lanes.at_most(total, load(limits, length * TEAM, SQUAD)) << first
-                length += 1
-        interested |= lanes.at_most(total, load(limits, last * TEAM, SQUAD)) << first
+        total, done, length = filled(np.float32(0), SQUAD), 0, -1
+        while length < last:
+            length = length + 1 if contest.dims[length + 1] <= leaves.boxed else last
+            for column in range(done, min(contest.dims[length], leaves.boxed)):
+                across = load(scratch.across, column * TEAM + first, SQUAD)
+                gap = across - lanes.within(across, box[column], box[leaves.boxed + column])
+                total = lanes.add_product(total, gap, gap)
+            done, limits = contest.dims[length], load(scratch.box_limits, length * TEAM + first, SQUAD)
+            interested |= lanes.at_most(total, limits) << first
     return interested
 
 
@@ -163,7 +185,7 @@ def _advance(
     while visitors:
         one, rest = lanes.lowest_bit(visitors), visitors & (visitors - 1)
         two, visitors = lanes.lowest_bit(rest if rest else visitors), rest & (rest - 1)
-        a, b = lanes.add(load(bias, 0, LEAF), own_bias[one]), lanes.add(load(bias, 0, LEAF), own_bias[two])
+        a, b = load(bias, 0, LEAF) + own_bias[one], load(bias, 0, LEAF) + own_bias[two]
         for pair in range(end - begin):
             shared = load(codes, pair * PAIRS, PAIRS)
             a = lanes.add_pairs(a, shared, pairs[one * pitch + pair])
