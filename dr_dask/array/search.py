@@ -6,9 +6,10 @@ Tiles that share queries are merged by least distance and row number, so the cut
 
 import uuid
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -132,15 +133,16 @@ def _saved_tile(save: Callable[..., Saved], name: str, grid: Grid, *inputs: Any)
 def _tile(grid: Grid, queries: Points, asked: range, references: Points, offered: range) -> Arrays:
     models = {model: reducing(model, width) for model, width in widths(grid.spaces).items()}
     seekers = _read_queries(grid.spaces, models, queries, asked)
+    parts = blocks.even_sizes(len(offered), 1 + (len(offered) - 1) // grid.piece)
     folds = None if references.fold is None else np.asarray(references.fold)
-    step = blocks.even_sizes(len(offered), 1 + (len(offered) - 1) // grid.piece)[-1]
-    for places, rows in blocks.pieces(references.rows, step) if seekers else ():
-        piece = Points(rows, None if folds is None else folds[places])
+    for start, stop in pairwise(accumulate(parts, initial=0)) if seekers else ():
+        piece, fold = references.rows[start:stop], None if folds is None else folds[start:stop]
+        kept = _training(seekers.values(), fold, stop - start)
+        piece = Points(blocks.taken(piece, kept), None if fold is None else fold[kept])
         for model, project in models.items():
             own = [one for one in seekers.values() if one.space.model == model]
-            numbers = offered.start + np.arange(places.start, places.stop)
-            _offer(own, project, piece, numbers, grid.k, places.stop)
-        del rows, piece
+            _offer(own, project, piece, offered.start + start + kept, grid.k, stop)
+        del piece
     made: Arrays = {}
     for number, one in seekers.items():
         for block in grid.answer_blocks(one.numbers[0], one.numbers[-1]):
@@ -172,18 +174,21 @@ def _read_queries(
     return seekers
 
 
+def _training(seekers: Iterable[_Queries], fold: np.ndarray | None, count: int) -> np.ndarray:
+    """Places among the references. Leaving the queries' fold out only saves work: an index bars it anyway."""
+    held_out = {one.space.fold for one in seekers}
+    if len(held_out) == 1 and None not in held_out and np.any(training := fold != held_out.pop()):
+        return np.flatnonzero(training)
+    return np.arange(count)
+
+
 def _offer(
     seekers: list[_Queries], project: Any, piece: Points, numbers: np.ndarray, k: int, met: int
 ) -> None:
-    """`met` counts the tile's references up to this piece's end.
-
-    The index keeps a query from its own fold in any case; leaving that fold out only saves work.
-    """
+    """`met` counts the tile's references up to this piece's end."""
     from dr_dask.core.neighbors.index import Index
 
-    (rows, fold), held_out = piece, {one.space.fold for one in seekers}
-    if len(held_out) == 1 and None not in held_out and (training := fold != held_out.pop()).any():
-        rows, fold, numbers = rows[training], fold[training], numbers[training]
+    rows, fold = piece
     if len(seekers) == 1 and (only := seekers[0]).space.model and only.space.coding.is_plain:
         estimating = pays_to_estimate(len(only.points), k, met)
         index = Index(rows, only.space.lengths, fold, numbers, project, len(only.points), estimating)

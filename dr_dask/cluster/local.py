@@ -32,7 +32,10 @@ SETTINGS = {
     "distributed.worker.http.routes": [],
     "distributed.scheduler.http.routes": [],
     "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.tick.interval": "2s",
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.worker.memory.monitor-interval": "5s",
     # A worker gets its next task when it is free, so that none waits behind a long one.
     "distributed.scheduler.worker-saturation": 1.0,
     "distributed.scheduler.work-stealing-interval": "50ms",

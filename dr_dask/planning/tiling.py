@@ -14,23 +14,23 @@ from dr_dask.core.space import Space, widths
 FLOPS = 50e9
 """Float64 operations per second on one core. This and the next five only balance tasks and feed the plan."""
 READ_BYTES_PER_SECOND = 1e9
-PAIR_SECONDS = {"ordered": 0.6e-9, "unordered": 1.6e-9}
+PAIR_SECONDS = {"ordered": 0.3e-9, "unordered": 1.6e-9}
 """For pixels, which prune well."""
 PRODUCT_SECONDS = 0.8e-11
 """For each coordinate of a pair that is not pruned, as few pairs of embeddings are."""
 PREPARING_SECONDS = 0.8e-8
 """For each coordinate of a reference."""
-DECIDING_SECONDS = 3e-9
+DECIDING_SECONDS = 2e-9
 """For each coordinate of a neighbour."""
 
 TASKS_PER_SLOT, MOST_TASKS_PER_SLOT = 4, 24
-SHORTEST_TASK, LONGEST_TASK = 0.5, 300.0
+SHORTEST_TASK, LONGEST_TASK = 0.25, 300.0
 MOST_QUERIES = 2**17
-FEW_QUERIES = 2**14
-"""With fewer to a task, preparing the references takes longer than searching them."""
-PIECES = (2**14, 2**16)
+FEWEST = 1024
+"""Queries or references to a task, where the cut is for time and not for memory."""
+PIECES = (2**14, 2**17)
 """References at once. Fewer prune worse; more prune no better, and fall out of the cache."""
-PIECE_BYTES = 140_000_000
+PIECE_BYTES = 300_000_000
 """A piece takes more only where it has as many queries, which are encoded anew for each piece."""
 MOST_SPACES = 20
 LEAST_ROWS = 64
@@ -97,7 +97,7 @@ def batches(problem: Problem, spaces: Sequence[Space], task_bytes: int) -> list[
 
 def _may_share(problem: Problem, batch: Batch, task_bytes: int) -> bool:
     fits = _model_bytes(problem, batch) + _all_query_bytes(problem, batch) < task_bytes / 3
-    worth_it = problem.sampled or batch_seconds(problem, batch) < SHORTEST_TASK / 4
+    worth_it = problem.sampled or batch_seconds(problem, batch) < SHORTEST_TASK / 2
     return fits and worth_it and len(batch) <= MOST_SPACES and least_bytes(problem, batch) <= task_bytes
 
 
@@ -108,19 +108,34 @@ def task_seconds(total: float, slots: int) -> float:
 
 
 def cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) -> Cut:
-    """Into tasks that hold at most `task_bytes` (`least_bytes` permitting), and take about `seconds`."""
+    """Into tasks that hold at most `task_bytes` (`least_bytes` permitting), and take about `seconds`.
+
+    Every cut repeats some work, so tasks may take twice as long where that saves more than idle workers lose.
+    """
     queries, query_bytes = query_count(problem, batch), _all_query_bytes(problem, batch)
     room = max(task_bytes - _fixed_bytes(problem, batch), 2 * _least_row_bytes(problem, batch))
-    wanted = max(1, round(batch_seconds(problem, batch) / seconds))
-    across = max(
-        -(-2 * query_bytes // room), -(-queries // MOST_QUERIES), min(wanted, queries // FEW_QUERIES)
+    each, wanted = _reference_bytes(problem, batch), max(1, round(batch_seconds(problem, batch) / seconds))
+
+    def cut_into(across: int, tasks: int) -> Cut:
+        down, held = max(1, min(round(tasks / across), problem.rows // FEWEST)), -(-query_bytes // across)
+        useful = min(max(PIECES[0], PIECE_BYTES // each, queries // across), PIECES[1])
+        piece = max(1, min((room - held) // each, -(-problem.rows // down), useful))
+        peak = max(_fixed_bytes(problem, batch) + held + piece * each, _loading_bytes(problem, batch))
+        return Cut(across, down, piece, peak, batch_seconds(problem, batch, across))
+
+    def cost(one: Cut) -> float:
+        total = one.seconds + (problem.rows / one.piece - 1) * _restarting_seconds(problem, batch)
+        return total * (1 + total / one.tasks / (2 * TASKS_PER_SLOT * seconds))
+
+    least = max(1, -(-2 * query_bytes // room), -(-queries // MOST_QUERIES))
+    return min(
+        (
+            cut_into(across, tasks)
+            for tasks in (wanted, max(1, wanted // 2))
+            for across in {max(least, min(tasks >> halved, queries // FEWEST)) for halved in range(12)}
+        ),
+        key=cost,
     )
-    down = max(1, min(round(wanted / across), problem.rows // 1024))
-    held, each = -(-query_bytes // across), _reference_bytes(problem, batch)
-    useful = min(max(PIECES[0], PIECE_BYTES // each, queries // across), PIECES[1])
-    piece = min((room - held) // each, -(-problem.rows // down), useful)
-    peak = max(_fixed_bytes(problem, batch) + held + piece * each, _loading_bytes(problem, batch))
-    return Cut(across, down, max(1, piece), peak, batch_seconds(problem, batch, across))
 
 
 def least_bytes(problem: Problem, batch: Batch) -> int:
@@ -133,18 +148,35 @@ def query_count(problem: Problem, batch: Batch) -> int:
 
 
 def batch_seconds(problem: Problem, batch: Batch, passes: int = 1) -> float:
+    searching = sum(problem.queries_of(space) * _query_seconds(problem, space) for space in batch)
+    return passes * _preparing_seconds(problem, batch, passes) + searching
+
+
+def _preparing_seconds(problem: Problem, batch: Batch, passes: int = 1) -> float:
+    """Reading, projecting and indexing every reference, in one of so many passes."""
     projecting = 2 * problem.features * sum(_projected(batch)) / FLOPS
     most = max(map(problem.queries_of, batch)) // passes
-    if problem.dtype == "uint8" and sizes.pays_to_estimate(most, problem.neighbors, problem.rows // 4):
+    if problem.dtype == "uint8" and sizes.pays_to_estimate(most, problem.neighbors, problem.rows):
         projecting /= 2
-    preparing = PREPARING_SECONDS * sum(min(space.width, 800) for space in batch)
-    reading = problem.row_bytes / READ_BYTES_PER_SECOND
-    searching = sum(problem.queries_of(space) * _query_seconds(problem, space) for space in batch)
-    return passes * problem.rows * (reading + projecting + preparing) + searching
+    indexing = PREPARING_SECONDS * sum(min(space.width, 800) for space in batch)
+    return problem.rows * (problem.row_bytes / READ_BYTES_PER_SECOND + projecting + indexing)
+
+
+def _restarting_seconds(problem: Problem, batch: Batch) -> float:
+    """What the queries take anew for each piece of the references: their codes, and their nearest decided."""
+    return sum(
+        problem.queries_of(space)
+        * (PREPARING_SECONDS * min(space.width, 800) + _deciding_seconds(problem, space))
+        for space in batch
+    )
+
+
+def _deciding_seconds(problem: Problem, space: Space) -> float:
+    return DECIDING_SECONDS * (problem.neighbors + 2) * sum(length + 100 for length in space.lengths)
 
 
 def _query_seconds(problem: Problem, space: Space) -> float:
-    deciding = DECIDING_SECONDS * problem.neighbors * sum(length + 100 for length in space.lengths)
+    deciding = _deciding_seconds(problem, space)
     if problem.dtype != "uint8":
         return deciding + problem.rows * PRODUCT_SECONDS * (space.width + 4 * len(space.lengths))
     per_pair = PAIR_SECONDS["ordered" if problem.is_ordered else "unordered"] * min(1, space.width / 50)
@@ -193,14 +225,14 @@ def _all_query_bytes(problem: Problem, batch: Batch) -> int:
 
 
 def _reference_bytes(problem: Problem, batch: Batch) -> int:
-    """As stored, and again without the held-out fold; reduced and coded; and in the index."""
+    """As stored, reduced and coded, and in the index."""
 
     def held(space: Space) -> int:
         coded = 0 if space.coding.is_plain else 3 * _coordinate_bytes(problem, space)
         projected = bool(space.model) and space.coding.is_plain
         return coded + sizes.reference_bytes(problem.features, problem.dtype, space.lengths, projected)
 
-    return problem.row_bytes * (1 + (batch[0].fold is not None)) + max(map(held, batch))
+    return problem.row_bytes + max(map(held, batch))
 
 
 def _least_row_bytes(problem: Problem, batch: Batch) -> int:

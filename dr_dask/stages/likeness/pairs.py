@@ -14,7 +14,7 @@ from dr_dask.store import arrays
 from dr_dask.store.receipts import Receipt, name_for, save_arrays
 from dr_dask.store.schema import Dataset
 
-FEWEST_PAIRS = 8192
+FEWEST_PAIRS = 2048
 BATCH_VALUES = 2**18
 
 
