@@ -38,6 +38,8 @@ class Grid:
     """References to an index."""
     edges: Sequence[int]
     """Where the blocks of answers begin, and the last one ends. A tile saves its share of each apart."""
+    is_closed: bool = False
+    """Whether the queries are the references."""
 
     def answer_blocks(self, first: int, last: int) -> range:
         """Those that the queries from `first` to `last` fall in."""
@@ -133,16 +135,12 @@ def _saved_tile(save: Callable[..., Saved], name: str, grid: Grid, *inputs: Any)
 def _tile(grid: Grid, queries: Points, asked: range, references: Points, offered: range) -> Arrays:
     models = {model: reducing(model, width) for model, width in widths(grid.spaces).items()}
     seekers = _read_queries(grid.spaces, models, queries, asked)
-    parts = blocks.even_sizes(len(offered), 1 + (len(offered) - 1) // grid.piece)
-    folds = None if references.fold is None else np.asarray(references.fold)
-    for start, stop in pairwise(accumulate(parts, initial=0)) if seekers else ():
-        piece, fold = references.rows[start:stop], None if folds is None else folds[start:stop]
-        kept = _training(seekers.values(), fold, stop - start)
-        piece = Points(blocks.taken(piece, kept), None if fold is None else fold[kept])
-        for model, project in models.items():
-            own = [one for one in seekers.values() if one.space.model == model]
-            _offer(own, project, piece, offered.start + start + kept, grid.k, stop)
-        del piece
+    is_whole = grid.is_closed and asked == offered and len(offered) <= grid.piece
+    if is_whole and all(space.fold is None for space in grid.spaces):
+        for one in seekers.values():
+            _search(one, one.points, one.fold, one.numbers, grid.k)
+    elif seekers:
+        _stream(grid, list(seekers.values()), models, references, offered)
     made: Arrays = {}
     for number, one in seekers.items():
         for block in grid.answer_blocks(one.numbers[0], one.numbers[-1]):
@@ -174,6 +172,21 @@ def _read_queries(
     return seekers
 
 
+def _stream(
+    grid: Grid, seekers: list[_Queries], models: dict[Any, Any], references: Points, offered: range
+) -> None:
+    parts = blocks.even_sizes(len(offered), 1 + (len(offered) - 1) // grid.piece)
+    folds = None if references.fold is None else np.asarray(references.fold)
+    for start, stop in pairwise(accumulate(parts, initial=0)):
+        fold = None if folds is None else folds[start:stop]
+        kept = _training(seekers, fold, stop - start)
+        piece = Points(blocks.taken(references.rows[start:stop], kept), None if fold is None else fold[kept])
+        for model, project in models.items():
+            own = [one for one in seekers if one.space.model == model]
+            _offer(own, project, piece, offered.start + start + kept, grid.k, stop)
+        del piece
+
+
 def _training(seekers: Iterable[_Queries], fold: np.ndarray | None, count: int) -> np.ndarray:
     """Places among the references. Leaving the queries' fold out only saves work: an index bars it anyway."""
     held_out = {one.space.fold for one in seekers}
@@ -196,6 +209,11 @@ def _offer(
     elif seekers:
         reduced = project(rows)
         for one in seekers:
-            points = one.space.coding.points(reduced[:, : one.space.width])
-            index = Index(points, one.space.lengths, fold, numbers, queries=len(one.points))
-            one.best = index.search(one.points, k, one.fold, one.best)
+            _search(one, one.space.coding.points(reduced[:, : one.space.width]), fold, numbers, k)
+
+
+def _search(one: _Queries, points: np.ndarray, fold: np.ndarray | None, numbers: np.ndarray, k: int) -> None:
+    from dr_dask.core.neighbors.index import Index
+
+    index = Index(points, one.space.lengths, fold, numbers, queries=len(one.points))
+    one.best = index.search(one.points, k, one.fold, one.best)

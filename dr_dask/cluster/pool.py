@@ -181,7 +181,9 @@ class Pool(ExitStack):
 
         if not self._is_local:
             check_scheduler(self._connection)
-        if workers := arrived():
+        while not (workers := arrived()) and self.chores:
+            self.chores.pop()()
+        if workers:
             return workers
         if not self._is_local:
             log.info("Waiting up to %g s for a worker", self.patience)

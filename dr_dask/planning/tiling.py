@@ -217,7 +217,7 @@ def _coordinate_bytes(problem: Problem, space: Space) -> int:
 
 def _query_bytes(problem: Problem, space: Space) -> int:
     """Its coordinates, and its answers with their copies."""
-    return _coordinate_bytes(problem, space) + 2 * sizes.query_bytes(len(space.lengths), problem.neighbors)
+    return _coordinate_bytes(problem, space) + 2 * sizes.query_bytes(space.lengths, problem.neighbors)
 
 
 def _all_query_bytes(problem: Problem, batch: Batch) -> int:

@@ -14,6 +14,8 @@ from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_arrays
 from dr_dask.store.schema import Dataset
 
+FEW_ROWS = 2**13
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -37,14 +39,15 @@ class Answers:
 
     @property
     def block(self) -> int:
-        return block_rows(self.dims, self.k)
+        """Several, where that lets workers share the merging."""
+        return min(block_rows(self.dims, self.k), max(FEW_ROWS, 1 << (self.queries // 8).bit_length()))
 
     @property
     def spans(self) -> list[tuple[int, int]]:
         return spans(self.queries, self.block)
 
     def name(self, repeat: int, block: int) -> str:
-        return f"answers-{repeat}-{block}"
+        return f"answers-{repeat}-{self.block}-{block}"
 
     def load(self, name: str, repeat: int, block: int) -> np.ndarray:
         return load_arrays(self.folder / f"{self.name(repeat, block)}.npz", name)[""]

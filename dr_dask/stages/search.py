@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,8 +29,9 @@ class Search(NamedTuple):
     marking: Marking
 
     def is_stored(self, ctx: Context) -> bool:
-        stored = Checkpoints(ctx, self.answers.folder).names()
-        return len(stored) == self.answers.repeats * len(self.answers.spans)
+        answers = self.answers
+        names = starmap(answers.name, product(range(answers.repeats), range(len(answers.spans))))
+        return Checkpoints(ctx, answers.folder).names().issuperset(names)
 
 
 def run_searches(
@@ -87,7 +88,13 @@ def _strips(
     for repeat, spaces in enumerate(one.spaces):
         for number, batch in enumerate(_batches(problem, spaces, references, limits[0])):
             cut = tiling.cut(problem, batch, *limits)
-            grid = Grid(batch, one.answers.k, cut.piece, edges)
+            grid = Grid(
+                batch,
+                one.answers.k,
+                cut.piece,
+                edges,
+                queries == Points(references.features(None), references.fold),
+            )
             sizes = _query_sizes(batch, query_fold, one.answers.queries, cut.query_parts)
             asked = queries._replace(
                 rows=blocks.in_blocks(references.features(batch[0].fold, queries.rows), sizes)

@@ -135,7 +135,7 @@ def test_holds_no_more_than_the_plan_allows(kind, shape, dims, projected, querie
     tracemalloc.stop()
     dims = dims or [shape[1]]
     held = len(rows) * sizes.reference_bytes(shape[1], rows.dtype, dims, projected)
-    passing = sizes.workspace_bytes(shape[1], dims, projected) + queries * sizes.query_bytes(len(dims), 5)
+    passing = sizes.workspace_bytes(shape[1], dims, projected) + queries * sizes.query_bytes(dims, 5)
     assert peak <= held + passing
 
 

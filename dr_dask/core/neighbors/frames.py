@@ -10,7 +10,7 @@ import numpy as np
 
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.sizes import ALL_AXES, AXES, WIDEST_ROTATION
-from dr_dask.core.neighbors.structs import BOXED, matrix
+from dr_dask.core.neighbors.structs import BOXED, LEAF, matrix
 
 ROUNDING = 2.0**-23
 """Twice float32's unit roundoff, which leaves room for second-order terms."""
@@ -41,33 +41,18 @@ class Frame(NamedTuple):
         """Rows to handle at once: whole leaves."""
         return 64 * max(1, BLOCK_VALUES // 64 // len(self.centre))
 
-    def centred(
-        self,
-        rows: np.ndarray,
-        chosen: np.ndarray,
-        width: int | None = None,
-        squares: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """`squares` is filled with their squared lengths."""
-        points = np.empty((len(chosen), width or len(self.centre)), np.float32)
-        results = points, np.empty(len(chosen)) if squares is None else squares
-        Kernel("centre_rows")(
-            matrix(rows), chosen, len(chosen), self.centre, self.scale, points.shape[1], *results
-        )
-        return points
+    def centred(self, rows: np.ndarray, chosen: np.ndarray, width: int | None = None) -> np.ndarray:
+        return self._centred(rows, chosen, width or len(self.centre))[0]
 
-    def turned(self, centred: np.ndarray) -> np.ndarray:
-        return centred if self.axes is None else centred @ self.axes.T
+    def _centred(self, rows: np.ndarray, chosen: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+        made = np.empty((len(chosen), width), np.float32), np.empty(len(chosen))
+        Kernel("centre_rows")(matrix(rows), chosen, len(chosen), self.centre, self.scale, width, *made)
+        return made
 
-    def points(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        return self.turned(self.centred(rows, chosen))
-
-    def leading(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """The first BOXED coordinates of the points."""
-        if self.axes is None:
-            return self.centred(rows, chosen, min(BOXED, self.width))
-        first, starts = self._replace(axes=self.axes[:BOXED]), range(0, len(chosen), self.block)
-        return np.concatenate([first.points(rows, chosen[start : start + self.block]) for start in starts])
+    def points(self, rows: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """And their lengths before they were turned."""
+        centred, squares = self._centred(rows, chosen, len(self.centre))
+        return centred if self.axes is None else centred @ self.axes.T, np.sqrt(squares)
 
     def margins(self, lengths: np.ndarray) -> tuple[float, np.ndarray]:
         """(stretch, slack): a reference D from query i has its point within D * scale * stretch + slack[i].
@@ -78,6 +63,39 @@ class Frame(NamedTuple):
         error = ROUNDING * (1 if self.axes is None else 1 + (len(self.centre) + 2) * self.width**0.5)
         summing = 1 + ROUNDING * (BOXED + 8)
         return (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
+
+
+class Placed:
+    """The chosen rows, in an `order` in which each run of LEAF is a cell of a k-d tree.
+
+    Points on a few axes are kept, since they take little room and most of the time.
+    """
+
+    def __init__(self, frame: Frame, rows: np.ndarray, chosen: np.ndarray) -> None:
+        self.frame, self.rows, self.chosen, self.order = frame, rows, chosen, np.arange(len(chosen))
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
+        if len(chosen) <= LEAF:
+            return
+        if frame.axes is None:
+            leading = frame.centred(rows, chosen, min(BOXED, frame.width))
+        else:
+            turned = self._turned(frame if frame.width <= AXES else frame._replace(axes=frame.axes[:BOXED]))
+            leading, self._kept = turned[0][:, :BOXED].copy(), turned if frame.width <= AXES else None
+        Kernel("arrange")(leading, *leading.shape, self.order)
+
+    def points(self, places: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As the frame gives them, at these places in the order."""
+        own = self.order[places]
+        if self._kept:
+            return self._kept[0][own], self._kept[1][own]
+        return self.frame.points(self.rows, self.chosen[own])
+
+    def _turned(self, frame: Frame) -> tuple[np.ndarray, np.ndarray]:
+        points, lengths = np.empty((len(self.chosen), frame.width), np.float32), np.empty(len(self.chosen))
+        for start in range(0, len(points), frame.block):
+            own = slice(start, start + frame.block)
+            points[own], lengths[own] = frame.points(self.rows, self.chosen[own])
+        return points, lengths
 
 
 def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: int) -> Frame:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dr_dask.core.neighbors.chains import Chains
-from dr_dask.core.neighbors.frames import Frame, spaced
+from dr_dask.core.neighbors.frames import Frame, Placed, spaced
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.quantizers import LONGEST_SEGMENT, fit_quantizer
 from dr_dask.core.neighbors.structs import (
@@ -25,6 +25,8 @@ from dr_dask.core.neighbors.structs import (
 )
 
 SAMPLE_VALUES = 2**18
+SEEDBED = 48
+"""Leaves among which a team's seeds are sought, and more where queries are sparser than references."""
 
 
 class _Workspace(NamedTuple):
@@ -37,12 +39,15 @@ class _Workspace(NamedTuple):
 class Filter:
     """Of the first of each chain among references (n, feature)."""
 
-    def __init__(self, references: np.ndarray, chains: Chains, dims: np.ndarray, frame: Frame) -> None:
-        self.frame, members = frame, _in_cells(frame, references, chains.first)
+    def __init__(
+        self, references: np.ndarray, chains: Chains, dims: np.ndarray, frame: Frame, asks_itself: bool
+    ) -> None:
+        self.frame, placed = frame, Placed(frame, references, chains.first)
+        members = chains.first[placed.order]
         self._idle: list[_Workspace] = []
         places = spaced(np.arange(len(members)), min(256, max(16, SAMPLE_VALUES // len(frame.centre))))
         near = np.minimum(places ^ (LEAF // 2), len(members) - 1)
-        sample = frame.points(references, members[places]), frame.points(references, members[near])
+        sample = placed.points(places)[0], placed.points(near)[0]
         self.quantizer = quantizer = fit_quantizer(*sample, np.minimum(dims, frame.width))
         if frame.width < dims[-1]:
             self.quantizer = quantizer._replace(doubt=np.inf)
@@ -58,13 +63,14 @@ class Filter:
             codes=_aligned((count, quantizer.pairs[-1], LEAF, 2), np.int8),
             bias=_aligned((count, quantizer.segments, LEAF), np.uint16),
             leading=_aligned((count, boxed, LEAF), np.float32),
-            boxes=np.empty((count, 3, boxed), np.float32),
+            boxes=np.zeros((count, 3, BOXED), np.float32),
             error=np.zeros(quantizer.segments),
         )
         pack = Kernel("pack").given(quantizer, self.leaves, _coded())
         for start in range(0, len(members), frame.block):
-            points = frame.points(references, members[start : start + frame.block])
+            points = placed.points(slice(start, start + frame.block))[0]
             pack(points, start, len(points))
+        self._own = placed if asks_itself and len(members) == len(references) else None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_idle": []}
@@ -72,17 +78,17 @@ class Filter:
     def search(self, contest: Contest, queries: np.ndarray) -> None:
         """Offer each of the contest's queries every reference of another fold that could win."""
         frame, space = self.frame, self._workspace(min(TEAM, len(queries)), contest.k)
-        order, search = _in_cells(frame, queries, np.arange(len(queries))), space.search.given(contest)
-        for first in range(0, len(order), frame.block):
-            chosen = order[first : first + frame.block]
-            squares, fold = np.empty(len(chosen)), self._places(contest.fold[chosen])
-            points = frame.turned(frame.centred(queries, chosen, squares=squares))
-            stretch, slack = frame.margins(np.sqrt(squares))
+        is_own = self._own and self._own.rows is queries
+        placed = self._own if self._own and is_own else Placed(frame, queries, np.arange(len(queries)))
+        search, seedbed = space.search.given(contest), SEEDBED + 8 * self.leaves.size // len(queries)
+        for first in range(0, len(queries), frame.block):
+            block = slice(first, first + frame.block)
+            chosen, (points, lengths) = placed.order[block], placed.points(block)
+            fold, (stretch, slack) = self._places(contest.fold[chosen]), frame.margins(lengths)
             for start in range(0, len(chosen), TEAM):
                 own = slice(start, start + TEAM)
-                team = Team(
-                    len(fold[own]), chosen[own], fold[own], points[own], frame.scale, stretch, slack[own]
-                )
+                members = len(fold[own]), chosen[own], fold[own], points[own]
+                team = Team(*members, seedbed, frame.scale, stretch, slack[own])
                 space.rank(team)
                 space.order.sort()
                 search(team)
@@ -103,7 +109,7 @@ class Filter:
         return np.where(self.folds[places] == fold, places, len(self.folds)).astype(np.uint32)
 
     def _scratch(self, members: int, lengths: int, k: int) -> Scratch:
-        ranked, room = 1 + RUN * math.ceil(k / RUN), 3 * k + LEAF + 16
+        ranked, room = RUN * math.ceil(k / RUN), 3 * k + LEAF + 16
         segments, leaves = self.quantizer.segments, len(self.leaves.lowest)
         return Scratch(
             coded=_coded(),
@@ -135,15 +141,6 @@ def _coded() -> Coded:
         _aligned((LONGEST_SEGMENT, LEAF), np.uint16),
     )
     return Coded(across, pairs, np.empty(LEAF, np.int32), np.empty(LEAF, np.int32), np.empty(LEAF))
-
-
-def _in_cells(frame: Frame, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    """The chosen, in an order in which each run of LEAF is a cell of a k-d tree."""
-    if len(chosen) <= LEAF:
-        return chosen
-    points, order = frame.leading(rows, chosen), np.arange(len(chosen))
-    Kernel("arrange")(points, *points.shape, order)
-    return chosen[order]
 
 
 def _aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -26,7 +26,9 @@ class DirectSearcher:
     def __init__(self, points: np.ndarray, chains: Chains, dims: np.ndarray, asked: int) -> None:
         self.points, self.chains, self.dims, self.filter = points, chains, dims, None
         if len(chains.first) >= LEAF // 4 and asked * dims.sum() > FEW_DISTANCES * dims[-1]:
-            self.filter = Filter(points, chains, dims, frame_for(points, chains.first, dims, asked))
+            self.filter = Filter(
+                points, chains, dims, frame_for(points, chains.first, dims, asked), asked == len(points)
+            )
 
     def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray, **narrowing: Any) -> None:
         """`narrowing` may give the contest a smaller `k`, and a `tolerance`."""

@@ -23,7 +23,7 @@ def reference_bytes(features: int, dtype: np.dtype | str, dims: Sequence[int], p
     """What an index holds for each reference, beside the reference itself."""
     converted = 0 if held_type(dtype) == dtype else features * held_type(dtype).itemsize
     codes = dims[-1] + 3 * (len(dims) + dims[-1] // 32 + 8)
-    return converted + 8 * dims[-1] * projected + codes + 240
+    return converted + 8 * dims[-1] * projected + codes + _turned_bytes(dims) + 240
 
 
 def workspace_bytes(features: int, dims: Sequence[int], projected: bool) -> int:
@@ -34,9 +34,13 @@ def workspace_bytes(features: int, dims: Sequence[int], projected: bool) -> int:
     return max(12_000_000 + 1000 * width, fitting) + estimating
 
 
-def query_bytes(lengths: int, k: int) -> int:
+def _turned_bytes(dims: Sequence[int]) -> int:
+    return 4 * min(dims[-1], AXES) if len(dims) == 1 else 0
+
+
+def query_bytes(dims: Sequence[int], k: int) -> int:
     """What a search holds for each query beside its coordinates: its answers, and its place in a team."""
-    return 24 * lengths * k + 200
+    return 24 * len(dims) * k + _turned_bytes(dims) + 200
 
 
 def pays_to_estimate(queries: int, k: int, references: int) -> bool:

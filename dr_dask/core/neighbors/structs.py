@@ -27,7 +27,7 @@ CODE = 90
 """The largest code: two products of a code and CODE - code must fit in a signed 16-bit sum."""
 FULL = 2**16 - 1
 """Running sums stop here."""
-RUN = 32
+RUN = 16
 """Sums that are kept in order by one vector operation."""
 CLIP = 1e12
 STRIP, BLOCK, DEPTH = 6, 120, 256
@@ -88,7 +88,7 @@ class Leaves(NamedTuple):
     codes: I8  # (leaf, pair, LEAF, 2)
     bias: U16  # (leaf, segment, LEAF) the part of a distance that depends on the reference alone
     leading: F32  # (leaf, boxed, LEAF)
-    boxes: F32  # (leaf, low | high | centre, boxed)
+    boxes: F32  # (leaf, low | high | centre, BOXED) with zeros beyond `boxed`
     error: F64  # (segment,) the farthest that rounding moved any reference, up to this segment's end
 
 
@@ -116,6 +116,7 @@ class Team(NamedTuple):
     queries: I64  # (size,) positions in the contest
     fold: U32  # (size,) as in the leaves
     points: F32  # (size, coordinate)
+    seedbed: int  # so many of the leaves nearest to its middle hold its members' seeds
     scale: float
     stretch: float
     slack: F64  # (size,) a pair at distance D has points at most D * scale * stretch + slack apart

@@ -10,6 +10,7 @@ from dr_dask.array.blocks import Window
 from dr_dask.array.project import projector
 from dr_dask.errors import InputError
 from dr_dask.planning.costs import MOST_RESULT_TASKS, RESULT_TASK_VALUES
+from dr_dask.planning.tiling import block_rows
 from dr_dask.progress import log
 from dr_dask.stages.answers import Answers
 from dr_dask.stages.checkpoints import Step, run_steps, spans
@@ -44,11 +45,12 @@ class ResultsGroup:
 
     def add_neighbors(self, method: str, answers: Answers, split: Split) -> None:
         to, rows = self.location / method / "neighbor", split.queries.rows
-        shape, chunks = (answers.repeats, answers.dims, rows), (1, answers.dims, answers.block)
+        shape = answers.repeats, answers.dims, rows
+        chunks = 1, answers.dims, block_rows(answers.dims, answers.k)
         names = METHOD_ARRAYS["neighbor"] if split.fold is not None else ("repeat", "dims", "test_row")
         arrays.create_array(to, shape, chunks, np.int64, names)
         for repeat in range(answers.repeats):
-            for span in spans(rows, _task_rows(rows, max(answers.block, 2**16), MOST_RESULT_TASKS // 8)):
+            for span in spans(rows, _task_rows(rows, 2**16, MOST_RESULT_TASKS // 8)):
                 queries = slice(*split.queried.searchsorted(span).tolist())
                 self._add(
                     f"{method}-{repeat}-{span[0]}",
@@ -106,8 +108,8 @@ def _spread(
     """Put the answers to these queries at their rows, and -1 at the rows between."""
     array = arrays.open_array(to, write=True)
     queried = arrays.read(sample, queries) if sample else np.arange(*span)
-    for start in range(*span, answers.block):
-        stop = min(start + answers.block, span[1])
+    for start in range(*span, array.chunks[-1]):
+        stop = min(start + array.chunks[-1], span[1])
         block, (first, last) = np.full((answers.dims, stop - start), -1), queried.searchsorted([start, stop])
         if first < last:
             found = answers.read("row", queries.start + first, queries.start + last, (slice(None),), repeat)

@@ -98,7 +98,7 @@ def last_place(contest: Contest, query: int, length: int) -> int:
 
 
 @inlined
-def offer(contest: Contest, query: int, length: int, reference: int, link: int) -> None:
+def offer(contest: Contest, query: int, length: int, reference: int, link: int) -> bool:
     """Enter a reference and its copies among the best, if their (distance, row number) is low enough."""
     links, fold, first = (
         contest.links,
@@ -106,12 +106,13 @@ def offer(contest: Contest, query: int, length: int, reference: int, link: int) 
         last_place(contest, query, length) + 1 - contest.places,
     )
     queries, references = contest.queries, contest.references
-    copy = _outside(links, link, fold)
+    copy, entered = _outside(links, link, fold), False
     one, other = row_of(queries, query), row_of(references, reference)
     distance = squared_distance(one, queries.itemsize, other, references.itemsize, contest.dims[length])
     squared, winners = at(contest.squared, first), at(contest.winners, first)
     while copy >= 0 and _enter(squared, winners, contest.places, distance, links[copy * LINKS + ROW]):
-        copy = _outside(links, links[copy * LINKS + NEXT], fold)
+        copy, entered = _outside(links, links[copy * LINKS + NEXT], fold), True
+    return entered
 
 
 @inlined
@@ -121,6 +122,8 @@ def _outside(links: I64, copy: int, fold: int) -> int:
 
 @inlined
 def _enter(squared: Any, winners: I64, k: int, distance: float, row: int) -> bool:
+    if distance > squared[k - 1]:
+        return False
     place = k
     while place and (
         distance < squared[place - 1] or (distance == squared[place - 1] and row < winners[place - 1])

@@ -285,6 +285,13 @@ def equal(_: Any, lanes: Any, value: Any) -> Any:
 
 
 @intrinsic
+def shifted(_: Any, lanes: Any, before: Any) -> Any:
+    """Each lane's predecessor. The first one's is the last of `before`."""
+    places = range(lanes.count - 1, 2 * lanes.count - 1)
+    return _emitting(lanes(lanes, lanes), lambda builder, _, own, before: _pick(builder, before, own, places))
+
+
+@intrinsic
 def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
     """In each lane, the whole number from low to high that is nearest to the value."""
 

@@ -5,7 +5,19 @@ import numpy as np
 from dr_dask.core.neighbors.kernels import lanes
 from dr_dask.core.neighbors.kernels.exact import eight, prefetch_row, row_of, value
 from dr_dask.core.neighbors.kernels.lanes import at, converted, filled, inlined, kernel, load, store, view
-from dr_dask.core.neighbors.structs import CLIP, CODE, F32, F64, I64, LEAF, Coded, Leaves, Matrix, Quantizer
+from dr_dask.core.neighbors.structs import (
+    BOXED,
+    CLIP,
+    CODE,
+    F32,
+    F64,
+    I64,
+    LEAF,
+    Coded,
+    Leaves,
+    Matrix,
+    Quantizer,
+)
 
 
 @kernel
@@ -85,7 +97,7 @@ def pack(quantizer: Quantizer, leaves: Leaves, coded: Coded, points: F32, first:
     for start in range(0, count, LEAF):
         leaf, held, own = (first + start) // LEAF, min(LEAF, count - start), at(points, start * width)
         transpose(own, held, width, boxed, LEAF, at(leaves.leading, leaf * boxed * LEAF))
-        _bound(at(leaves.leading, leaf * boxed * LEAF), boxed, at(leaves.boxes, leaf * 3 * boxed))
+        _bound(at(leaves.leading, leaf * boxed * LEAF), boxed, at(leaves.boxes, leaf * 3 * BOXED))
         for segment in range(segments):
             leaves.reflected[leaf] |= encode(quantizer, own, held, LEAF, segment, coded)
             begin = quantizer.pairs[segment]
@@ -103,5 +115,5 @@ def pack(quantizer: Quantizer, leaves: Leaves, coded: Coded, points: F32, first:
 def _bound(leading: F32, boxed: int, box: F32) -> None:
     for column in range(boxed):
         numbers = load(leading, column * LEAF, LEAF)
-        box[column], box[boxed + column] = lanes.least(numbers), -lanes.least(numbers * -1)
-        box[2 * boxed + column] = lanes.pairwise_sum(numbers) / LEAF
+        box[column], box[BOXED + column] = lanes.least(numbers), -lanes.least(numbers * -1)
+        box[2 * BOXED + column] = lanes.pairwise_sum(numbers) / LEAF

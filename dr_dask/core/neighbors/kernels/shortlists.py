@@ -25,15 +25,15 @@ def first_bits(count: int) -> int:
 
 @inlined
 def _least_sums(sweep: Sweep, member: int, length: int) -> U16:
-    """The k least so far, rising, after a zero."""
-    return at(sweep.scratch.least, (member * sweep.contest.lengths + length) * sweep.scratch.ranked + 1)
+    """The k least so far, rising."""
+    return at(sweep.scratch.least, (member * sweep.contest.lengths + length) * sweep.scratch.ranked)
 
 
 @kernel
 def start(sweep: Sweep, member: int, length: int) -> None:
     least = _least_sums(sweep, member, length)
-    for place in range(-1, sweep.scratch.ranked - 1):
-        least[place] = 0 if place < 0 else FULL
+    for place in range(0, sweep.scratch.ranked, RUN):
+        store(least, place, filled(np.uint16(FULL), RUN))
     sweep.scratch.waiting[length * TEAM + member] = 0
     sweep.scratch.reach[length * TEAM + member] = np.inf
     _tighten(sweep, member, length, _known(sweep, member, length))
@@ -117,18 +117,18 @@ def _enlist(sweep: Sweep, leaf: int, member: int, length: int, chosen: int) -> i
         total = scratch.sums[member * LEAF + lane]
         entries[count] = total << 32 | leaves.members[leaf * LEAF + lane]
         chosen, count = chosen & (chosen - 1), count + 1
-        if total < before and not doubtful >> lane & 1:
-            _insert(least, contest.k, total)
+        _insert(least, contest.k, total | (doubtful >> lane & 1) * FULL)
     scratch.waiting[length * TEAM + member] = count
     return least[contest.k - 1] if least[contest.k - 1] < before else FULL
 
 
 @inlined
 def _insert(least: U16, k: int, total: int) -> None:
-    for run in range((k - 1) // RUN, -1, -1):
-        store(
-            least, run * RUN, lanes.clamp(total, load(least, run * RUN - 1, RUN), load(least, run * RUN, RUN))
-        )
+    before = filled(np.uint16(0), RUN)
+    for place in range(0, k, RUN):
+        own = load(least, place, RUN)
+        store(least, place, lanes.clamp(total, lanes.shifted(own, before), own))
+        before = own
 
 
 @kernel
@@ -142,6 +142,7 @@ def settle(sweep: Sweep, member: int, length: int, spare: int) -> bool:
     count = _bring_forward(entries, scratch.waiting[slot], scratch.limits[slot])
     scratch.waiting[slot] = count if count <= spare else 0
     if count > spare:
+        query = sweep.team.queries[member]
         likely = _bring_forward(entries, count, _least_sums(sweep, member, length)[contest.k - 1])
         for place in range(-AHEAD, count):
             if place + AHEAD < count:
@@ -150,8 +151,8 @@ def settle(sweep: Sweep, member: int, length: int, spare: int) -> bool:
                 prefetch_row(contest.references, coming, contest.dims[length])
             if place >= 0 and entries[place] >> 32 <= scratch.limits[slot]:
                 reference = entries[place] & POSITION
-                offer(contest, sweep.team.queries[member], length, reference, reference)
-                if place + 1 >= min(likely, contest.k):
+                entered = offer(contest, query, length, reference, reference)
+                if entered and place + 1 >= min(likely, contest.k):
                     _tighten(sweep, member, length, _known(sweep, member, length))
         _tighten(sweep, member, length, _known(sweep, member, length))
     return not _known(sweep, member, length) > scratch.reach[slot]

@@ -16,6 +16,7 @@ from dr_dask.core.neighbors.kernels.packing import encode, transpose
 from dr_dask.core.neighbors.kernels.shortlists import first_bits
 from dr_dask.core.neighbors.kernels.tree import POSITION
 from dr_dask.core.neighbors.structs import (
+    BOXED,
     CODE,
     F32,
     LEAF,
@@ -29,24 +30,27 @@ from dr_dask.core.neighbors.structs import (
 )
 
 PAIRS = 2 * LEAF
-SEEDBED = 192
-"""Leaves nearest to a team, among which its members' seeds are sought."""
 SQUAD = 32
 """Members that meet a box at once."""
 
 
 @kernel
 def rank(quantizer: Quantizer, leaves: Leaves, scratch: Scratch, team: Team) -> None:
-    """Encode the team, and find each leaf's distance from it."""
+    """Encode the team, and find each leaf's distance from its middle."""
     _encode_team(quantizer, leaves.boxed, scratch, team)
+    for column in range(BOXED):
+        across = load(scratch.across, column * TEAM, TEAM)
+        scratch.nearest[column] = lanes.pairwise_sum(across) / TEAM if column < leaves.boxed else 0
+    middle = load(scratch.nearest, 0, BOXED)
     for leaf in range((leaves.size + LEAF - 1) // LEAF):
-        scratch.order[leaf] = lanes.bits_of(lanes.least(_from_centre(leaves, scratch, leaf))) << 32 | leaf
+        apart = load(leaves.boxes, (3 * leaf + 2) * BOXED, BOXED) - middle
+        scratch.order[leaf] = lanes.bits_of(lanes.pairwise_sum(apart * apart)) << 32 | leaf
 
 
 @inlined
 def _from_centre(leaves: Leaves, scratch: Scratch, leaf: int) -> F32:
     """Each member's squared distance."""
-    centre, total = at(leaves.boxes, (3 * leaf + 2) * leaves.boxed), filled(np.float32(0), TEAM)
+    centre, total = at(leaves.boxes, (3 * leaf + 2) * BOXED), filled(np.float32(0), TEAM)
     for column in range(leaves.boxed):
         apart = load(scratch.across, column * TEAM, TEAM) - centre[column]
         total = lanes.add_product(total, apart, apart)
@@ -54,16 +58,16 @@ def _from_centre(leaves: Leaves, scratch: Scratch, leaf: int) -> F32:
 
 
 @inlined
-def _find_seeds(leaves: Leaves, scratch: Scratch, members: int) -> None:
+def _find_seeds(leaves: Leaves, scratch: Scratch, team: Team) -> None:
     """Each member's nearest leaves, which come early in `order`."""
     best, seeds, distances = scratch.nearest, scratch.seeds, at(scratch.nearest, SEEDS * TEAM)
     for place in range(SEEDS * TEAM):
         best[place], seeds[place] = np.inf, 0
-    for turn in range(min((leaves.size + LEAF - 1) // LEAF, SEEDBED)):
+    for turn in range(min((leaves.size + LEAF - 1) // LEAF, team.seedbed)):
         leaf = scratch.order[turn] & POSITION
         total = _from_centre(leaves, scratch, leaf)
         store(distances, 0, total)
-        closer = lanes.at_most(total, load(best, (SEEDS - 1) * TEAM, TEAM)) & members
+        closer = lanes.at_most(total, load(best, (SEEDS - 1) * TEAM, TEAM)) & first_bits(team.size)
         while closer:
             member = lanes.lowest_bit(closer)
             closer &= closer - 1
@@ -96,7 +100,7 @@ def _encode_team(quantizer: Quantizer, boxed: int, scratch: Scratch, team: Team)
 def search(sweep: Sweep) -> None:
     """Offer each member every reference of another fold that could win."""
     members = first_bits(sweep.team.size)
-    _find_seeds(sweep.leaves, sweep.scratch, members)
+    _find_seeds(sweep.leaves, sweep.scratch, sweep.team)
     while members:
         for member in range(sweep.team.size):
             for length in range(sweep.contest.lengths):
@@ -132,14 +136,14 @@ def _visit_all(sweep: Sweep, members: int) -> None:
 def _interested(sweep: Sweep, leaf: int) -> int:
     """A bit for each member that the leaf's box is near enough to, at some prefix length."""
     _, leaves, scratch, contest, team = sweep
-    box, interested, last = at(leaves.boxes, 3 * leaf * leaves.boxed), 0, contest.lengths - 1
+    box, interested, last = at(leaves.boxes, 3 * leaf * BOXED), 0, contest.lengths - 1
     for first in range(0, team.size, SQUAD):
         total, done, length = filled(np.float32(0), SQUAD), 0, -1
         while length < last:
             length = length + 1 if contest.dims[length + 1] <= leaves.boxed else last
             for column in range(done, min(contest.dims[length], leaves.boxed)):
                 across = load(scratch.across, column * TEAM + first, SQUAD)
-                gap = across - lanes.within(across, box[column], box[leaves.boxed + column])
+                gap = across - lanes.within(across, box[column], box[BOXED + column])
                 total = lanes.add_product(total, gap, gap)
             done, limits = contest.dims[length], load(scratch.box_limits, length * TEAM + first, SQUAD)
             interested |= lanes.at_most(total, limits) << first
