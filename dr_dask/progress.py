@@ -42,9 +42,9 @@ def showing(level: int = logging.INFO) -> Iterator[None]:
 
 
 @contextmanager
-def counting(stage: str, total: int) -> Iterator[Callable[[], None]]:
+def counting(stage: str, total: int, with_bar: bool = True) -> Iterator[Callable[[], None]]:
     """Yields a function to call once for each finished task."""
-    show = _bar if sys.stderr.isatty() and log.isEnabledFor(logging.INFO) else _lines
+    show = _bar if with_bar and sys.stderr.isatty() and log.isEnabledFor(logging.INFO) else _lines
     started = time.monotonic()
     with show(stage, total) as advance:
         yield advance

@@ -119,17 +119,6 @@ def pieces(block: Any, step: int | None = None) -> Iterator[tuple[slice, np.ndar
         yield places, np.asarray(block[places])
 
 
-def taken(block: Any, places: np.ndarray) -> np.ndarray:
-    """The rows at these rising places, without holding the others."""
-    if len(places) == len(block):
-        return np.asarray(block)
-    rows = np.empty((len(places), *block.shape[1:]), block.dtype)
-    for span, piece in pieces(block):
-        here = slice(*places.searchsorted([span.start, span.stop]))
-        piece.take(places[here] - span.start, axis=0, out=rows[here], mode="clip")
-    return rows
-
-
 def column(block: Any, rows: int, absent: int = 0) -> np.ndarray:
     """A block of folds or labels. Where there are none, every row has the same."""
     return np.full(rows, absent, np.int16) if block is None else np.asarray(block)

@@ -6,10 +6,9 @@ Tiles that share queries are merged by least distance and row number, so the cut
 
 import uuid
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -134,13 +133,15 @@ def _saved_tile(save: Callable[..., Saved], name: str, grid: Grid, *inputs: Any)
 
 def _tile(grid: Grid, queries: Points, asked: range, references: Points, offered: range) -> Arrays:
     models = {model: reducing(model, width) for model, width in widths(grid.spaces).items()}
-    seekers = _read_queries(grid.spaces, models, queries, asked)
     is_whole = grid.is_closed and asked == offered and len(offered) <= grid.piece
-    if is_whole and all(space.fold is None for space in grid.spaces):
-        for one in seekers.values():
-            _search(one, one.points, one.fold, one.numbers, grid.k)
-    elif seekers:
+    needs_rows = not is_whole or any(space.fold is not None for space in grid.spaces)
+    if is_whole and needs_rows:
+        queries = references = references._replace(rows=np.asarray(references.rows))
+    seekers = _read_queries(grid.spaces, models, queries, asked)
+    if seekers and needs_rows:
         _stream(grid, list(seekers.values()), models, references, offered)
+    for one in () if needs_rows else seekers.values():
+        _search(one, one.points, one.fold, one.numbers, grid.k)
     made: Arrays = {}
     for number, one in seekers.items():
         for block in grid.answer_blocks(one.numbers[0], one.numbers[-1]):
@@ -175,24 +176,31 @@ def _read_queries(
 def _stream(
     grid: Grid, seekers: list[_Queries], models: dict[Any, Any], references: Points, offered: range
 ) -> None:
-    parts = blocks.even_sizes(len(offered), 1 + (len(offered) - 1) // grid.piece)
+    """An index keeps a query from its own fold in any case, so leaving that fold out only saves work.
+
+    That moves rows in place. Only stored rows come with a held-out fold, and each reading copies them.
+    """
     folds = None if references.fold is None else np.asarray(references.fold)
-    for start, stop in pairwise(accumulate(parts, initial=0)):
-        fold = None if folds is None else folds[start:stop]
-        kept = _training(seekers, fold, stop - start)
-        piece = Points(blocks.taken(references.rows[start:stop], kept), None if fold is None else fold[kept])
+    step = blocks.even_sizes(len(offered), 1 + (len(offered) - 1) // grid.piece)[-1]
+    [held_out, *others] = {one.space.fold for one in seekers}
+    for places, rows in blocks.pieces(references.rows, step):
+        fold, numbers = (
+            None if folds is None else folds[places],
+            offered.start + np.arange(places.start, places.stop),
+        )
+        if fold is not None and held_out is not None and not others and (training := fold != held_out).any():
+            rows, fold, numbers = (_compacted(column, training) for column in (rows, fold.copy(), numbers))
         for model, project in models.items():
             own = [one for one in seekers if one.space.model == model]
-            _offer(own, project, piece, offered.start + start + kept, grid.k, stop)
-        del piece
+            _offer(own, project, Points(rows, fold), numbers, grid.k, places.stop)
+        del rows
 
 
-def _training(seekers: Iterable[_Queries], fold: np.ndarray | None, count: int) -> np.ndarray:
-    """Places among the references. Leaving the queries' fold out only saves work: an index bars it anyway."""
-    held_out = {one.space.fold for one in seekers}
-    if len(held_out) == 1 and None not in held_out and np.any(training := fold != held_out.pop()):
-        return np.flatnonzero(training)
-    return np.arange(count)
+def _compacted(rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """The kept rows, in another order and in the same memory."""
+    count, rows = np.count_nonzero(kept), np.require(rows, requirements="W")
+    rows[:count][~kept[:count]] = rows[count:][kept[count:]]
+    return rows[:count]
 
 
 def _offer(

@@ -1,12 +1,15 @@
 """A cluster that starts when the first task needs it, and stops with the run if it is ours."""
 
+import contextvars
 import logging
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from dr_dask.cluster import local, remote, signals, started, threads
 from dr_dask.cluster.preflight import Preflight, check_scheduler
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
 
     from dr_dask.store.schema import Shape
 
+R = TypeVar("R")
+
 WAIT_SECONDS, QUEUE_WAIT_SECONDS = 120, 3600
 _DASK_LOGGERS = (
     "distributed",
@@ -33,6 +38,14 @@ _DASK_LOGGERS = (
     "tornado.application",
     "asyncio",
 )
+
+
+class _MadeOnce(cached_property[R]):
+    """Even where two threads ask at once."""
+
+    def __get__(self, pool: Any, owner: Any = None) -> R:  # type: ignore[override]
+        with pool.making if pool is not None else nullcontext():
+            return super().__get__(pool, owner)
 
 
 class Pool(ExitStack):
@@ -49,6 +62,7 @@ class Pool(ExitStack):
         only_ingests: bool = False,
     ) -> None:
         super().__init__()
+        self.making = threading.RLock()
         self.check_read, self.check_write = check_read, check_write
         self.spec = spec_for(options)
         is_described = bool(options.cluster or options.workers or options.memory_limit)
@@ -63,6 +77,7 @@ class Pool(ExitStack):
         self.patience = self.spec.wait or (QUEUE_WAIT_SECONDS if may_queue else WAIT_SECONDS)
         """Seconds that a run goes without any worker."""
         self._check_start: Callable[[], None] = lambda: None
+        self._stopping: type[BaseException] | None = None
         self._paused: set[str] = set()
         self.chores: list[Callable[[], object]] = []
         """The driver's own slow imports, to be done while it would only wait for the next graph."""
@@ -100,7 +115,26 @@ class Pool(ExitStack):
         if self._is_local and not self.in_threads:
             _ = self._connection
 
-    @cached_property
+    @contextmanager
+    def beside(self, work: Callable[[], R]) -> Iterator[Callable[[], R]]:
+        """Yields a function that waits for the work, which runs in a thread and never outlives the block."""
+        try:
+            with ThreadPoolExecutor(1) as thread:
+                try:
+                    yield thread.submit(contextvars.copy_context().run, work).result
+                except BaseException as error:
+                    self._stopping = CancelledError if isinstance(error, Exception) else KeyboardInterrupt
+                    raise
+        finally:
+            self._stopping = None
+
+    def check(self) -> None:
+        """Raise if the run has been told to stop, or the work beside which this thread runs has failed."""
+        signals.check()
+        if self._stopping:
+            raise self._stopping
+
+    @_MadeOnce
     def resources(self) -> Resources:
         """The size of the cluster. Asking does not start one."""
         if self._is_local:
@@ -109,7 +143,7 @@ class Pool(ExitStack):
             return started.declared_resources(self.spec)
         return remote.observed_resources(self._await_workers(), self._promised)
 
-    @cached_property
+    @_MadeOnce
     def client(self) -> "Client":
         """A client of a cluster that has workers, and has passed the preflight."""
         self._await_workers()
@@ -119,7 +153,7 @@ class Pool(ExitStack):
             self.preflight.check_workers(self._connection)
         return self._connection
 
-    @cached_property
+    @_MadeOnce
     def preflight(self) -> Preflight | None:
         """None for the local cluster, which has this process's software, files and credentials."""
         return None if self._is_local else Preflight.prepare(self.check_read, self.check_write)
@@ -138,11 +172,11 @@ class Pool(ExitStack):
                 log.warning("Worker %s is paused, being short of memory.", address)
         return list(workers.values())
 
-    @cached_property
+    @_MadeOnce
     def _launcher(self) -> local.Launcher:
         return local.Launcher(self)
 
-    @cached_property
+    @_MadeOnce
     def _connection(self) -> "Client":
         if self._borrowed:
             return self._borrowed
@@ -173,7 +207,7 @@ class Pool(ExitStack):
         expected = self.resources.workers if self._is_local else 1
 
         def arrived() -> list[dict[str, Any]]:
-            signals.check()
+            self.check()
             if len(workers := self.workers()) >= expected:
                 return workers
             self._check_start()

@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed import Client, Future, KilledWorker, as_completed
 
-from dr_dask.cluster import guard, signals
+from dr_dask.cluster import guard
 from dr_dask.cluster.graphs import Graph, of_calls
 from dr_dask.cluster.pool import Pool
 from dr_dask.errors import DrDaskError
@@ -25,6 +25,7 @@ def run(
     pool: Pool, stage: str, graph: Graph, advance: Callable[[], None], tolerate_crashes: bool = False
 ) -> list[Any]:
     """The wanted results, in order."""
+    pool.check()
     client, results = pool.client, {}
     news: queue.SimpleQueue[tuple[Future, Any, BaseException | None]] = queue.SimpleQueue()
     futures = dict(zip(graph.tasks, client.get(graph.in_order(), list(graph.tasks), sync=False), strict=True))
@@ -83,7 +84,7 @@ def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[Any]:
             while (left := next_look - time.monotonic()) > 0:
                 yield news.get(timeout=left)
                 staffed = time.monotonic()
-        signals.check()
+        pool.check()
         if any(worker["status"] == "running" or _is_busy(worker) for worker in pool.workers()):
             staffed = time.monotonic()
         elif time.monotonic() - staffed > pool.patience:

@@ -1,12 +1,14 @@
 """`run`: fit, score every setting, deliver the recommended one, and report."""
 
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from dr_dask.cluster.guard import one_blas_thread
 from dr_dask.core import scores
-from dr_dask.core.scores import Fidelity, Reduction, Setting
+from dr_dask.core.scores import Fidelity, Setting
 from dr_dask.core.votes import Ballot
 from dr_dask.options.job import Job
 from dr_dask.pipeline import notes
@@ -18,8 +20,9 @@ from dr_dask.stages import coding, expectation
 from dr_dask.stages.context import Context
 from dr_dask.stages.evaluate import Evaluation, evaluate, refuse_too_many
 from dr_dask.stages.fit import Models, fit
+from dr_dask.stages.inspect.audit import audit
 from dr_dask.stages.inspect.stage import Inspected, inspect
-from dr_dask.stages.likeness.twins import find_leaks
+from dr_dask.stages.likeness.twins import Leaks, find_leaks
 from dr_dask.stages.results import models, tables
 from dr_dask.stages.results.export import export
 from dr_dask.stages.results.group import ResultsGroup
@@ -48,38 +51,20 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
     with ctx.timed("fit"):
         fitted = coding.scaled(ctx, job, parts.references, fit(ctx, job, parts.references).values())
     ctx.pool.chores = [page.preload]
-    with ctx.timed("search"):
-        evaluation = evaluate(ctx, job, parts, fitted)
-    chosen, rivals = _recommend(job, evaluation.settings, evaluation.fidelities)
-    with ctx.timed("results"):
-        leaked = leaks.row if leaks else np.empty(0, int)
-        accuracy = expectation.accuracy(ctx, parts, evaluation, rivals, leaked, job.seed) if rivals else None
-        position = evaluation.answers_to(chosen)[1]
-        delivered = Delivered.of(
-            ctx, dataset, fitted[chosen.method], position, chosen.precision, chosen.used_dims
-        )
-        ballot = Ballot(job.weights, job.temperature)
-        delivered = replace(
-            delivered, vote=accuracy.recommended.vote if accuracy else 1, ballot=ballot
-        ).keeping(dataset)
-        results = _deliver(ctx, job, parts, evaluation, chosen, delivered, folder)
-        study = Study(
-            job=job,
-            dataset=dataset,
-            test=intake.test,
-            folder=folder,
-            scored=len(parts.queried),
-            leaked=len(leaked),
-            accuracy=accuracy,
-            fidelities=evaluation.fidelities,
-            chosen=chosen,
-            fit_seconds={method: one.seconds for method, one in evaluation.models.items()},
-            query_seconds=evaluation.query_seconds,
-        )
-        tables.write_scores(study)
-    with ctx.timed("report"):
-        collection = intake.whole or dataset
-        told = _report(ctx, study, Inspected(parts, evaluation, leaks, collection, intake.counts["rejected"]))
+    collection = intake.whole or dataset
+    auditing = partial(audit, job, collection, parts, folder) if job.audit else lambda ctx: None
+    with one_blas_thread(), ctx.meanwhile(auditing) as audited:
+        with ctx.timed("search"):
+            evaluation = evaluate(ctx, job, parts, fitted)
+        with ctx.timed("results"):
+            study, delivered = _conclude(ctx, job, intake, parts, leaks, evaluation, folder)
+        with ctx.timed("report"):
+            inspected = Inspected(parts, evaluation, leaks, collection, intake.counts["rejected"], audited())
+    with ctx.meanwhile(partial(_deliver, study, parts, evaluation, delivered)) as stored:
+        with ctx.timed("report"):
+            told = _report(ctx, study, inspected)
+        with ctx.timed("results"):
+            results = stored()
     tables.write_timing(study, ctx.seconds, evaluation.timed_references)
     settled = job.model_dump(mode="json", include={"methods", "score", "repeats"})
     return (
@@ -95,6 +80,44 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
             },
         }
     )
+
+
+def _conclude(
+    ctx: Context,
+    job: Job,
+    intake: Intake,
+    parts: Split,
+    leaks: Leaks | None,
+    evaluation: Evaluation,
+    folder: Location,
+) -> tuple[Study, Delivered]:
+    """Choose a setting, and write the tables of scores."""
+    dataset, (chosen, rivals) = intake.dataset, _recommend(job, evaluation.settings, evaluation.fidelities)
+    leaked = leaks.row if leaks else np.empty(0, int)
+    accuracy = expectation.accuracy(ctx, parts, evaluation, rivals, leaked, job.seed) if rivals else None
+    position = evaluation.answers_to(chosen)[1]
+    delivered = Delivered.of(
+        ctx, dataset, evaluation.models[chosen.method], position, chosen.precision, chosen.used_dims
+    )
+    ballot = Ballot(job.weights, job.temperature)
+    delivered = replace(delivered, vote=accuracy.recommended.vote if accuracy else 1, ballot=ballot).keeping(
+        dataset
+    )
+    study = Study(
+        job=job,
+        dataset=dataset,
+        test=intake.test,
+        folder=folder,
+        scored=len(parts.queried),
+        leaked=len(leaked),
+        accuracy=accuracy,
+        fidelities=evaluation.fidelities,
+        chosen=chosen,
+        fit_seconds={method: one.seconds for method, one in evaluation.models.items()},
+        query_seconds=evaluation.query_seconds,
+    )
+    tables.write_scores(study)
+    return study, delivered
 
 
 def _recommend(
@@ -119,14 +142,9 @@ def _report(ctx: Context, study: Study, inspected: Inspected) -> dict[str, Any]:
 
 
 def _deliver(
-    ctx: Context,
-    job: Job,
-    parts: Split,
-    evaluation: Evaluation,
-    chosen: Reduction,
-    delivered: Delivered,
-    folder: Location,
+    study: Study, parts: Split, evaluation: Evaluation, delivered: Delivered, ctx: Context
 ) -> Location:
+    job, chosen, folder = study.job, study.chosen, study.folder
     dataset, (answers, position) = parts.references.dataset, evaluation.answers_to(chosen)
     group = ResultsGroup(
         ctx, dataset, delivered, [found.folder.name for found in evaluation.answers.values()]

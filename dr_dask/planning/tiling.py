@@ -103,7 +103,8 @@ def _may_share(problem: Problem, batch: Batch, task_bytes: int) -> bool:
 
 def task_seconds(total: float, slots: int) -> float:
     """Short, to keep every worker busy and lose little in a crash; but not so short as to choke Dask."""
-    even = min(max(total / (TASKS_PER_SLOT * slots), SHORTEST_TASK), LONGEST_TASK)
+    rounds = TASKS_PER_SLOT if total > TASKS_PER_SLOT * slots * SHORTEST_TASK else TASKS_PER_SLOT // 2
+    even = min(max(total / (rounds * slots), SHORTEST_TASK), LONGEST_TASK)
     return max(even, total / max(2048, MOST_TASKS_PER_SLOT * slots))
 
 

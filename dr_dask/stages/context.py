@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -26,6 +26,8 @@ class Context:
     used: set[str] = field(default_factory=set)
     """Paths within `out` that this run depends on, and that pruning therefore spares."""
     seconds: Counter[str] = field(default_factory=Counter)
+    is_beside: bool = False
+    """Whether its stages run beside the command's own, which have the progress bar."""
 
     def kept(self, kind: str, key: str) -> Location:
         """A place for work that later runs can reuse."""
@@ -42,6 +44,18 @@ class Context:
         yield
         signals.check()
         self.seconds[stage] += time.perf_counter() - started  # type: ignore[assignment]
+
+    @contextmanager
+    def meanwhile(self, work: Callable[["Context"], R]) -> Iterator[Callable[[], R]]:
+        """Yields a function that gives the work's result. Its tasks and the block's fill each other's pauses.
+
+        Threads have no pauses to fill, so there the work waits until it is asked for.
+        """
+        if self.pool.in_threads:
+            yield partial(work, self)
+            return
+        with self.pool.beside(partial(work, replace(self, is_beside=True))) as result:
+            yield result
 
     def map(
         self, stage: str, function: Callable[[T], R], items: Iterable[T], tolerate_crashes: bool = False
@@ -80,7 +94,7 @@ class Context:
         return guard.guarded(function, self.pool.preflight)
 
     def _run(self, stage: str, graph: "Graph", tolerate_crashes: bool = False) -> list[Any]:
-        with progress.counting(stage, len(graph.tasks)) as advance:
+        with progress.counting(stage, len(graph.tasks), with_bar=not self.is_beside) as advance:
             if self.pool.in_threads:
                 return threads.run(self.pool.resources.slots, graph, advance)
             from dr_dask.cluster import running
