@@ -6,8 +6,7 @@ python -m benchmarks.driver rows|files [FEWEST MOST]
 import shutil
 import sys
 
-from benchmarks.inputs import narrow
-from benchmarks.many_files import files
+from benchmarks.inputs import narrow, specks
 from benchmarks.measure import WORK, dr_dask, measure
 from benchmarks.runs import run, shares, warm_kernels
 
@@ -24,10 +23,10 @@ def of_rows(count):
 
 
 def of_files(count):
-    """Small PNG files in class folders."""
+    """Tiny images in class folders. What they show makes no difference to the driver."""
     out = WORK / "driver-out"
     shutil.rmtree(out, ignore_errors=True)
-    command = dr_dask("ingest", files(count), "--out", out, *CLUSTER)
+    command = dr_dask("ingest", specks(count), "--out", out, "--size", 8, *CLUSTER)
     found = {"ingest": measure(command), "an unchanged rerun": measure(command)}
     shutil.rmtree(out)
     return found
@@ -39,7 +38,8 @@ KINDS = {"rows": (of_rows, 1_000_000, 10_000_000), "files": (of_files, 100_000, 
 def main(kind="rows", *given):
     work, *counts = KINDS[kind]
     fewest, most = map(int, given or counts)
-    warm_kernels()
+    if work is of_rows:
+        warm_kernels()
     points, missed = {}, []
     for count in (fewest, most):
         points[count] = work(count)

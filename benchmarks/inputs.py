@@ -1,6 +1,7 @@
 """Inputs of any size, made from Fashion-MNIST (Debian's dataset-fashion-mnist) or from a seed."""
 
 import gzip
+import io
 import os
 from functools import cache
 from pathlib import Path
@@ -86,3 +87,17 @@ def narrow(rows, features=16, classes=10, step=2**20):
         array.flush()
         np.save(labels, label)
     return vectors, labels
+
+
+def specks(files, classes=100):
+    """A folder of class folders, with BMP files of 8x8 random pixels."""
+    folder, done = WORK / f"specks-{files}", WORK / f"specks-{files}.done"
+    if not done.exists():
+        Image.new("L", (8, 8)).save(empty := io.BytesIO(), "BMP")
+        header, random = empty.getvalue()[:-64], np.random.default_rng(0)
+        for label in range(classes):
+            (own := folder / f"class-{label}").mkdir(parents=True, exist_ok=True)
+            for number in range(label, files, classes):
+                (own / f"{number:08d}.bmp").write_bytes(header + random.bytes(64))
+        done.touch()
+    return folder
