@@ -225,3 +225,20 @@ def test_float_images_from_python_are_resized_through_their_own_range(from_pytho
     )
     with pytest.raises(InputError, match="one shape"):
         from_python([[1, 2], [3]])
+
+
+def test_runs_of_blocks_hold_the_rows_that_are_kept_of_each_shard(ingest, tmp_path, monkeypatch):
+    monkeypatch.setattr("dr_dask.store.arrays.CHUNK_BYTES", 2 * 3 * 8)
+    monkeypatch.setattr("dr_dask.stages.ingest.array_rows.MANY_BLOCKS", 5)
+    monkeypatch.setattr("dr_dask.stages.ingest.selection.STEP", 16)
+    random = np.random.default_rng(0)
+    rows, label = random.normal(size=(200, 3)), random.choice([0, 1, np.nan], 200)
+    label[50:90] = np.nan
+    (tmp_path / "shards").mkdir()
+    for number, shard in enumerate(np.split(rows, [7, 60, 80, 150])):
+        np.save(tmp_path / f"shards/part-{number}.npy", shard)
+    np.save(tmp_path / "labels.npy", label)
+    stored = ingest(tmp_path / "shards", "--labels", tmp_path / "labels.npy", "--unlabeled", "skip")
+    kept = np.flatnonzero(~np.isnan(label))
+    assert stored.ids == list(map(str, kept)) and np.array_equal(stored.features, rows[kept])
+    assert stored.labels == [str(int(one)) for one in label[kept]]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, groupby, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from dr_dask.sources.arrays.lazy import LazyArray
 from dr_dask.sources.kinds import ArraySource
 from dr_dask.sources.labels.assign import require_classes
 from dr_dask.sources.scaling import stored_rows
-from dr_dask.stages.checkpoints import Step
+from dr_dask.stages.checkpoints import Step, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, Shared, result, write_rejects
 from dr_dask.stages.ingest.block_writer import BlockWriter
@@ -26,12 +27,14 @@ from dr_dask.stages.ingest.reuse import note_shards, take_unchanged
 from dr_dask.stages.ingest.selection import Picked, Selection
 from dr_dask.store.receipts import name_for
 
+MANY_BLOCKS, LONGEST_RUN = 2048, 16
+"""Of more blocks than that, several are described as one run, which keeps the graph small."""
 _COPIED = ("thumbnail", "row_hash")
 """What a data group of a model's features has beside them."""
 
 
 class Stretch(NamedTuple):
-    """The rows that one shard gives to one block."""
+    """The rows that one shard gives to one run of blocks."""
 
     name: str
     arrays: dict[str, LazyArray]
@@ -89,16 +92,21 @@ def _as_ids(picked: Any) -> Iterator[str]:
 def _steps(source: ArraySource, selection: Selection, target: BlockWriter) -> Iterator[Step]:
     """Blocks that begin in one compressed stream or large chunk share a task, so that it is decoded once."""
     items, copier = source.items, _Copier(replace(target, normalize=False), source.fill)
-    spans = [selection.span(target.span(block)) for block in range(target.blocks)]
+    step = target.block_rows * min(LONGEST_RUN, 1 + target.blocks // MANY_BLOCKS)
+    runs = {
+        start // target.block_rows: selection.span(slice(start, stop))
+        for start, stop in spans(target.rows, step)
+    }
 
     def share(block: int) -> tuple[int, int]:
-        first = spans[block][0]
+        first = runs[block][0]
         shard = int(items.starts.searchsorted(first, side="right")) - 1
         return shard, (first - items.starts[shard]) // items.shards[shard].array.task_rows
 
-    for _, some in groupby(range(target.blocks), share):
-        blocks = {n: list(_stretches(items, selection, *spans[n], source.normalize)) for n in some}
-        yield Step(target.mark(max(blocks)), partial(copier.copy, blocks))
+    for _, some in groupby(runs, share):
+        own = {first: list(_stretches(items, selection, *runs[first], source.normalize)) for first in some}
+        last = min(max(own) + step // target.block_rows, target.blocks) - 1
+        yield Step(target.mark(last), partial(copier.copy, own))
 
 
 def _stretches(
@@ -117,17 +125,30 @@ class _Copier:
     target: BlockWriter
     fill: np.ndarray | None
 
-    def copy(self, blocks: dict[int, list[Stretch]]) -> None:
+    def copy(self, runs: dict[int, list[Stretch]]) -> None:
+        """Each run is given by its first block."""
         with ArrayReader() as reader:
-            for block, stretches in blocks.items():
-                parts: dict[str, list[np.ndarray]] = defaultdict(list)
-                for stretch in stretches:
-                    for name in stretch.arrays:
-                        parts[name] += self._values(reader, stretch, name)
-                self.target.write(block, {name: _joined(parts.pop(name)) for name in list(parts)})
+            for first, stretches in runs.items():
+                for block, own in groupby(self._by_block(first, stretches), itemgetter(0)):
+                    parts: dict[str, list[np.ndarray]] = defaultdict(list)
+                    for _, stretch, rows in own:
+                        for name in stretch.arrays:
+                            parts[name] += self._values(reader, stretch, name, rows)
+                    self.target.write(block, {name: _joined(parts.pop(name)) for name in list(parts)})
 
-    def _values(self, reader: ArrayReader, stretch: Stretch, name: str) -> Iterator[np.ndarray]:
-        array, rows = stretch.arrays[name], stretch.picked.rows()
+    def _by_block(self, first: int, stretches: list[Stretch]) -> Iterator[tuple[int, Stretch, np.ndarray]]:
+        step = self.target.block_rows
+        stored = first * step
+        for stretch in stretches:
+            rows = stretch.picked.rows()
+            for some in np.split(rows, range(step - stored % step, len(rows), step)):
+                yield stored // step, stretch, some
+                stored += len(some)
+
+    def _values(
+        self, reader: ArrayReader, stretch: Stretch, name: str, rows: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        array = stretch.arrays[name]
         for some in np.split(rows, np.flatnonzero(np.diff((rows - rows[0]) // array.block_rows)) + 1):
             values = reader.rows(array, int(some[0]), int(some[-1]) + 1)
             values = values[some - some[0]] if stretch.picked.bits else values

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from dr_dask.store.schema import Dataset
 SAMPLE_VALUES, FEWEST_SAMPLED = 2**22, 20
 BLOCK_ROWS, BLOCK_VALUES = 2**14, 2**27
 QUERY_BLOCK = 2**16
+MOST_STEPS = 2**13
 
 
 @dataclass(frozen=True)
@@ -106,13 +108,16 @@ class Described:
     step: int
     dtype: str = "float32"
 
+    def file(self, block: int) -> Location:
+        return self.folder / f"block-{block}.npz"
+
     def __getitem__(self, rows: slice) -> np.ndarray:
         return self.take(np.arange(rows.start, rows.stop))
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         taken, block = np.empty((len(rows), *self.shape[1:]), self.dtype), rows // self.step
         for number in np.flatnonzero(np.bincount(block)):
-            values = load_arrays(self.folder / f"block-{number}.npz", self.name)[""]
+            values = load_arrays(self.file(number), self.name)[""]
             taken[block == number] = values[rows[block == number] - number * self.step]
         return taken
 
@@ -123,10 +128,11 @@ def describe(ctx: Context, descriptor: Descriptor, dataset: Dataset, fitted_on: 
     tasks = Checkpoints(ctx, ctx.scratch("findings", name_for(descriptor.name, fitted_on.key, dataset.key)))
     rows = descriptor.rows_of(dataset)
     step = min(BLOCK_ROWS, 1 << max(1, BLOCK_VALUES // math.prod(rows.shape)).bit_length() - 1)
-    files = {tasks.receipt(f"block-{n}").location: span for n, span in enumerate(spans(dataset.rows, step))}
-    work = partial(_describe, descriptor, rows, fitted)
-    run_steps(ctx, descriptor.name, [Step(file, partial(work, span, file)) for file, span in files.items()])
-    return Described(tasks.folder, "points", (dataset.rows, descriptor.width), step)
+    made = Described(tasks.folder, "points", (dataset.rows, descriptor.width), step)
+    work, blocks = partial(_describe, descriptor, rows, fitted, made), 1 + (dataset.rows - 1) // step
+    runs = starmap(range, spans(blocks, 1 + blocks // MOST_STEPS))
+    run_steps(ctx, descriptor.name, [Step(made.file(run[-1]), partial(work, run)) for run in runs])
+    return made
 
 
 def _fit(descriptor: Descriptor, dataset: Dataset) -> Arrays:
@@ -138,12 +144,12 @@ def _fit(descriptor: Descriptor, dataset: Dataset) -> Arrays:
     return {str(place): part for place, part in enumerate(descriptor.fit(sample))}
 
 
-def _describe(
-    descriptor: Descriptor, rows: Shaped, saved: Saved, span: tuple[int, int], to: Location
-) -> None:
+def _describe(descriptor: Descriptor, rows: Shaped, saved: Saved, to: Described, blocks: range) -> None:
     fitted = saved.load().values()
-    points = rows.take(np.arange(*span), lambda some: descriptor.describe(descriptor.prepare(some), *fitted))
-    save_arrays(to, points=points)
+    for number in blocks:
+        own = np.arange(number * to.step, min((number + 1) * to.step, to.shape[0]))
+        points = rows.take(own, lambda some: descriptor.describe(descriptor.prepare(some), *fitted))
+        save_arrays(to.file(number), points=points)
 
 
 @dataclass(frozen=True, eq=False)
