@@ -96,10 +96,10 @@ def rehearse(client, folder, count, queries, cluster):
             lambda: ResultsGroup(ctx, dataset, Delivered("pca", Space(((0, 50),)), "key")).finish([]),
             lambda: write_clean(ctx, ctx.out / "clean.csv", dataset, np.zeros(0, int), np.zeros(0, "u1")),
         ):
-            started = time.perf_counter()
+            started = time.process_time()
             with suppress(Submitted):
                 stage()
-            print(f"    {time.perf_counter() - started:.1f} s", flush=True)
+            print(f"    {time.process_time() - started:.1f} s of processor time", flush=True)
 
 
 def main():
@@ -112,7 +112,7 @@ def main():
         patch("dr_dask.cluster.running.run", submit),
         patch("dr_dask.stages.ingest.assembly._fill"),  # Storing the labels is ingest's work, not its graph.
     ):
-        folder = Path(name)
+        folder, missed = Path(name), []
         for rows, queries, workers, limit in CASES:
             np.lib.format.open_memmap(
                 folder / "images.npy", "w+", np.uint8, (rows, FEATURES)
@@ -126,7 +126,8 @@ def main():
                 flush=True,
             )
             if seconds > limit:
-                sys.exit(f"Beyond the limit of {limit} s")
+                missed.append(f"{limit} s for {rows:,} rows")
+    sys.exit(f"Beyond the limit of {', and '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":

@@ -132,7 +132,7 @@ def _of_arrays(arrays: list[LazyArray], origin: str) -> Labels:
     types: set[np.dtype] = set()
 
     def parts() -> Iterator[Labels]:
-        for block in chain.from_iterable(array.blocks() for array in arrays):
+        for block in chain.from_iterable(array.blocks(assign.AT_ONCE) for array in arrays):
             values = block.ravel() if block.size == len(block) else _hot_columns(block, origin)
             types.update(_types(values))
             yield Labels.of_array(values)

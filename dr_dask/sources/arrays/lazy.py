@@ -53,8 +53,8 @@ class LazyArray:
     def block_rows(self) -> int:
         return max(1, BLOCK_BYTES // max(1, self.row_bytes))
 
-    def blocks(self) -> Iterator[np.ndarray]:
-        step, rows = min(self.block_rows, 2**16), self.shape[0]
+    def blocks(self, most: int = 2**16) -> Iterator[np.ndarray]:
+        step, rows = min(self.block_rows, most), self.shape[0]
         with self.reading() as read:
             for start in range(0, rows, step):
                 yield read(start, min(start + step, rows))

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from dr_dask.sources.labels.join import Files, LabelIndex
 
 NO_LABEL = -1
-AT_ONCE = 2**18
+AT_ONCE = 2**19
+"""Labels that are worked on together. NumPy would make eight bytes of each."""
 
 
 @dataclass(frozen=True)

@@ -116,7 +116,7 @@ class Described:
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         taken, block = np.empty((len(rows), *self.shape[1:]), self.dtype), rows // self.step
-        for number in np.flatnonzero(np.bincount(block)):
+        for number in np.flatnonzero(np.bincount(block)).tolist():
             values = load_arrays(self.file(number), self.name)[""]
             taken[block == number] = values[rows[block == number] - number * self.step]
         return taken
