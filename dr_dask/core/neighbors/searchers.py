@@ -87,18 +87,18 @@ class EstimatingSearcher:
         reference: np.ndarray,
     ) -> None:
         """Make these offers, projecting each reference once, and little further than it is needed."""
-        needed = np.zeros(len(self.rows), np.int64)
-        np.maximum.at(needed, reference, self.dims[length])
-        order = np.lexsort((reference, needed[reference]))
-        query, length, reference = query[order], length[order], reference[order]
-        new = np.diff(reference, prepend=-1) != 0
-        distinct, place = reference[new], np.cumsum(new) - 1
-        offers = np.stack([query, length, place % PROJECTED, reference], axis=1)
-        for start in range(0, len(distinct), PROJECTED):
-            chosen, own = (
-                distinct[start : start + PROJECTED],
-                offers[slice(*place.searchsorted([start, start + PROJECTED]))],
-            )
+        needed = np.zeros(len(self.rows), np.int32)
+        np.maximum.at(needed, reference, self.dims.astype(np.int32)[length])
+        distinct, place = np.flatnonzero(needed), np.empty(len(needed), np.int64)
+        distinct = distinct[np.argsort(needed[distinct], kind="stable")]
+        place[distinct] = np.arange(len(distinct))
+        batch, within = np.divmod(place[reference], PROJECTED)
+        order = np.argsort(batch.astype(np.min_scalar_type(len(distinct) // PROJECTED)), kind="stable")
+        offers = np.split(
+            np.stack([query, length, within, reference], axis=1)[order], np.bincount(batch).cumsum()
+        )
+        for start, own in zip(range(0, len(distinct), PROJECTED), offers, strict=False):
+            chosen = distinct[start : start + PROJECTED]
             points = self.projection(self.rows, chosen, int(needed[chosen[-1]]))
             Kernel("offer_all")(own, len(own), _contest(found, queries, fold, points, self.chains, self.dims))
 
