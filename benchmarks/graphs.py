@@ -16,7 +16,7 @@ import numpy as np
 from dask.optimization import cull
 from distributed import Client, LocalCluster
 
-from dr_dask.array.search import Points
+from dr_dask.array.tile import Points
 from dr_dask.core.space import Space
 from dr_dask.options.job import Job
 from dr_dask.planning import costs, tiling

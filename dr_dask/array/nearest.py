@@ -15,8 +15,8 @@ from dask.system import CPU_COUNT
 
 from dr_dask.array import blocks, search
 from dr_dask.array.checks import ArrayError, as_rows, is_lazy, with_known_shape
-from dr_dask.array.search import Grid, Points
 from dr_dask.array.tasks import Tasks
+from dr_dask.array.tile import Grid, Points
 from dr_dask.core.neighbors.index import Index, Neighbors
 from dr_dask.core.space import Space
 from dr_dask.planning.tiling import PIECES, block_rows
@@ -121,7 +121,7 @@ def _lazily(queries: Points, references: Points, k: int, lengths: list[int]) -> 
             Tasks().tree("merge", search.combine, list(strip)),
             (len(lengths), asked.chunks[0][block], k),
         )
-        merge = partial(search.answers, [(grid, len(parts))], block, len(lengths))
+        merge = partial(search.answers, [search.Strip(grid, len(parts))], block, len(lengths))
         found = delayed(merge, name=f"merge-{uuid.uuid4().hex}")(*parts)
         distances.append(da.from_delayed(found[0], shape, np.float64))
         rows.append(da.from_delayed(found[1], shape, np.int64))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dr_dask.array.search import Points
+from dr_dask.array.tile import Points
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.pipeline.adoption import adopt

@@ -32,6 +32,9 @@ PIECES = (2**14, 2**17)
 """References at once. Fewer prune worse; more prune no better, and fall out of the cache."""
 PIECE_BYTES = 300_000_000
 """A piece takes more only where it has as many queries, which are encoded anew for each piece."""
+MUTUAL_WIDTH, MUTUAL_ROWS = 128, 2**14
+MOST_SIDES = 16
+"""Blocks of a mutual search. Every row has answers stored from each."""
 MOST_SPACES = 20
 LEAST_ROWS = 64
 CHUNK_BYTES = 40_000_000
@@ -137,6 +140,25 @@ def cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) -> Cut:
         ),
         key=cost,
     )
+
+
+def mutual_cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) -> Cut | None:
+    """Square, for rows that search among themselves with each pair met once, if that can pay."""
+    space = batch[0]
+    if len(batch) > 1 or space.model or space.fold is not None or len(space.lengths) > 1:
+        return None
+    if problem.dtype == "uint8" or space.width < MUTUAL_WIDTH or problem.rows < MUTUAL_ROWS:
+        return None
+    each = _coordinate_bytes(problem, space) + sizes.mutual_bytes(space.width, problem.neighbors)
+    fixed, whole = _fixed_bytes(problem, batch), batch_seconds(problem, batch)
+    held = min(task_bytes - fixed, PIECE_BYTES) // each
+    sides = math.ceil(math.sqrt(whole / (2.5 * seconds)))
+    if problem.rows > held or sides > 1:
+        sides = max(sides, -(-2 * problem.rows // max(1, held)))
+    piece = -(-problem.rows // sides)
+    if sides > MOST_SIDES:
+        return None
+    return Cut(sides, sides, piece, fixed + min(sides, 2) * piece * each, whole / 2)
 
 
 def least_bytes(problem: Problem, batch: Batch) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dr_dask.array.search import Points
+from dr_dask.array.tile import Points
 from dr_dask.core import scores
 from dr_dask.core.coding import Coding
 from dr_dask.core.reducers import UNREDUCED

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby, product, starmap
+from itertools import accumulate, groupby, pairwise, product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dr_dask.array import blocks, search
-from dr_dask.array.search import Grid, Points
+from dr_dask.array.search import Strip
+from dr_dask.array.tile import Grid, Points
 from dr_dask.core.space import Arrays, Saved, Space
 from dr_dask.planning import tiling
 from dr_dask.stages.answers import Answers, Marking
@@ -17,6 +18,7 @@ from dr_dask.stages.checkpoints import Checkpoints
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
 from dr_dask.store.receipts import load_json, name_for, save_json
+from dr_dask.store.schema import Dataset
 
 
 class Search(NamedTuple):
@@ -55,15 +57,15 @@ def run_searches(
     for one in searches:
         kept, strips = Checkpoints(ctx, one.answers.folder), defaultdict(list)
         stored = kept.names()
-        for repeat, grid, asked, seconds, strip in _strips(ctx, one, queries, references, query_fold, limits):
-            wanted = grid.answer_blocks(asked[0], asked[-1])
+        for repeat, strip, asked, seconds, own in _strips(ctx, one, queries, references, query_fold, limits):
+            wanted = strip.grid.answer_blocks(asked[0], asked[-1])
             for block in wanted:
-                strips[repeat, block].append((grid, strip))
+                strips[repeat, block].append((strip, own))
             if any(one.answers.name(repeat, block) not in stored for block in wanted):
-                tiles += [(seconds, tile) for tile in strip]
-        for (repeat, block), own in strips.items():
-            work = partial(_merge, one.answers, one.marking, repeat, block, [(g, len(s)) for g, s in own])
-            merges.append(kept(one.answers.name(repeat, block), work, *(t for _, s in own for t in s)))
+                tiles += [(seconds, tile) for tile in own]
+        for (repeat, block), pairs in strips.items():
+            work = partial(_merge, one.answers, one.marking, repeat, block, [strip for strip, _ in pairs])
+            merges.append(kept(one.answers.name(repeat, block), work, *(t for _, own in pairs for t in own)))
     longest_first = [tile for _, tile in sorted(tiles, key=lambda pair: -pair[0])]
     Checkpoints(ctx, ctx.out).settle(stage, [*longest_first, *merges, *besides])
 
@@ -75,8 +77,8 @@ def _strips(
     references: Folded,
     query_fold: np.ndarray | None,
     limits: list[Any],
-) -> Iterator[tuple[int, Grid, range, float, Any]]:
-    """(repeat, grid, queries, a tile's seconds, tiles) for each block of queries of each pass."""
+) -> Iterator[tuple[int, Strip, range, float, Any]]:
+    """(repeat, strip, queries, a tile's seconds, tiles) for each block of queries of each pass."""
     problem, scratch = one.problem, Checkpoints(ctx, ctx.scratch("search", one.answers.folder.name))
     # A resumed run keeps the first attempt's tiles, though the cluster may have grown or shrunk since.
     earlier = load_json(scratch.folder / "limits.json")
@@ -85,16 +87,13 @@ def _strips(
     else:
         save_json(scratch.folder / "limits.json", limits)
     edges = [*(start for start, _ in one.answers.spans), one.answers.queries]
+    is_closed = queries == Points(references.features(None), references.fold)
     for repeat, spaces in enumerate(one.spaces):
         for number, batch in enumerate(_batches(problem, spaces, references, limits[0])):
-            cut = tiling.cut(problem, batch, *limits)
-            grid = Grid(
-                batch,
-                one.answers.k,
-                cut.piece,
-                edges,
-                queries == Points(references.features(None), references.fold),
-            )
+            mutual = tiling.mutual_cut(problem, batch, *limits) if is_closed else None
+            is_mutual = bool(mutual) and ctx.map("probe", _prunes_badly, [references.dataset])[0]
+            cut = mutual if mutual and is_mutual else tiling.cut(problem, batch, *limits)
+            grid = Grid(batch, one.answers.k, cut.piece, edges, is_closed, is_mutual)
             sizes = _query_sizes(batch, query_fold, one.answers.queries, cut.query_parts)
             asked = queries._replace(
                 rows=blocks.in_blocks(references.features(batch[0].fold, queries.rows), sizes)
@@ -102,10 +101,19 @@ def _strips(
             offered = blocks.in_blocks(
                 references.features(batch[0].fold), blocks.even_sizes(problem.rows, cut.reference_parts)
             )
-            name = f"{name_for(limits[0])[:8]}-{repeat}-{number}"
-            tiles = search.tiles(grid, asked, Points(offered, references.fold), scratch, name)
-            for stop, size, strip in zip(np.cumsum(sizes).tolist(), sizes, tiles.to_delayed(), strict=True):
-                yield repeat, grid, range(stop - size, stop), cut.seconds / cut.tasks, strip
+            name = f"{name_for(limits[0], is_mutual)[:8]}-{repeat}-{number}"
+            tiles = search.tiles(grid, asked, Points(offered, references.fold), scratch, name).to_delayed()
+            for at, span in enumerate(pairwise(accumulate(sizes, initial=0))):
+                mirrored = at if is_mutual else 0
+                own = [*(row[at] for row in tiles[:mirrored]), *tiles[at, mirrored:]]
+                yield repeat, Strip(grid, len(own), mirrored), range(*span), cut.seconds / cut.tasks, own
+
+
+def _prunes_badly(dataset: Dataset) -> bool:
+    from dr_dask.core.neighbors.frames import SAMPLE, prunes_badly
+    from dr_dask.core.neighbors.projection import as_kernel_rows
+
+    return prunes_badly(as_kernel_rows(dataset.sample(2 * SAMPLE)))
 
 
 def _batches(
@@ -127,7 +135,7 @@ def _query_sizes(batch: tiling.Batch, fold: np.ndarray | None, count: int, parts
 
 
 def _merge(
-    answers: Answers, marking: Marking, repeat: int, block: int, strips: list[tuple[Grid, int]], *tiles: Saved
+    answers: Answers, marking: Marking, repeat: int, block: int, strips: list[Strip], *tiles: Saved
 ) -> Arrays:
     found = search.answers(strips, block, answers.dims, *tiles)
     return marking.marked(answers.ranks, repeat, block * answers.block, *found)

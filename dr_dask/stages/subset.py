@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dr_dask.array.search import Points
+from dr_dask.array.tile import Points
 from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import refilled, training_means

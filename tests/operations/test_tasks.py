@@ -1,13 +1,16 @@
 """Running tasks: on someone else's cluster, and on the default one."""
 
 import errno
+import itertools
 import os
 import signal
 import socket
 import ssl
 import time
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -53,6 +56,25 @@ def test_results_come_in_order(ctx):
     array = da.arange(20, chunks=3)
     total, doubled, text = ctx.compute("test", [array.sum(), array * 2, dask.delayed(str)(array.max())])
     assert (total, text) == (190, "19") and np.array_equal(doubled, np.arange(0, 40, 2))
+
+
+def test_work_beside_a_stage_gives_its_result_or_its_error(ctx):
+    with ctx.meanwhile(lambda beside: beside.map("beside", abs, [-1, -2])) as result:
+        assert (ctx.map("test", abs, [-3]), result()) == ([3], [1, 2])
+    with pytest.raises(ValueError), ctx.meanwhile(lambda beside: beside.map("beside", int, ["x"])) as result:
+        result()
+
+
+def test_work_beside_a_failed_stage_stops_with_it(ctx, tmp_path):
+    def endless(beside):
+        for number in itertools.count():
+            beside.map("beside", Path.touch, [tmp_path / str(number)])
+
+    with pytest.raises(ValueError), ctx.meanwhile(endless) as result:
+        ctx.map("test", int, ["x"])
+    with pytest.raises(CancelledError):
+        result()
+    assert ctx.map("test", abs, [-1]) == [1]
 
 
 def test_an_array_that_the_caller_has_persisted(client, out):

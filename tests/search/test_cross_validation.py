@@ -5,7 +5,9 @@ import pytest
 from sklearn.decomposition import PCA
 from sklearn.metrics import balanced_accuracy_score
 
+from dr_dask.core.neighbors import mutual
 from dr_dask.planning import tiling
+from dr_dask.stages import answers
 from tests import oracle
 from tests.support import group, record, table
 
@@ -152,3 +154,24 @@ def test_the_same_bytes_on_any_cluster(dr, tmp_path):
     assert record(tmp_path / "small")["recommended"] == record(tmp_path / "large")["recommended"]
     for name in ("accuracy.csv", "best.csv", "predictions.csv"):
         assert (tmp_path / "small" / name).read_bytes() == (tmp_path / "large" / name).read_bytes()
+
+
+@pytest.mark.parametrize("sides", [1, 3])
+def test_embeddings_meet_each_pair_once_and_equal_brute_force(dr, tmp_path, monkeypatch, sides):
+    random, met = np.random.default_rng(0), []
+    features = random.normal(size=(700, 130)).astype("f4")
+    features[600:] = features[:100]
+    monkeypatch.setattr(tiling, "MUTUAL_ROWS", 1)
+    monkeypatch.setattr(answers, "FEW_ROWS", 128)
+    cut, search = tiling.mutual_cut, mutual.mutual
+    monkeypatch.setattr(
+        tiling, "mutual_cut", lambda *given: cut(*given)._replace(query_parts=sides, reference_parts=sides)
+    )
+    monkeypatch.setattr(mutual, "mutual", lambda *given: met.append(given) or search(*given))
+    source, out = oracle.saved(tmp_path, features, random.integers(3, size=700)), tmp_path / "out"
+    dr("run", source, "--out", out, "--methods", "none", "--vote", "1,5", "--no-group-duplicates")
+    results = group(out, "results")
+    assert len(met) == sides * (sides + 1) // 2
+    assert (
+        results["none/neighbor"][0] == expected(features, results["fold"][:], lambda _: features, [130])
+    ).all()

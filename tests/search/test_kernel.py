@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from dr_dask.core.neighbors import sizes
 from dr_dask.core.neighbors.index import Index, merge
+from dr_dask.core.neighbors.mutual import Side, mutual
 from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.projection import Projection
 from tests import oracle
@@ -105,6 +106,21 @@ def test_the_filter_changes_no_bit_of_any_answer(kind):
     for dims in ([2, 9, 30, 90], [90]):
         filtered, scanned = (Index(offered, dims, queries=hint).search(asked, 5) for hint in (None, 1))
         np.testing.assert_array_equal(filtered, scanned)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("sizes", "width", "k", "folds"),
+    [([900], 150, 1, 3), ([700, 333], 131, 10, 4), ([65, 1], 20, 70, 0), ([130], 3, 2, 0)],
+)
+def test_meeting_each_pair_once_changes_no_bit(kind, sizes, width, k, folds):
+    random = np.random.default_rng(3)
+    points, fold = KINDS[kind](random, sum(sizes), width), random.integers(folds or 1, size=sum(sizes))
+    parts = np.split(random.permutation(sum(sizes)), sizes[:-1])
+    sides = [Side(points[rows], fold[rows] if folds else None, rows) for rows in parts]
+    for own, other, found in zip(sides, sides[::-1], mutual(sides, k), strict=True):
+        scanned = Index(other.points, None, other.fold, other.rows, queries=1).search(own.points, k, own.fold)
+        np.testing.assert_array_equal(found, scanned)
 
 
 def test_equals_brute_force_on_all_principal_axes():

@@ -105,7 +105,7 @@ def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: 
     Turning them to principal axes keeps the distances at the whole length alone.
     """
     width = int(dims[-1])
-    plain, axes = _around(rows, members, width), None
+    plain, axes = around(rows, members, width), None
     if len(dims) == 1 and width > 2 * BOXED and len(members) >= 2 * SAMPLE:
         pairs, turned = queries * len(members), queries + len(members)
         if pairs >= PAIRS_PER_FIT + PAIRS_PER_ROW * turned and width <= WIDEST_ROTATION:
@@ -116,13 +116,20 @@ def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: 
     return plain._replace(axes=axes)
 
 
-def _around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
+def around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:
     """Centred on typical values and scaled to a typical spread, whatever a few outliers hold."""
     sample = rows[spaced(members, 64), :width].astype(np.float64)
     centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
     spreads = np.abs(sample / 2 - centre / 2).max(axis=1)
     typical = np.sort(spreads[spreads > 0])[np.count_nonzero(spreads > 0) // 2] if (spreads > 0).any() else 1
     return Frame(centre, 2.0 ** -int(np.clip(np.frexp(typical)[1], -1000, 900)))
+
+
+def prunes_badly(sample: np.ndarray) -> bool:
+    """Whether rows like these hundreds or thousands are told apart only by most of their features."""
+    members = spaced(np.arange(len(sample)), 2 * SAMPLE)
+    centred = around(sample, members, sample.shape[1]).centred(sample, members)
+    return _share(centred, BOXED) <= 0.2 and _few_axes(centred) is None
 
 
 def _few_axes(sample: np.ndarray) -> np.ndarray | None:

@@ -10,7 +10,7 @@ import os
 import struct
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -41,6 +41,11 @@ class Kernel(NamedTuple):
         with _LOADING:
             function = _function(self.name)
         function(self.words + _words(arguments))
+
+
+def table(structs: Iterable[Any]) -> np.ndarray:
+    """An array of them for a kernel, valid for as long as they are kept."""
+    return np.frombuffer(_words(tuple(structs)), np.int64)
 
 
 def _words(value: Any) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 from dr_dask.core.neighbors.chains import Chains, chain_copies
 from dr_dask.core.neighbors.estimates import Estimate
 from dr_dask.core.neighbors.found import Neighbors
-from dr_dask.core.neighbors.frames import frame_for
+from dr_dask.core.neighbors.frames import Placed, frame_for
 from dr_dask.core.neighbors.leaves import Filter
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.projection import Projection
@@ -25,16 +25,19 @@ class DirectSearcher:
 
     def __init__(self, points: np.ndarray, chains: Chains, dims: np.ndarray, asked: int) -> None:
         self.points, self.chains, self.dims, self.filter = points, chains, dims, None
+        self.placed: Placed | None = None
+        """Kept where the points may be their own queries."""
         if len(chains.first) >= LEAF // 4 and asked * dims.sum() > FEW_DISTANCES * dims[-1]:
-            self.filter = Filter(
-                points, chains, dims, frame_for(points, chains.first, dims, asked), asked == len(points)
-            )
+            placed = Placed(frame_for(points, chains.first, dims, asked), points, chains.first)
+            self.filter = Filter(placed, chains, dims)
+            self.placed = placed if asked == len(points) == len(chains.first) else None
 
     def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray, **narrowing: Any) -> None:
         """`narrowing` may give the contest a smaller `k`, and a `tolerance`."""
-        contest = _contest(found, queries, fold, self.points, self.chains, self.dims)._replace(**narrowing)
+        contest = contest_of(found, queries, fold, self.points, self.chains, self.dims)._replace(**narrowing)
         if self.filter:
-            self.filter.search(contest, queries)
+            own = self.placed if queries is self.points else None
+            self.filter.search(contest, own or Placed(self.filter.frame, queries, np.arange(len(queries))))
         else:
             Kernel("scan")(self.chains.first, len(self.chains.first), contest)
 
@@ -100,10 +103,12 @@ class EstimatingSearcher:
         for start, own in zip(range(0, len(distinct), PROJECTED), offers, strict=False):
             chosen = distinct[start : start + PROJECTED]
             points = self.projection(self.rows, chosen, int(needed[chosen[-1]]))
-            Kernel("offer_all")(own, len(own), _contest(found, queries, fold, points, self.chains, self.dims))
+            Kernel("offer_all")(
+                own, len(own), contest_of(found, queries, fold, points, self.chains, self.dims)
+            )
 
 
-def _contest(
+def contest_of(
     found: Neighbors,
     queries: np.ndarray,
     fold: np.ndarray,

@@ -43,6 +43,15 @@ def query_bytes(dims: Sequence[int], k: int) -> int:
     return 24 * len(dims) * k + _turned_bytes(dims) + 200
 
 
+def shortlist_room(k: int) -> int:
+    return 3 * k + 80
+
+
+def mutual_bytes(width: int, k: int) -> int:
+    """What a mutual search holds for each row beside its coordinates: codes, a shortlist and answers."""
+    return width + width // 4 + 8 * shortlist_room(k) + 50 * k + 700
+
+
 def pays_to_estimate(queries: int, k: int, references: int) -> bool:
     """Whether, of so many `references` met so far, few enough win to project only those."""
     return references >= 5 * queries * k

@@ -155,5 +155,8 @@ class Sweep(NamedTuple):
     team: Team
 
 
+SWEEPS = Annotated[Any, Sweep]
+
+
 def matrix(rows: np.ndarray) -> Matrix:
     return Matrix(rows.view(np.uint8), rows.itemsize, rows.shape[1])

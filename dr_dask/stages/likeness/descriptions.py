@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dr_dask.array.search import Points
+from dr_dask.array.tile import Points
 from dr_dask.core.audit import looks, miniatures, signatures, sketches
 from dr_dask.core.reducers import UNREDUCED
 from dr_dask.core.space import Arrays, Saved, Space

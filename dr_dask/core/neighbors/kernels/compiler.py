@@ -8,7 +8,7 @@ import numba
 from llvmlite import binding as llvm
 from numba import types
 
-from dr_dask.core.neighbors.kernels import chaining, exact, packing, pictures, product, sweep, tree
+from dr_dask.core.neighbors.kernels import chaining, exact, meeting, packing, pictures, product, sweep, tree
 from dr_dask.core.neighbors.processor import machine, target
 
 ENTRIES = (
@@ -17,6 +17,9 @@ ENTRIES = (
     chaining.link_copies,
     exact.offer_all,
     exact.scan,
+    meeting.begin,
+    meeting.meet,
+    meeting.conclude,
     product.estimate,
     product.project,
     sweep.rank,
@@ -61,5 +64,6 @@ def _type(hint: Any) -> Any:
     if hint in (int, float):
         return types.int64 if hint is int else types.float64
     if get_args(hint):
-        return types.CPointer(numba.from_dtype(get_args(hint)[1]))
+        element = get_args(hint)[1]
+        return types.CPointer(_type(element) if issubclass(element, tuple) else numba.from_dtype(element))
     return types.NamedTuple([_type(field) for field in get_annotations(hint).values()], hint)

@@ -145,9 +145,18 @@ for _name in ("add", "sub", "mul"):
     _overload(getattr(operator, _name), _name)
     _overload(getattr(operator, f"i{_name}"), _name)
 
-# Of floats. A NaN gives way to the second.
-smaller = _lanewise(lambda builder, _, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
-larger = _lanewise(lambda builder, _, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+
+def _choosing(comparison: str) -> Any:
+    """Of floats, where a NaN gives way to the second, or of unsigned numbers."""
+
+    def choose(builder: Any, real: bool, one: Any, other: Any) -> Any:
+        compare = builder.fcmp_ordered if real else builder.icmp_unsigned
+        return builder.select(compare(comparison, one, other), one, other)
+
+    return _lanewise(choose)
+
+
+smaller, larger = map(_choosing, "<>")
 
 
 def _of_floats(name: str) -> Any:
@@ -289,17 +298,6 @@ def shifted(_: Any, lanes: Any, before: Any) -> Any:
     """Each lane's predecessor. The first one's is the last of `before`."""
     places = range(lanes.count - 1, 2 * lanes.count - 1)
     return _emitting(lanes(lanes, lanes), lambda builder, _, own, before: _pick(builder, before, own, places))
-
-
-@intrinsic
-def clamp(_: Any, value: Any, low: Any, high: Any) -> Any:
-    """In each lane, the whole number from low to high that is nearest to the value."""
-
-    def emit(builder: Any, result: Any, value: Any, lows: Any, highs: Any) -> Any:
-        raised = _call(builder, f"llvm.umax.{low.suffix}", result, [_splat(builder, value, low.count), lows])
-        return _call(builder, f"llvm.umin.{low.suffix}", result, [raised, highs])
-
-    return _emitting(low(low.dtype, low, high), emit)
 
 
 @intrinsic

@@ -127,7 +127,7 @@ def _insert(least: U16, k: int, total: int) -> None:
     before = filled(np.uint16(0), RUN)
     for place in range(0, k, RUN):
         own = load(least, place, RUN)
-        store(least, place, lanes.clamp(total, lanes.shifted(own, before), own))
+        store(least, place, lanes.smaller(lanes.larger(lanes.shifted(own, before), total), own))
         before = own
 
 

@@ -153,14 +153,11 @@ def _interested(sweep: Sweep, leaf: int) -> int:
 @inlined
 def _visit(sweep: Sweep, leaf: int, visitors: int) -> None:
     quantizer, leaves, scratch, contest, _ = sweep
-    arriving = visitors
-    while arriving:
-        store(scratch.sums, lanes.lowest_bit(arriving) * LEAF, filled(np.uint16(0), LEAF))
-        arriving &= arriving - 1
+    arrive(scratch, visitors)
     for segment in range(quantizer.segments):
         if not visitors:
             return
-        _advance(quantizer, leaves, scratch, leaf, segment, visitors)
+        advance(quantizer, leaves, scratch, leaf, segment, visitors)
         smallest, length = load(scratch.smallest, 0, TEAM), quantizer.length[segment]
         hits = (
             visitors & lanes.at_most(smallest, load(scratch.limits, length * TEAM, TEAM))
@@ -173,8 +170,15 @@ def _visit(sweep: Sweep, leaf: int, visitors: int) -> None:
             hits &= hits - 1
 
 
+@inlined
+def arrive(scratch: Scratch, visitors: int) -> None:
+    while visitors:
+        store(scratch.sums, lanes.lowest_bit(visitors) * LEAF, filled(np.uint16(0), LEAF))
+        visitors &= visitors - 1
+
+
 @kernel
-def _advance(
+def advance(
     quantizer: Quantizer, leaves: Leaves, scratch: Scratch, leaf: int, segment: int, visitors: int
 ) -> None:
     """Add a segment to the visitors' sums, and fetch the next one's codes meanwhile.

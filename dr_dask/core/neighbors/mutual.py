@@ -1,0 +1,78 @@
+"""Rows that are each other's queries and references, with each pair met once.
+
+That halves the work where pruning saves little, as among embeddings. Where it saves much, an Index is faster.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dr_dask.core.neighbors.chains import NO_FOLD, chain_copies
+from dr_dask.core.neighbors.found import Neighbors, starting_from
+from dr_dask.core.neighbors.frames import Placed, around
+from dr_dask.core.neighbors.leaves import Filter
+from dr_dask.core.neighbors.native import Kernel, table
+from dr_dask.core.neighbors.projection import as_kernel_rows
+from dr_dask.core.neighbors.scratch import aligned, lasting, scratch_for
+from dr_dask.core.neighbors.searchers import contest_of
+from dr_dask.core.neighbors.structs import LEAF, TEAM, Sweep
+
+_NO_POINTS = np.empty(0, np.float32)
+
+
+class Side(NamedTuple):
+    points: np.ndarray
+    fold: np.ndarray | None
+    rows: np.ndarray
+
+
+def mutual(sides: Sequence[Side], k: int) -> list[Neighbors]:
+    """What an Index gives each of two sides among the other's points, or one side among its own."""
+    parties: list[_Party] = []
+    for side in sides:
+        parties.append(_Party(side, k, parties[0].filter if parties else None))
+    for party, other in zip(parties, reversed(parties), strict=True):
+        party.prepare(other)
+    one, other = parties[0], parties[-1]
+    meet = Kernel("meet").given(one.table, other.table, aligned((TEAM, LEAF), np.uint16))
+    for number, team in enumerate(other.filter.teams(one.contest, one.placed)):
+        Kernel("rank")(*one.sweeps[number][:3], team)
+        meet(number, int(one is other))
+    for party, other in zip(parties, reversed(parties), strict=True):
+        party.conclude(other)
+    return [party.found for party in parties]
+
+
+class _Party:
+    """One side. Its teams are its own leaves, so that one meeting of a team and a leaf serves both."""
+
+    def __init__(self, side: Side, k: int, like: Filter | None) -> None:
+        self.points, self.k = as_kernel_rows(side.points), k
+        count, width = self.points.shape
+        self.dims, self.chains = np.array([width]), chain_copies(self.points, width, side.rows, side.fold)
+        frame = like.frame if like else around(self.points, self.chains.first, width)
+        self.placed = Placed(frame, self.points, self.chains.first)
+        self.filter = Filter(self.placed, self.chains, self.dims, like.quantizer if like else None)
+        self.found, self.fold = starting_from(None, (1, count, k)), np.empty(count, np.int64)
+        self.fold[:] = NO_FOLD + 1 if side.fold is None else side.fold
+
+    def prepare(self, other: "_Party") -> None:
+        self.contest = contest_of(self.found, self.points, self.fold, other.points, other.chains, self.dims)
+        quantizer, leaves = other.filter.quantizer, other.filter.leaves
+        shared, self.sweeps = scratch_for(quantizer, len(leaves.lowest), TEAM, self.k), []
+        for team in other.filter.teams(self.contest, self.placed):
+            scratch = shared._replace(**lasting(quantizer, TEAM, self.k))
+            Kernel("rank")(quantizer, leaves, scratch, team)
+            self.sweeps.append(
+                Sweep(quantizer, leaves, scratch, self.contest, team._replace(points=_NO_POINTS))
+            )
+        self.table = table(self.sweeps)
+        Kernel("begin")(self.table, len(self.sweeps))
+
+    def conclude(self, other: "_Party") -> None:
+        """Later copies of a row are in no team. They search alone, as do those whose guess was too small."""
+        answered = np.zeros(len(self.points), np.uint8)
+        Kernel("conclude")(self.table, len(self.sweeps), answered)
+        if len(left := np.flatnonzero(answered == 0)):
+            other.filter.search(self.contest, Placed(self.filter.frame, self.points, left))
