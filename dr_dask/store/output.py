@@ -99,8 +99,7 @@ class Output:
             copies.refresh(self.location, self.previous, self._inputs)
             pruning.prune_runs(self.location, self.previous, self.previous, self._inputs)
         self._note(self._run)
-        if self._earlier and self._earlier[-1]["state"] == "killed":
-            temporary.clear()
+        temporary.clear()
 
     def _completed(self, record: Record, used: set[str]) -> Record:
         earlier = [item for item in self.previous.get("kept", {}).items() if item[0] != record["folder"]]

@@ -144,16 +144,22 @@ class Tripwire:
 
     def set(self, out, action=None, at="(?!)", number=1):
         """Log the writes in `out`, and act at the `number`th whose path matches `at`."""
-        for name in ("tripped", "released"):
-            (self.folder / name).unlink(missing_ok=True)
-        (self.folder / "writes").write_text("")
-        (self.folder / "next").write_text(
-            json.dumps({"out": str(out), "action": action, "at": at, "number": number})
-        )
+        self.set_all(out, [(action, at, number)])
+
+    def set_all(self, out, traps):
+        """Each trips once, in whichever run reaches it."""
+        for file in [*self.folder.glob("tripped-*"), self.folder / "released"]:
+            file.unlink(missing_ok=True)
+        for name in ("writes", "victims"):
+            (self.folder / name).write_text("")
+        (self.folder / "next").write_text(json.dumps({"out": str(out), "traps": traps}))
         (self.folder / "next").replace(self.folder / "plan.json")
 
     def tripped(self):
-        return (self.folder / "tripped").exists()
+        return len(list(self.folder.glob("tripped-*")))
+
+    def victims(self):
+        return (self.folder / "victims").read_text().splitlines()
 
     def release(self):
         (self.folder / "released").touch()

@@ -106,7 +106,7 @@ def test_publishing_is_atomic(dr, machine, photos, undisturbed, out, tripwire, a
 
 @pytest.mark.slow
 def test_a_killed_worker_costs_time_only(machine, photos, undisturbed, out, tripwire):
-    tripwire.set(out, "kill writer", WRITING_DATA)
+    tripwire.set(out, "kill worker", WRITING_DATA)
     assert "was killed" in machine.job(photos, out, **tripwire.env).finish()
     assert "was killed" not in undisturbed.log
     assert_whole(out, undisturbed.accuracy)

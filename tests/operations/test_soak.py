@@ -21,9 +21,10 @@ from tests.support import COMMAND, record
 
 pytestmark = pytest.mark.slow
 
-KILLS = int(os.environ.get("DR_DASK_KILLS", 6))
-VICTIMS = ("kill writer", "kill driver", "kill writer", "kill all", "kill writer")
-"""A writer is a worker wherever the write is a task's."""
+KILLS = int(os.environ.get("DR_DASK_KILLS", 25))
+VICTIMS = ("kill worker", "kill driver", "kill worker", "kill all", "kill worker")
+"""Where there is no worker yet, the driver stands in. A queue kills all processes at once."""
+EACH = len(VICTIMS)
 STUDY = ["--dims", "2,5", "--repeats", 2]
 JOBS = {  # All but the last follow a published run of fewer rows, so they list changes and test for drift.
     "votes": ["run", "photos", *STUDY, "--size", 8, "--folds", 3, "--vote", "1,3", "--export", "csv"],
@@ -47,6 +48,13 @@ def write_sources(home, rows):
     oracle.saved(home, features, labels, "rows.npz")
     features[::17, 2] = np.nan
     pd.DataFrame(features[:rows]).add_prefix("x").to_csv(home / "rows.csv", index=False)
+
+
+def until_all_have_ended(run):
+    family = set()
+    wait_for(lambda: family.update(run.family()) or run.poll() is not None, "the run's end")
+    wait_for(lambda: not any(map(is_alive, family)), "the workers' end")
+    return run.returncode
 
 
 def outcome(out):
@@ -96,27 +104,31 @@ def jobs(tmp_path_factory):
         yield job
 
 
-@pytest.mark.parametrize("number", range(KILLS))
-def test_a_kill_changes_no_byte(jobs, machine, tripwire, tmp_path, out, number, record_property):
-    """The jobs take turns, and so do the stages of each."""
+def traps(name, writes, turn):
+    """A job's turns go through its stages in a seeded order."""
+    order, chance = random.Random(name).sample(sorted(writes), len(writes)), random.Random(f"{name} {turn}")
+    stages = [order[(turn * EACH + at) % len(order)] for at in range(EACH)]
+    return [
+        (victim, stage, chance.randint(1, writes[stage]))
+        for victim, stage in zip(VICTIMS, stages, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("number", range(KILLS // EACH))
+def test_kills_change_no_byte(jobs, machine, tripwire, tmp_path, out, number, record_property):
+    """One night's job is started again until it has outlived its kills."""
     turn, name = number // len(JOBS), list(JOBS)[number % len(JOBS)]
     job, temporary = jobs(name), tmp_path / "temporary"
-    stage = random.Random(name).sample(sorted(job.writes), len(job.writes))[turn % len(job.writes)]
-    victim = VICTIMS[(number + turn) % len(VICTIMS)]
-    tripwire.set(out, victim, stage, random.Random(number).randint(1, job.writes[stage]))
+    tripwire.set_all(out, planned := traps(name, job.writes, turn))
     shutil.copytree(job.before, out)
     temporary.mkdir()
-    command = [*COMMAND, *job.arguments, "--out", out]
-    run, family = machine.start(*command, TMPDIR=str(temporary), **tripwire.env), set()
-    wait_for(lambda: family.update(run.family()) or run.poll() is not None, "the run's end")
-    assert tripwire.tripped(), run.log
-    if run.returncode == -signal.SIGKILL:
-        wait_for(lambda: not any(map(is_alive, family)), "the workers' end")
-        machine.run(*command, TMPDIR=str(temporary))
-    else:
-        assert "was killed" in run.finish() and victim == "kill writer"
-    killed = "all" if victim == "kill all" else "driver" if run.returncode else "worker"
-    record_property("kill", f"{name}; {stage}; {killed}")
+    for _ in range(1 + EACH):
+        run = machine.start(*COMMAND, *job.arguments, "--out", out, TMPDIR=str(temporary), **tripwire.env)
+        if until_all_have_ended(run) != -signal.SIGKILL:
+            break
+    run.finish()
+    assert len(tripwire.victims()) == EACH
+    record_property("kills", [name, len(job.writes), [trap[1] for trap in planned], tripwire.victims()])
 
     found, published = outcome(out), record(out)
     assert [name for name in {*found, *job.outcome} if found.get(name) != job.outcome.get(name)] == []

@@ -1,7 +1,7 @@
 """Makes a fault happen at an exact write of a real run. Python loads this into every process of that run.
 
-Every stored file appears by a rename. Each one is logged, and the one that plan.json names sets off its
-action just before it happens.
+Every stored file appears by a rename. Each one is logged, and those that plan.json names set off their
+actions just before they happen.
 """
 
 import json
@@ -30,36 +30,48 @@ def on_write(path):
     plan = json.loads((FOLDER / "plan.json").read_text())
     if not path.startswith(plan["out"] + "/"):
         return
+    path = path.removeprefix(plan["out"] + "/")
     with open(FOLDER / "writes", "a") as log:
-        log.write(path.removeprefix(plan["out"] + "/") + "\n")
-    matches = [line for line in (FOLDER / "writes").read_text().splitlines() if re.match(plan["at"], line)]
-    if not re.match(plan["at"], path.removeprefix(plan["out"] + "/")) or len(matches) < plan["number"]:
+        log.write(path + "\n")
+    if (FOLDER / f"killed-{DRIVER}").exists():  # A trap is for a run that is alive.
         return
-    try:
-        (FOLDER / "tripped").touch(exist_ok=False)
-    except FileExistsError:
-        return
-    if plan["action"] == "hold":
+    writes = (FOLDER / "writes").read_text().splitlines()
+    for place, (action, at, number) in enumerate(plan["traps"]):
+        if re.match(at, path) and sum(bool(re.match(at, line)) for line in writes) >= number:
+            with suppress(FileExistsError):
+                (FOLDER / f"tripped-{place}").touch(exist_ok=False)
+                act(action)
+                return
+
+
+def act(action):
+    if action == "hold":
         deadline = time.monotonic() + 300
         while not (FOLDER / "released").exists() and time.monotonic() < deadline:
             time.sleep(0.02)
-    elif plan["action"] == "kill all":
-        kill_all()
-    else:
-        os.kill({"kill driver": DRIVER, "kill writer": os.getpid()}[plan["action"]], signal.SIGKILL)
-
-
-def kill_all():
-    """As a queue does at its time limit. All are stopped first, so that none can clean up."""
+        return
     import psutil
 
-    family = [psutil.Process(DRIVER), *psutil.Process(DRIVER).children(recursive=True)]
-    for ending in (signal.SIGSTOP, signal.SIGKILL):
-        for process in family:
+    driver = psutil.Process(DRIVER)
+    workers = [
+        one for launcher in driver.children() for one in launcher.children() if one.status() != "zombie"
+    ]
+    if action == "kill worker" and workers:  # The writer, where it is one.
+        name, victims = "worker", [psutil.Process() if os.getpid() != DRIVER else workers[0]]
+    else:
+        (FOLDER / f"killed-{DRIVER}").touch()
+        name, victims = (
+            ("all", [driver, *driver.children(), *workers]) if action == "kill all" else ("driver", [driver])
+        )
+    with open(FOLDER / "victims", "a") as log:
+        log.write(name + "\n")
+    others = [one for one in victims if one.pid != os.getpid()]
+    for ending in (signal.SIGSTOP, signal.SIGKILL):  # So that none of several can clean up after another.
+        for one in others:
             with suppress(psutil.NoSuchProcess):
-                if process.pid != os.getpid():
-                    process.send_signal(ending)
-    os.kill(os.getpid(), signal.SIGKILL)
+                one.send_signal(ending)
+    if others != victims:
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 sys.addaudithook(watch)
