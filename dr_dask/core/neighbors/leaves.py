@@ -17,6 +17,7 @@ from dr_dask.core.neighbors.structs import (
     LEAF,
     ROW,
     TEAM,
+    UNCODED,
     Contest,
     Leaves,
     Quantizer,
@@ -46,17 +47,18 @@ class Filter:
         self._idle: list[_Workspace] = []
         members = placed.chosen[placed.order]
         self.folds, fold = np.unique(chains.fold(members), return_inverse=True)
-        count, boxed = math.ceil(len(members) / LEAF), min(BOXED, frame.width)
+        count, uncoded = math.ceil(len(members) / LEAF), min(UNCODED, frame.width)
         self.leaves = Leaves(
             size=len(members),
-            boxed=boxed,
+            boxed=min(BOXED, uncoded),
+            uncoded=uncoded,
             members=members,
             fold=np.resize(fold, count * LEAF).astype(np.uint32),
             reflected=np.zeros(count, np.int64),
             lowest=np.minimum.reduceat(chains.links[members, ROW], np.arange(count) * LEAF),
             codes=aligned((count, quantizer.pairs[-1], LEAF, 2), np.int8),
             bias=aligned((count, quantizer.segments, LEAF), np.uint16),
-            leading=aligned((count, boxed, LEAF), np.float32),
+            leading=aligned((count, uncoded, LEAF), np.float32),
             boxes=np.zeros((count, 3, BOXED), np.float32),
             error=np.zeros(quantizer.segments),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from dr_dask.core.neighbors.quantizers import LONGEST_SEGMENT
 from dr_dask.core.neighbors.sizes import shortlist_room
-from dr_dask.core.neighbors.structs import BOXED, LEAF, RUN, SEEDS, TEAM, Coded, Quantizer, Scratch
+from dr_dask.core.neighbors.structs import LEAF, RUN, SEEDS, TEAM, UNCODED, Coded, Quantizer, Scratch
 
 
 def scratch_for(quantizer: Quantizer, leaves: int, members: int, k: int) -> Scratch:
@@ -30,7 +30,7 @@ def lasting(quantizer: Quantizer, members: int, k: int) -> dict[str, Any]:
     lengths, ranked, room = len(quantizer.end), RUN * math.ceil(k / RUN), shortlist_room(k)
     return {
         "error": np.empty((members, quantizer.segments)),
-        "across": aligned((BOXED, TEAM), np.float32),
+        "across": aligned((UNCODED, TEAM), np.float32),
         "guessing": np.empty(TEAM, np.uint8),
         "reach": np.empty((lengths, TEAM)),
         "box_limits": np.zeros((lengths, TEAM), np.float32),

@@ -23,7 +23,7 @@ def reference_bytes(features: int, dtype: np.dtype | str, dims: Sequence[int], p
     """What an index holds for each reference, beside the reference itself."""
     converted = 0 if held_type(dtype) == dtype else features * held_type(dtype).itemsize
     codes = dims[-1] + 3 * (len(dims) + dims[-1] // 32 + 8)
-    return converted + 8 * dims[-1] * projected + codes + _turned_bytes(dims) + 240
+    return converted + 8 * dims[-1] * projected + codes + _turned_bytes(dims) + 304
 
 
 def workspace_bytes(features: int, dims: Sequence[int], projected: bool) -> int:
@@ -49,7 +49,7 @@ def shortlist_room(k: int) -> int:
 
 def mutual_bytes(width: int, k: int) -> int:
     """What a mutual search holds for each row beside its coordinates: codes, a shortlist and answers."""
-    return width + width // 4 + 8 * shortlist_room(k) + 50 * k + 700
+    return width + width // 4 + 8 * shortlist_room(k) + 50 * k + 830
 
 
 def pays_to_estimate(queries: int, k: int, references: int) -> bool:

@@ -21,6 +21,8 @@ LEAF = 64
 TEAM = 64
 BOXED = 16
 """Leading coordinates that leaves are split and bounded on."""
+UNCODED = 32
+"""Leading coordinates that leaves also keep as floats."""
 SEEDS = 4
 """Nearest leaves that each query visits first, to start the rest of its search with a tight bound."""
 CODE = 90
@@ -81,13 +83,14 @@ class Leaves(NamedTuple):
 
     size: int
     boxed: int
+    uncoded: int
     members: I64  # (size,) positions among the references
     fold: U32  # (leaf, LEAF) the place of its chain's fold among the folds
     reflected: I64  # (leaf,) a bit for each lane whose codes understate its distances
     lowest: I64  # (leaf,) row number
     codes: I8  # (leaf, pair, LEAF, 2)
     bias: U16  # (leaf, segment, LEAF) the part of a distance that depends on the reference alone
-    leading: F32  # (leaf, boxed, LEAF)
+    leading: F32  # (leaf, uncoded, LEAF)
     boxes: F32  # (leaf, low | high | centre, BOXED) with zeros beyond `boxed`
     error: F64  # (segment,) the farthest that rounding moved any reference, up to this segment's end
 
@@ -129,7 +132,7 @@ class Scratch(NamedTuple):
     codes: U32  # (member, pair) CODE - code for two codes, twice over
     bias: U16  # (segment, TEAM)
     error: F64  # (member, segment)
-    across: F32  # (BOXED, TEAM) the leading coordinates, a lane for each member
+    across: F32  # (UNCODED, TEAM) the leading coordinates, a lane for each member
     guessing: U8  # (TEAM,)
     reach: F64  # (length, TEAM) the scaled distance that is sought, known or guessed
     box_limits: F32  # (length, TEAM)

@@ -93,11 +93,12 @@ def encode(quantizer: Quantizer, points: F32, count: int, filling: int, segment:
 @kernel
 def pack(quantizer: Quantizer, leaves: Leaves, coded: Coded, points: F32, first: int, count: int) -> None:
     """Fill the leaves from the one at member `first` with these points."""
-    segments, width, boxed = quantizer.segments, quantizer.edges[quantizer.segments], leaves.boxed
+    segments, width = quantizer.segments, quantizer.edges[quantizer.segments]
     for start in range(0, count, LEAF):
         leaf, held, own = (first + start) // LEAF, min(LEAF, count - start), at(points, start * width)
-        transpose(own, held, width, boxed, LEAF, at(leaves.leading, leaf * boxed * LEAF))
-        _bound(at(leaves.leading, leaf * boxed * LEAF), boxed, at(leaves.boxes, leaf * 3 * BOXED))
+        leading = at(leaves.leading, leaf * leaves.uncoded * LEAF)
+        transpose(own, held, width, leaves.uncoded, LEAF, leading)
+        _bound(leading, leaves.boxed, at(leaves.boxes, leaf * 3 * BOXED))
         for segment in range(segments):
             leaves.reflected[leaf] |= encode(quantizer, own, held, LEAF, segment, coded)
             begin = quantizer.pairs[segment]

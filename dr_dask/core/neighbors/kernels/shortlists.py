@@ -11,7 +11,7 @@ from dr_dask.core.neighbors.kernels import lanes
 from dr_dask.core.neighbors.kernels.exact import last_place, offer, prefetch_row, scaled_distance
 from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, square_root, store
 from dr_dask.core.neighbors.kernels.tree import POSITION
-from dr_dask.core.neighbors.structs import BOXED, FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, Sweep
+from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, UNCODED, Sweep
 
 AHEAD = 3
 COARSE = 128
@@ -78,7 +78,8 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
     sums, guessing = load(scratch.sums, member * LEAF, LEAF), scratch.guessing[member]
     barred = lanes.equal(load(leaves.fold, leaf * LEAF, LEAF), team.fold[member])
     within = lanes.at_most(sums, scratch.limits[slot]) & first_bits(leaves.size - leaf * LEAF) & ~barred
-    if within & (within - 1) and scratch.limits[slot] < COARSE and contest.dims[length] <= 2 * BOXED:
+    is_rough = scratch.limits[slot] < COARSE or not guessing or within & leaves.reflected[leaf] != 0
+    if is_rough and within & (within - 1) and contest.dims[length] <= 2 * UNCODED:
         within &= _near_in_floats(sweep, leaf, member, length)
     nearest = lanes.at_most(sums, scratch.smallest[member]) & within
     chosen = nearest if nearest and contest.k == 1 else within
@@ -96,11 +97,11 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
 
 @inlined
 def _near_in_floats(sweep: Sweep, leaf: int, member: int, length: int) -> int:
-    """In very few coordinates, neighbours are nearer than a step, and codes cannot tell them apart."""
+    """Codes cannot tell apart neighbours that are nearer than a step, nor points that were reflected."""
     _, leaves, scratch, contest, _ = sweep
     total = filled(np.float32(0), LEAF)
-    for column in range(min(leaves.boxed, contest.dims[length])):
-        leading = load(leaves.leading, (leaf * leaves.boxed + column) * LEAF, LEAF)
+    for column in range(min(leaves.uncoded, contest.dims[length])):
+        leading = load(leaves.leading, (leaf * leaves.uncoded + column) * LEAF, LEAF)
         total += lanes.squared(leading - scratch.across[column * TEAM + member])
     return lanes.at_most(total, scratch.box_limits[length * TEAM + member])
 
