@@ -134,6 +134,12 @@ class Pool(ExitStack):
         if self._stopping:
             raise self._stopping
 
+    def do_chore(self) -> None:
+        with self.making:
+            chore = self.chores.pop() if self.chores else None
+        if chore:
+            chore()
+
     @_MadeOnce
     def resources(self) -> Resources:
         """The size of the cluster. Asking does not start one."""
@@ -216,7 +222,7 @@ class Pool(ExitStack):
         if not self._is_local:
             check_scheduler(self._connection)
         while not (workers := arrived()) and self.chores:
-            self.chores.pop()()
+            self.do_chore()
         if workers:
             return workers
         if not self._is_local:

@@ -19,6 +19,8 @@ from dr_dask.errors import DrDaskError
 from dr_dask.words import size
 
 WATCH_SECONDS = 2
+CHORE_SECONDS = 0.15
+"""A graph that ends sooner would leave the workers waiting for the driver's chores."""
 
 
 def run(
@@ -31,8 +33,6 @@ def run(
     futures = dict(zip(graph.tasks, client.get(graph.in_order(), list(graph.tasks), sync=False), strict=True))
     try:
         _report(client, futures, set(graph.wanted), news)
-        while pool.chores:
-            pool.chores.pop()()
         for future, value, error in islice(_watched(pool, news), len(futures)):
             if error and not (tolerate_crashes and isinstance(error, KilledWorker)):
                 raise _explained(error, stage, pool)
@@ -79,12 +79,13 @@ def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[Any]:
     """The news, with a look at the workers now and then: Dask would wait for ever without any."""
     staffed = time.monotonic()
     while True:
-        next_look = time.monotonic() + WATCH_SECONDS
+        next_look = time.monotonic() + (CHORE_SECONDS if pool.chores else WATCH_SECONDS)
         with suppress(queue.Empty):
             while (left := next_look - time.monotonic()) > 0:
                 yield news.get(timeout=left)
                 staffed = time.monotonic()
         pool.check()
+        pool.do_chore()
         if any(worker["status"] == "running" or _is_busy(worker) for worker in pool.workers()):
             staffed = time.monotonic()
         elif time.monotonic() - staffed > pool.patience:

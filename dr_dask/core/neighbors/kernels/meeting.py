@@ -34,7 +34,7 @@ def meet(teams: SWEEPS, hosts: SWEEPS, columns: U16, own: int, is_same: int) -> 
         hits = visitors & lanes.at_most(load(scratch.smallest, 0, TEAM), load(scratch.limits, 0, TEAM))
         residents = 0 if is_same and leaf == own else first_bits(hosts[leaf].team.size)
         residents &= lanes.at_most(_least_by_lane(scratch, visitors), theirs)
-        _turn(scratch.sums, team.size, residents, columns)
+        _turn(scratch.sums, residents, columns)
         for side in range(2):
             sweep, members = (hosts[leaf], residents) if side else (teams[own], hits)
             while members:
@@ -56,12 +56,12 @@ def _least_by_lane(scratch: Scratch, visitors: int) -> U16:
 
 
 @inlined
-def _turn(sums: U16, size: int, chosen: int, columns: U16) -> None:
-    """A visitor that left early has sums beyond every lane's limit."""
+def _turn(sums: U16, chosen: int, columns: U16) -> None:
+    """A visitor that left early has sums beyond every limit, and those past the team's size are ignored."""
     while chosen:
         lane = lanes.lowest_bit(chosen)
         for member in range(TEAM):
-            columns[lane * TEAM + member] = sums[min(member, size - 1) * LEAF + lane]
+            columns[lane * TEAM + member] = sums[member * LEAF + lane]
         chosen &= chosen - 1
 
 
