@@ -11,12 +11,16 @@ from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
 from dask.task_spec import Task
 
+LAST = 2**40
+
 
 @dataclass(frozen=True)
 class Graph:
     tasks: dict[Any, Any]
     wanted: list[Any]
     """The keys whose results come back to the driver."""
+    yields: bool = False
+    """Whether its tasks start only when no other graph has one ready."""
 
     def in_order(self) -> HighLevelGraph:
         """The tasks, with those that an earlier wanted key needs to be started first."""
@@ -26,7 +30,7 @@ class Graph:
             keys = [first]
             while keys:
                 if (key := keys.pop()) not in priority:
-                    priority[key] = -number
+                    priority[key] = -number - (LAST if self.yields else 0)
                     keys += needs[key]
         layer = MaterializedLayer(self.tasks, annotations={"priority": priority.get})
         return HighLevelGraph.from_collections(uuid.uuid4().hex, layer)

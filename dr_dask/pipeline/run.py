@@ -20,7 +20,7 @@ from dr_dask.stages import coding, expectation
 from dr_dask.stages.context import Context
 from dr_dask.stages.evaluate import Evaluation, evaluate, refuse_too_many
 from dr_dask.stages.fit import Models, fit
-from dr_dask.stages.inspect.audit import audit
+from dr_dask.stages.inspect.audit import audit, prepare
 from dr_dask.stages.inspect.stage import Inspected, inspect
 from dr_dask.stages.likeness.twins import Leaks, find_leaks
 from dr_dask.stages.results import models, tables
@@ -43,7 +43,8 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
     job = job.model_copy(update={"anonymous": anonymous})
     if pooled := notes.pooled_splits(dataset, intake.test):
         log.warning("%s", pooled)
-    with ctx.timed("folds"):
+    collection, is_new = intake.whole or dataset, job.audit and intake.counts["decoded"]
+    with ctx.timed("folds"), ctx.meanwhile(partial(prepare, collection) if is_new else lambda _: None):
         parts, leaks = split(ctx, job, dataset, intake.test), None
         if intake.test and job.group_duplicates:
             leaks = find_leaks(ctx, dataset, intake.test, parts.queried)
@@ -51,8 +52,7 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
     with ctx.timed("fit"):
         fitted = coding.scaled(ctx, job, parts.references, fit(ctx, job, parts.references).values())
     ctx.pool.chores = [page.preload]
-    collection = intake.whole or dataset
-    auditing = partial(audit, job, collection, parts, folder) if job.audit else lambda ctx: None
+    auditing = partial(audit, job, collection, parts, folder) if job.audit else lambda _: None
     with one_blas_thread(), ctx.meanwhile(auditing) as audited:
         with ctx.timed("search"):
             evaluation = evaluate(ctx, job, parts, fitted)

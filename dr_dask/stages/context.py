@@ -27,7 +27,7 @@ class Context:
     """Paths within `out` that this run depends on, and that pruning therefore spares."""
     seconds: Counter[str] = field(default_factory=Counter)
     is_beside: bool = False
-    """Whether its stages run beside the command's own, which have the progress bar."""
+    """Whether its stages run beside the command's own, which go first and have the progress bar."""
 
     def kept(self, kind: str, key: str) -> Location:
         """A place for work that later runs can reuse."""
@@ -99,4 +99,6 @@ class Context:
                 return threads.run(self.pool.resources.slots, graph, advance)
             from dr_dask.cluster import running
 
-            return running.run(self.pool, stage, graph, advance, tolerate_crashes)
+            return running.run(
+                self.pool, stage, replace(graph, yields=self.is_beside), advance, tolerate_crashes
+            )

@@ -10,6 +10,8 @@ from dr_dask.core.neighbors.index import Neighbors
 
 DEPTHS = (2, 6, 18, 54)
 """How many of a picture's neighbours have been aligned after each round."""
+FEW = 4096
+"""So few rows search once, for all their later rounds."""
 CROWDED = 0.75
 """A neighbour beyond this share of the farthest one's distance is seldom a copy."""
 SPOT_CHECKS, RARE = 4000, 0.04
@@ -57,17 +59,26 @@ def find(rows: np.ndarray, search: Search, judge: Judge) -> Copies:
     """The near-copies of `rows`. Only a row that keeps finding copies looks further."""
     no_pairs = np.empty((0, 2), np.int64)
     found, seen = [Copies(no_pairs, np.empty(0, np.float32), no_pairs)], 0
+    near = Neighbors(*np.empty((2, 1, 0, 0)))
     for depth in DEPTHS:
         if not len(rows):
             break
-        other, crowding = _candidates(rows, search(rows, 2 * depth + 3), slice(seen, depth))
+        if near.rows.shape[-1] < _sought(depth):
+            near = search(rows, _sought(DEPTHS[-1] if seen and len(rows) <= FEW else depth))
+        nearest = Neighbors(*(part[..., : _sought(depth)] for part in near))
+        other, crowding = _candidates(rows, nearest, slice(seen, depth))
         pairs, real = np.stack(np.broadcast_arrays(rows[:, None], other), axis=-1), other >= 0
         mismatch = np.full(other.shape, np.inf, np.float32)
         mismatch[real] = _judge_sparingly(pairs[real], crowding[real], judge)
         same = np.isfinite(mismatch)
         found.append(Copies(pairs[same], mismatch[same], no_pairs if seen else pairs[real & ~same]))
-        rows, seen = rows[same.mean(axis=1) >= 0.5], depth
+        going = same.mean(axis=1) >= 0.5
+        rows, near, seen = rows[going], Neighbors(*(part[:, going] for part in near)), depth
     return Copies(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _sought(depth: int) -> int:
+    return 2 * depth + 3
 
 
 def _judge_sparingly(pairs: np.ndarray, crowding: np.ndarray, judge: Judge) -> np.ndarray:

@@ -14,6 +14,7 @@ from dr_dask.stages.inspect import galleries, lists
 from dr_dask.stages.inspect.doubts import Doubted, Doubts, find_doubts
 from dr_dask.stages.inspect.galleries import Pick
 from dr_dask.stages.inspect.keeping import write_clean
+from dr_dask.stages.likeness.descriptions import describe, for_audit
 from dr_dask.stages.likeness.twins import find_twins
 from dr_dask.stages.rows.census import Strata
 from dr_dask.stages.rows.cutting import sample
@@ -32,6 +33,11 @@ class Audit(NamedTuple):
     """So many were audited."""
     counts: dict[str, int]
     picks: dict[str, list[Pick]]
+
+
+def prepare(dataset: Dataset, ctx: Context) -> None:
+    """The part that need not wait for the copies to be found."""
+    describe(ctx, for_audit(dataset), dataset, dataset)
 
 
 def audit(job: Job, dataset: Dataset, split: Split, folder: Location, ctx: Context) -> Audit:
