@@ -27,7 +27,7 @@ from dr_dask import temporary
 from dr_dask.cluster import tls
 from dr_dask.cluster.local import LOOPBACK, SETTINGS
 
-PRELOAD = ("scipy.linalg", "dr_dask.stages.search", "dr_dask.store.arrays", "dr_dask.stages.context")
+PRELOAD = ("scipy.linalg", "dr_dask.stages.ingest", "dr_dask.stages.search", "dr_dask.stages.fit")
 WHILE_WAITING = ("dr_dask.stages.ingest.decoder", "dr_dask.stages.ingest.picture_rows")
 """Imported only if the driver is still busy, as it is with a long listing of images."""
 WATCH_SECONDS = 0.1

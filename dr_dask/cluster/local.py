@@ -26,7 +26,10 @@ LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1
 LAUNCH = "import gc; gc.disable(); from dr_dask.cluster.launcher import main; main()"
 DRIVER_BYTES = 1_000_000_000
 LEAST_DEFAULT_WORKER_BYTES = 1_500_000_000
+SPARE_BYTES = 4_000_000_000
 ONE_THREAD = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")
+HOARDING = {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1", "MALLOC_TRIM_THRESHOLD_": "400000000"}
+"""With these, glibc keeps a task's arrays for the next task, whose pages then need no clearing."""
 SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.worker.http.routes": [],
@@ -59,6 +62,10 @@ def resources(spec: Spec) -> Resources:
     return Resources(workers, 1, spec.memory_limit or max(LEAST_MEMORY, spare // workers))
 
 
+def has_memory_to_spare(spec: Spec) -> bool:
+    return _memory() >= SPARE_BYTES * (spec.workers or os.cpu_count() or 1)
+
+
 def _memory() -> int:
     """The machine's, or its container's. Dask's own figure would cost the import of `distributed`."""
     import psutil
@@ -73,8 +80,9 @@ def _memory() -> int:
 class Launcher:
     """The driver's end of launcher.py. Making one takes a millisecond; the imports go on meanwhile."""
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, may_hoard: bool) -> None:
         environment = {f"{library}_NUM_THREADS": "1" for library in ONE_THREAD}
+        environment |= HOARDING if may_hoard else {}
         environment |= {
             "VECLIB_MAXIMUM_THREADS": "1",
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),

@@ -180,7 +180,9 @@ class Pool(ExitStack):
 
     @_MadeOnce
     def _launcher(self) -> local.Launcher:
-        return local.Launcher(self)
+        return local.Launcher(
+            self, may_hoard=not self.spec.memory_limit and local.has_memory_to_spare(self.spec)
+        )
 
     @_MadeOnce
     def _connection(self) -> "Client":

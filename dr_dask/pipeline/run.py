@@ -58,13 +58,14 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
             evaluation = evaluate(ctx, job, parts, fitted)
         with ctx.timed("results"):
             study, delivered = _conclude(ctx, job, intake, parts, leaks, evaluation, folder)
-        with ctx.timed("report"):
-            inspected = Inspected(parts, evaluation, leaks, collection, intake.counts["rejected"], audited())
-    with ctx.meanwhile(partial(_deliver, study, parts, evaluation, delivered)) as stored:
-        with ctx.timed("report"):
-            told = _report(ctx, study, inspected)
-        with ctx.timed("results"):
-            results = stored()
+        with ctx.meanwhile(partial(_deliver, study, parts, evaluation, delivered)) as stored:
+            with ctx.timed("report"):
+                rejected = intake.counts["rejected"]
+                told = _report(
+                    ctx, study, Inspected(parts, evaluation, leaks, collection, rejected, audited())
+                )
+            with ctx.timed("results"):
+                results = stored()
     tables.write_timing(study, ctx.seconds, evaluation.timed_references)
     settled = job.model_dump(mode="json", include={"methods", "score", "repeats"})
     return (

@@ -22,6 +22,8 @@ PREPARING_SECONDS = 0.8e-8
 """For each coordinate of a reference."""
 DECIDING_SECONDS = 2e-9
 """For each coordinate of a neighbour."""
+TASK_SECONDS = 0.03
+"""To start a task, and to store and load its answers."""
 
 TASKS_PER_SLOT, MOST_TASKS_PER_SLOT = 4, 24
 SHORTEST_TASK, LONGEST_TASK = 0.25, 300.0
@@ -128,7 +130,11 @@ def cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) -> Cut:
         return Cut(across, down, piece, peak, batch_seconds(problem, batch, across))
 
     def cost(one: Cut) -> float:
-        total = one.seconds + (problem.rows / one.piece - 1) * _restarting_seconds(problem, batch)
+        total = (
+            one.seconds
+            + one.tasks * TASK_SECONDS
+            + (problem.rows / one.piece - 1) * _restarting_seconds(problem, batch)
+        )
         return total * (1 + total / one.tasks / (2 * TASKS_PER_SLOT * seconds))
 
     least = max(1, -(-2 * query_bytes // room), -(-queries // MOST_QUERIES))
@@ -181,7 +187,7 @@ def _preparing_seconds(problem: Problem, batch: Batch, passes: int = 1) -> float
     most = max(map(problem.queries_of, batch)) // passes
     if problem.dtype == "uint8" and sizes.pays_to_estimate(most, problem.neighbors, problem.rows):
         projecting /= 2
-    indexing = PREPARING_SECONDS * sum(min(space.width, 800) for space in batch)
+    indexing = PREPARING_SECONDS * sum(min(space.width + 50, 800) for space in batch)
     return problem.rows * (problem.row_bytes / READ_BYTES_PER_SECOND + projecting + indexing)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from dr_dask.core.neighbors.chains import Chains
 from dr_dask.core.neighbors.frames import Placed, spaced
-from dr_dask.core.neighbors.native import Kernel
+from dr_dask.core.neighbors.native import Kernel, encoded
 from dr_dask.core.neighbors.quantizers import fit_quantizer
 from dr_dask.core.neighbors.scratch import aligned, coded, scratch_for
 from dr_dask.core.neighbors.structs import (
@@ -75,9 +75,10 @@ class Filter:
         space = self._workspace(min(TEAM, len(queries.chosen)), contest.k)
         search = space.search.given(contest)
         for team in self.teams(contest, queries):
-            space.rank(team)
+            words = encoded(team)
+            space.rank(words)
             space.order.sort()
-            search(team)
+            search(words)
         if len(queries.chosen) == 1:
             self._idle.append(space)
 

@@ -35,22 +35,25 @@ class Kernel(NamedTuple):
     """The arrays that the words point to."""
 
     def given(self, *arguments: Any) -> "Kernel":
-        return Kernel(self.name, self.words + _words(arguments), self.kept + arguments)
+        return Kernel(self.name, self.words + encoded(arguments), self.kept + arguments)
 
     def __call__(self, *arguments: Any) -> None:
         with _LOADING:
             function = _function(self.name)
-        function(self.words + _words(arguments))
+        function(self.words + encoded(arguments))
 
 
 def table(structs: Iterable[Any]) -> np.ndarray:
     """An array of them for a kernel, valid for as long as they are kept."""
-    return np.frombuffer(_words(tuple(structs)), np.int64)
+    return np.frombuffer(encoded(tuple(structs)), np.int64)
 
 
-def _words(value: Any) -> bytes:
+def encoded(value: Any) -> bytes:
+    """An argument's words, valid for as long as its arrays are kept."""
+    if isinstance(value, bytes):
+        return value
     if isinstance(value, tuple):
-        return b"".join(map(_words, value))
+        return b"".join(map(encoded, value))
     if isinstance(value, np.ndarray):
         if not value.flags.c_contiguous:
             raise ValueError("A kernel needs contiguous arrays.")

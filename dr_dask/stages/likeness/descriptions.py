@@ -15,13 +15,14 @@ from dr_dask.core.reducers import UNREDUCED
 from dr_dask.core.space import Arrays, Saved, Space
 from dr_dask.planning import tiling
 from dr_dask.stages.answers import Answers, Marking
-from dr_dask.stages.checkpoints import Checkpoints, Step, run_steps, spans
+from dr_dask.stages.checkpoints import Checkpoints, Step, names_in, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
+from dr_dask.stages.rows.passes import for_each
 from dr_dask.stages.search import Search, run_searches
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
-from dr_dask.store.receipts import Receipt, load_arrays, name_for, save_arrays
+from dr_dask.store.receipts import load_arrays, name_for, save_arrays
 from dr_dask.store.schema import Dataset
 
 SAMPLE_VALUES, FEWEST_SAMPLED = 2**22, 20
@@ -179,19 +180,18 @@ def neighbors(
     search = Search(problem, [[Space(((0, width),))]], answers, marking)
     if search.is_stored(ctx):
         return answers
-    tasks, gathering = Checkpoints(ctx, place), []
+    orders, done = [], names_in(place)
     for number, span in enumerate(spans(len(rows), QUERY_BLOCK)):
-        order = Receipt(place / f"order-{number}.npz")
-        if not order.location.exists():
-            save_arrays(order.location, rows=rows[slice(*span)], fold=fold[slice(*span)])
-        gathering.append(tasks(f"block-{number}", partial(_gather, points, order)))
-    tasks.settle("queries", gathering)
+        if f"block-{number}.npz" not in done:
+            save_arrays(place / f"order-{number}.npz", rows=rows[slice(*span)], fold=fold[slice(*span)])
+            orders.append(number)
+    for_each(ctx, "queries", points.shape[0], partial(_gather, points, place), orders)
     asked = Described(place, "points", (len(rows), width), QUERY_BLOCK)
     folds = Described(place, "fold", (len(rows),), QUERY_BLOCK, "int64")
     run_searches(ctx, [search], Points(asked, folds), references, stage="likeness")
     return answers
 
 
-def _gather(points: Described, order: Saved) -> Arrays:
-    asked = order.load()
-    return {"points": points.take(asked["rows"]), "fold": asked["fold"]}
+def _gather(points: Described, place: Location, number: int) -> None:
+    asked = load_arrays(place / f"order-{number}.npz")
+    save_arrays(place / f"block-{number}.npz", points=points.take(asked["rows"]), fold=asked["fold"])
