@@ -15,7 +15,7 @@ import psutil
 ROOT = Path(__file__).parent.parent
 WORK = Path(os.environ.get("DR_DASK_WORK", ROOT / "benchmarks" / "work"))
 DATA = Path(os.environ.get("DR_DASK_DATA", ROOT.parent / "shared" / "data"))
-SLOWING_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+SLOWING_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,17 @@ def test_numbered_parts_of_a_collection_are_not_taken_for_classes(name):
         shards_among(map(name.format, range(3)))
 
 
+@pytest.mark.parametrize(
+    "folder, names", [("{}/images", ["images_001", "images_002"]), ("{}", ["100CANON", "101CANON"])]
+)
+def test_wrapped_parts_and_a_camera_s_folders_are_not_taken_for_classes(tmp_path, folder, names):
+    write_folder(tmp_path, named(*(f"{folder.format(name)}/{name}.png" for name in names)))
+    with pytest.raises(InputError, match="classes or shards"):
+        read(tmp_path)
+    assert read(tmp_path, label_pattern="^([^/]+)/").labels == names
+    assert read(tmp_path, label_column="none").labels == ["", ""]
+
+
 def test_archives_that_may_be_classes_or_shards(tmp_path):
     for number in (1, 2):
         write_archive(tmp_path / f"set_{number}.zip", named(f"{number}.png"))

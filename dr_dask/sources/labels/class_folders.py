@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from dr_dask.errors import InputError
 from dr_dask.sources import names
-from dr_dask.sources.labels.shards import is_named_shard
+from dr_dask.sources.labels.shards import is_named_shard, may_be_shard
 
 _SPLIT = re.compile(rf"(.+[ _-]|)({names.SPLIT_WORD})([ _-]?(set|data|images|\d+))?", re.IGNORECASE)
 _JOINED = re.compile(
@@ -55,6 +55,8 @@ def places_of(folders: Iterable[str], shards: Collection[str] = ()) -> dict[str,
 def classes_of(places: dict[str, Place]) -> dict[str, str]:
     """The class of each folder, or "" where it has none."""
     folder_at = {place.path: folder for folder, place in places.items() if place.path}
+    if len(folder_at) > 1 and all(may_be_shard(path[-1]) for path in folder_at):
+        raise InputError(f"{names.examples(list(folder_at.values()))} may be classes or shards. {REMEDY}")
     first_named: dict[str, Path] = {}
     for path, folder in folder_at.items():
         namesake = first_named.setdefault(path[-1], path)

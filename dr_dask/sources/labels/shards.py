@@ -12,11 +12,17 @@ _CLASS = re.compile(r"n\d{8}|(.*[ _.-])?(class|label|category)[ _.-]?\d+", re.IG
 _SHARD = re.compile(r"(.*[ _.-])?(shard|chunk)[ _.-]?\d+|.*\d-of-\d+", re.IGNORECASE)
 _PART = re.compile(r"(.*[ _.-])?(part|batch|fold|split|subset|images)[ _.-]?\d+", re.IGNORECASE)
 _PADDED = re.compile(r"(.*[ _.-])?(000\d+|0\d{4,})")
+_ROLL = re.compile(r"[1-9]\d\d[A-Z_][A-Z0-9_]{4}")
+"""A camera's own folders, such as 100CANON."""
 _COUNTED = re.compile(r".+[ _.-]\d+|.*\d{4}")
 
 
 def is_named_shard(name: str) -> bool:
     return bool(_SHARD.fullmatch(name))
+
+
+def may_be_shard(name: str) -> bool:
+    return bool(_PART.fullmatch(name) or _ROLL.fullmatch(name))
 
 
 def split_of_table(path: str) -> str:
