@@ -63,7 +63,8 @@ def folds_per_task(shape: Shaped, folds: int, labelled: bool, resources: Resourc
     fixed, each = _leaf_bytes(shape, folds, labelled)
     leaves = shapes.summary_leaves(shape.rows, shape.features, folds)
     to_fit = -(-folds // max(1, (resources.task_bytes - fixed) // each))
-    to_occupy = min(resources.slots, shape.rows * shape.features**2 // LEAST_TASK_FLOPS) // leaves
+    worth = min(resources.slots, shape.rows * shape.features**2 // LEAST_TASK_FLOPS)
+    to_occupy = (worth + leaves // 8) // leaves  # A few tasks too many are better than half too few.
     return -(-folds // max(to_fit, to_occupy))
 
 
