@@ -12,6 +12,7 @@ import json
 import multiprocessing
 import os
 import sys
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -93,6 +94,7 @@ def _work(address: str, keys: tuple[str, str], memory_limit: int, folder: str) -
         await worker.finished()
         os._exit(0)
 
+    tempfile.tempdir = folder  # A killed worker's files, such as Dask's copy of the key, then go with it.
     dask.config.set(SETTINGS)
     gc.enable()
     asyncio.run(serve())
