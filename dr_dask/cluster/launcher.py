@@ -96,5 +96,13 @@ def _work(address: str, keys: tuple[str, str], memory_limit: int, folder: str) -
 
     tempfile.tempdir = folder  # A killed worker's files, such as Dask's copy of the key, then go with it.
     dask.config.set(SETTINGS)
+    threading.Thread(target=_end_with_launcher, daemon=True).start()
     gc.enable()
     asyncio.run(serve())
+
+
+def _end_with_launcher() -> None:
+    """A worker that has yet to reach its scheduler would try for ever."""
+    if launcher := multiprocessing.parent_process():
+        launcher.join()
+        os._exit(0)

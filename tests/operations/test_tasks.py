@@ -2,13 +2,14 @@
 
 import errno
 import itertools
+import json
 import os
 import signal
 import socket
 import ssl
 import time
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +21,8 @@ import pytest
 from distributed import Client, KilledWorker, LocalCluster, Scheduler, SpecCluster, Status, Worker, get_worker
 from threadpoolctl import threadpool_info
 
-from dr_dask.cluster import Pool, guard
+from dr_dask.cluster import Pool, guard, local, tls
+from dr_dask.cluster.waiting import until
 from dr_dask.errors import DrDaskError, InputError
 from dr_dask.options.job import Job
 from dr_dask.planning.resources import Resources
@@ -277,3 +279,15 @@ def test_a_paused_worker_is_reported(tmp_path, caplog):
     with context(tmp_path, cluster=str(tmp_path / "cluster.yaml")) as ctx:
         ctx.map("test", pause, [0])
     assert caplog.text.count("is paused") == 1
+
+
+def test_workers_that_never_reached_a_scheduler_end_with_their_launcher():
+    with ExitStack() as stack, socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address, launcher = f"tls://127.0.0.1:{unanswered.getsockname()[1]}", local.Launcher(stack, False)
+        order = {"keys": tls.new_keys(), "address": address, "workers": 2, "memory_limit": 10**9}
+        launcher.process.stdin.write(f"{json.dumps(order)}\n".encode())
+        children = psutil.Process(launcher.process.pid).children
+        workers = until(lambda: children() if len(children()) == 2 else [], 60)
+        launcher.process.kill()
+        assert len(workers) == 2 and until(lambda: not any(map(is_alive, workers)), 30)
