@@ -12,6 +12,7 @@ from dr_dask.array.tasks import prefixed
 from dr_dask.core.neighbors.sizes import pays_to_estimate
 from dr_dask.core.space import Arrays, Space, reducing, widths
 
+MOVED_BYTES = 2**20
 MIRROR = "mirror/"
 """What the names of a tile's answers for its references begin with."""
 
@@ -144,7 +145,10 @@ def _stream(
 def _compacted(rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
     """The kept rows, in another order and in the same memory."""
     count, rows = np.count_nonzero(kept), np.require(rows, requirements="W")
-    rows[:count][~kept[:count]] = rows[count:][kept[count:]]
+    holes, last = np.flatnonzero(~kept[:count]), count + np.flatnonzero(kept[count:])
+    step = max(1, MOVED_BYTES // rows[:1].nbytes)
+    for start in range(0, len(holes), step):
+        rows[holes[start : start + step]] = rows[last[start : start + step]]
     return rows[:count]
 
 

@@ -5,7 +5,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from itertools import takewhile
@@ -77,6 +77,7 @@ class Pool(ExitStack):
         self.patience = self.spec.wait or (QUEUE_WAIT_SECONDS if may_queue else WAIT_SECONDS)
         """Seconds that a run goes without any worker."""
         self._check_start: Callable[[], None] = lambda: None
+        self._beside: list[Future[Any]] = []
         self._stopping: type[BaseException] | None = None
         self._paused: set[str] = set()
         self.chores: list[Callable[[], object]] = []
@@ -118,15 +119,24 @@ class Pool(ExitStack):
     @contextmanager
     def beside(self, work: Callable[[], R]) -> Iterator[Callable[[], R]]:
         """Yields a function that waits for the work, which runs in a thread and never outlives the block."""
-        try:
-            with ThreadPoolExecutor(1) as thread:
-                try:
-                    yield thread.submit(contextvars.copy_context().run, work).result
-                except BaseException as error:
-                    self._stopping = CancelledError if isinstance(error, Exception) else KeyboardInterrupt
-                    raise
-        finally:
-            self._stopping = None
+        with ThreadPoolExecutor(1) as thread:
+            self._beside.append(future := thread.submit(contextvars.copy_context().run, work))
+            try:
+                yield future.result
+                wait([future])
+            except BaseException as error:
+                self.stop_beside(error)
+                wait([future])
+                raise
+            finally:
+                if future.done():  # Otherwise a second signal cut the wait short, and it is still to stop.
+                    self._beside.pop()
+                    self._stopping = self._stopping if self._beside else None
+
+    def stop_beside(self, error: BaseException) -> None:
+        """Say that the command's own work has ended with this."""
+        if self._beside:
+            self._stopping = CancelledError if isinstance(error, Exception) else KeyboardInterrupt
 
     def check(self) -> None:
         """Raise if the run has been told to stop, or the work beside which this thread runs has failed."""

@@ -39,6 +39,8 @@ def run(
             results[future.key] = error or value
             advance()
     except BaseException as error:
+        if not graph.yields:
+            pool.stop_beside(error)
         for future in futures.values():
             future.release()
         if isinstance(error, Exception) and client.status == "running":

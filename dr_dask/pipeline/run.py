@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from dr_dask.cluster.guard import one_blas_thread
 from dr_dask.core import scores
 from dr_dask.core.scores import Fidelity, Setting
 from dr_dask.core.votes import Ballot
@@ -53,7 +53,7 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
         fitted = coding.scaled(ctx, job, parts.references, fit(ctx, job, parts.references).values())
     ctx.pool.chores = [page.preload]
     auditing = partial(audit, job, collection, parts, folder) if job.audit else lambda _: None
-    with one_blas_thread(), ctx.meanwhile(auditing) as audited:
+    with threadpool_limits(1), ctx.meanwhile(auditing) as audited:
         with ctx.timed("search"):
             evaluation = evaluate(ctx, job, parts, fitted)
         with ctx.timed("results"):

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import ssl
+import threading
 import time
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -77,6 +78,23 @@ def test_work_beside_a_failed_stage_stops_with_it(ctx, tmp_path):
     with pytest.raises(CancelledError):
         result()
     assert ctx.map("test", abs, [-1]) == [1]
+
+
+def test_a_signal_stops_work_that_outlasts_its_stage(client, out):
+    steps = []
+
+    def endless(beside):
+        for number in itertools.count():
+            steps.extend(beside.map("beside", abs, [number]))
+            if number == 2:
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    stage = context(out, cluster=client.scheduler.address)
+    with pytest.raises(KeyboardInterrupt), stage as ctx, ctx.meanwhile(endless) as result:
+        pass
+    with pytest.raises(KeyboardInterrupt):
+        result(timeout=0)
+    assert steps[:3] == [0, 1, 2]
 
 
 def test_an_array_that_the_caller_has_persisted(client, out):

@@ -230,6 +230,14 @@ def test_projecting_only_likely_winners_changes_no_bit(kind, components):
     assert (apart <= project.estimate.error).all()
 
 
+def test_no_queries_get_no_answers():
+    assert Index(np.random.default_rng(0).random((100, 4))).search(np.zeros((0, 4)), 2).rows.shape == (
+        1,
+        0,
+        2,
+    )
+
+
 def test_refuses_what_a_kernel_would_read_past():
     rows = np.zeros((5, 4))
     for wrong in (

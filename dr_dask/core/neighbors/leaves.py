@@ -84,7 +84,7 @@ class Filter:
 
     def teams(self, contest: Contest, queries: Placed) -> Iterator[Team]:
         frame, count = self.frame, len(queries.chosen)
-        seedbed = SEEDBED + 8 * self.leaves.size // count
+        seedbed = SEEDBED + 8 * self.leaves.size // max(1, count)
         for first in range(0, count, frame.block):
             block = slice(first, first + frame.block)
             chosen, (points, lengths) = queries.chosen[queries.order[block]], queries.points(block)
