@@ -28,7 +28,8 @@ from dr_dask import temporary
 from dr_dask.cluster import tls
 from dr_dask.cluster.local import LOOPBACK, SETTINGS
 
-PRELOAD = ("scipy.linalg", "dr_dask.stages.ingest", "dr_dask.stages.search", "dr_dask.stages.fit")
+PRELOAD = ("scipy.linalg", "dr_dask.stages.ingest")
+"""Any more are named in the arguments."""
 WHILE_WAITING = ("dr_dask.stages.ingest.decoder", "dr_dask.stages.ingest.picture_rows")
 """Imported only if the driver is still busy, as it is with a long listing of images."""
 WATCH_SECONDS = 0.1
@@ -39,7 +40,7 @@ def main() -> None:
     # A buffer would swallow the second line. The thread ends before anything is forked.
     with open(0, "rb", buffering=0, closefd=False) as driver, ThreadPoolExecutor(1) as reading:
         line = reading.submit(driver.readline)
-        for module in chain(PRELOAD, takewhile(lambda _: not line.done(), WHILE_WAITING)):
+        for module in chain(PRELOAD, sys.argv[1:], takewhile(lambda _: not line.done(), WHILE_WAITING)):
             importlib.import_module(module)
     gc.freeze()
     if order := line.result().strip():

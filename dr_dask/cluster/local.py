@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tls://"}
 LAUNCH = "import gc; gc.disable(); from dr_dask.cluster.launcher import main; main()"
+ENGINE = ("dr_dask.stages.search", "dr_dask.stages.fit")
 DRIVER_BYTES = 1_000_000_000
 LEAST_DEFAULT_WORKER_BYTES = 1_500_000_000
 SPARE_BYTES = 4_000_000_000
@@ -80,7 +81,7 @@ def _memory() -> int:
 class Launcher:
     """The driver's end of launcher.py. Making one takes a millisecond; the imports go on meanwhile."""
 
-    def __init__(self, stack: ExitStack, may_hoard: bool) -> None:
+    def __init__(self, stack: ExitStack, may_hoard: bool, only_ingests: bool = False) -> None:
         environment = {f"{library}_NUM_THREADS": "1" for library in ONE_THREAD}
         environment |= HOARDING if may_hoard else {}
         environment |= {
@@ -90,7 +91,7 @@ class Launcher:
         self.output = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self.has_workers = False
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", LAUNCH],
+            [sys.executable, "-P", "-c", LAUNCH, *(() if only_ingests else ENGINE)],
             env=os.environ | environment,
             bufsize=0,
             stdin=subprocess.PIPE,

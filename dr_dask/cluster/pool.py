@@ -190,9 +190,8 @@ class Pool(ExitStack):
 
     @_MadeOnce
     def _launcher(self) -> local.Launcher:
-        return local.Launcher(
-            self, may_hoard=not self.spec.memory_limit and local.has_memory_to_spare(self.spec)
-        )
+        may_hoard = not self.spec.memory_limit and local.has_memory_to_spare(self.spec)
+        return local.Launcher(self, may_hoard, self._only_ingests)
 
     @_MadeOnce
     def _connection(self) -> "Client":
