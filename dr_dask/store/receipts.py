@@ -7,6 +7,7 @@ write by a dead run's task is harmless.
 import hashlib
 import io
 import json
+import threading
 import zipfile
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,9 @@ import numpy as np
 
 from dr_dask.errors import DamagedError
 from dr_dask.store.location import Location
+
+PARSING = threading.Lock()
+"""NumPy reads an array's header with `ast`, which before Python 3.11.8 can fail in two threads at once."""
 
 
 def name_for(*parts: Any) -> str:
@@ -31,7 +35,7 @@ def load_arrays(location: Location, prefix: str = "") -> dict[str, np.ndarray]:
     """The saved arrays whose names begin with `prefix`, checked against the archive's checksums."""
     try:
         file = location.open() if prefix or location.is_local else io.BytesIO(location.read_bytes())
-        with file, np.load(file, allow_pickle=False) as archive:
+        with file, np.load(file, allow_pickle=False) as archive, PARSING:
             return {name.removeprefix(prefix): archive[name] for name in archive if name.startswith(prefix)}
     except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError, NotImplementedError) as error:
         raise DamagedError(location.url) from error

@@ -80,7 +80,9 @@ def test_work_beside_a_failed_stage_stops_with_it(ctx, tmp_path):
     assert ctx.map("test", abs, [-1]) == [1]
 
 
-def test_a_signal_stops_work_that_outlasts_its_stage(client, out):
+def test_a_signal_stops_work_that_outlasts_its_stage(client, out, request):
+    found = signal.signal(signal.SIGINT, signal.default_int_handler)  # Importing dask-jobqueue replaces it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, found))
     steps = []
 
     def endless(beside):
