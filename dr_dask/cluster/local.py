@@ -36,13 +36,17 @@ SETTINGS = {
     "distributed.worker.http.routes": [],
     "distributed.scheduler.http.routes": [],
     "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.system-monitor.interval": "5s",
-    "distributed.admin.tick.interval": "2s",
+    "distributed.admin.system-monitor.interval": "30s",
+    "distributed.admin.tick.interval": "30s",
+    "distributed.admin.tick.cycle": "30s",
+    "distributed.admin.tick.limit": "1h",
+    "distributed.client.heartbeat": "30s",
+    "distributed.client.scheduler-info-interval": "30s",
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.worker.memory.monitor-interval": "5s",
     # A worker gets its next task when it is free, so that none waits behind a long one.
     "distributed.scheduler.worker-saturation": 1.0,
-    "distributed.scheduler.work-stealing-interval": "50ms",
+    "distributed.scheduler.work-stealing-interval": "5s",
     # The launcher sees a worker die. A silent one is busy, or the laptop was asleep.
     "distributed.scheduler.worker-ttl": None,
     # A worker's memory is nearly all in its one task. Pausing would free none of it, and might never end.
@@ -105,11 +109,14 @@ class Launcher:
         import dask
         from distributed import Client, LocalCluster
 
+        from dr_dask.cluster.resting import Resting
+
         keys = tls.new_keys()
         with dask.config.set(SETTINGS | {"temporary-directory": stack.enter_context(temporary.folder())}):
             place = {**LOOPBACK, "security": tls.security(*keys), "silence_logs": False}
+            scheduler = {"dashboard": False, "plugins": [Resting()]}
             cluster = stack.enter_context(
-                LocalCluster(n_workers=0, scheduler_kwargs={"dashboard": False}, **place)
+                LocalCluster(n_workers=0, scheduler_kwargs=scheduler, scheduler_sync_interval=3600, **place)
             )
             order = {
                 "keys": keys,

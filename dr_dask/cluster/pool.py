@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 WAIT_SECONDS, QUEUE_WAIT_SECONDS = 120, 3600
+TRUSTED_SECONDS = 20
 _DASK_LOGGERS = (
     "distributed",
     "distributed.client",
@@ -187,6 +188,11 @@ class Pool(ExitStack):
                 self._paused.add(address)
                 log.warning("Worker %s is paused, being short of memory.", address)
         return list(workers.values())
+
+    def needs_no_look(self, silent_seconds: float) -> bool:
+        """A living launcher keeps local workers running, and asking their scheduler costs the driver time."""
+        is_launched = self._is_local and self._launcher.process.poll() is None
+        return is_launched and silent_seconds < min(TRUSTED_SECONDS, self.patience)
 
     @_MadeOnce
     def _launcher(self) -> local.Launcher:

@@ -88,6 +88,8 @@ def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[Any]:
                 staffed = time.monotonic()
         pool.check()
         pool.do_chore()
+        if pool.needs_no_look(time.monotonic() - staffed):
+            continue
         if any(worker["status"] == "running" or _is_busy(worker) for worker in pool.workers()):
             staffed = time.monotonic()
         elif time.monotonic() - staffed > pool.patience:
