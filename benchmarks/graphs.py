@@ -27,6 +27,7 @@ from dr_dask.stages.context import Context
 from dr_dask.stages.fit import fit
 from dr_dask.stages.folded import Folded
 from dr_dask.stages.ingest import ingest
+from dr_dask.stages.ingest.survey import Survey
 from dr_dask.stages.inspect.keeping import write_clean
 from dr_dask.stages.likeness.descriptions import SIGNATURES, describe
 from dr_dask.stages.results.group import ResultsGroup
@@ -60,7 +61,7 @@ def submit(pool, stage, graph, *_):
     assert stage in IN_BLOCKS or ready >= pool.resources.slots, "some workers would have nothing to do"
     if stage not in ("ids", "basis"):  # The graph that follows needs nothing from these.
         raise Submitted
-    return [None] * len(graph.wanted)
+    return [((), ())] * len(graph.wanted)  # no results, and nothing to say
 
 
 def searching(ctx, job, rows, shape):
@@ -85,7 +86,7 @@ def rehearse(client, folder, count, queries, cluster):
         ctx.out / "data", "key", count, FEATURES, "uint8", CLASSES, {"image_shape": [32, 32, 1]}
     )
     rows = Folded(dataset, StoredArray(ctx.out / "fold", (count,), "int16"), job.folds, "key")
-    with open_source(job) as source:
+    with Survey(ctx) as crew, open_source(job, crew=crew) as source:
         print(costs.plan(job, source.shape, cluster), flush=True)
         for stage in (
             lambda: ingest(ctx, source),

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -39,6 +40,23 @@ def showing(level: int = logging.INFO) -> Iterator[None]:
     finally:
         log.handlers, log.propagate = [], True
         log.setLevel(logging.NOTSET)
+
+
+@contextmanager
+def overhearing() -> Iterator[list[tuple[int, str]]]:
+    """The level and the text of what this thread logs meanwhile, none of which is shown."""
+    heard, thread = list[tuple[int, str]](), threading.get_ident()
+
+    def is_others(record: logging.LogRecord) -> bool:
+        if record.thread == thread:
+            heard.append((record.levelno, record.getMessage()))
+        return record.thread != thread
+
+    log.addFilter(is_others)
+    try:
+        yield heard
+    finally:
+        log.removeFilter(is_others)
 
 
 @contextmanager

@@ -55,7 +55,7 @@ def ingested(
         ctx.pool.expect(shape)
         prepare(shape)
 
-    with ctx.timed("ingest"), Survey(ctx) as survey:
+    with ctx.timed("ingest"), Survey(ctx, job.source) as survey:
         outcome = Outcome.of(ctx, survey, job, recipe, need_labels)
         if given.labels is None and (recalled := outcome.recalled()):
             expect(Location.of(str(job.source)), recalled[0])

@@ -1,7 +1,6 @@
 """Opening arrays, in files or in the caller's memory."""
 
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,7 @@ def _find_absent(items: ArrayRows, request: Request) -> None:
             items.absent[start : start + len(absent)] = absent
     count = int(np.count_nonzero(items.absent))
     if count > request.job.rejects_allowed(items.rows) or count == items.rows:
-        examples = names.examples(compress(items.ids(), items.absent))
+        examples = names.examples(items.ids.some(items.absent))
         otherwise = "" if count == items.rows else ", or leave those rows out by raising --max-rejects"
         raise DrDaskError(
             f"{count:,} of {items.rows:,} rows of {items.location} have no stored chunk, such as {examples}. "
@@ -74,12 +73,13 @@ def _open(request: Request, items: ArrayRows, given: Any) -> Source:
 
     request.refuse(FOR_TABLES, "tables", "an array")
     _require_whole(given, request)
-    labels = labels_of(items, given, request.job, request.database, request.need_labels)
+    items.hand_to(request.crew)
+    labels = labels_of(items, given, request.job, request.need_labels)
     if _are_pictures(request, items):
         return open_pictures(request, items.location, items, labels)
     if request.stored and request.stored["kind"] == "array" and not request.stored.get("unpacked"):
         items = _as_packed(items)
-    keep = assign.rows_to_keep(labels, items.ids(), request.job, request.need_labels, "rows")
+    keep = assign.rows_to_keep(labels, items.ids, request.job, request.need_labels, "rows")
     normalize = request.normalize or items.recipe.get("normalize", False)
     fill = conforming.fill_values(request.stored)
     dtype = stored_dtype(items.dtype if fill is None else np.float64, normalize)

@@ -16,6 +16,7 @@ from dr_dask.options.job import Job
 from dr_dask.options.reading import ReadingOptions
 from dr_dask.secrets import redact
 from dr_dask.sources import names
+from dr_dask.sources.database import temporary_database
 from dr_dask.sources.kinds import ArraySource, PictureSource, Source
 from dr_dask.sources.labels import assign, spellings
 from dr_dask.sources.request import Request
@@ -86,7 +87,26 @@ def rows_to_open(request: Request, location: Location) -> Request:
 def restricted(request: Request, location: Location, source: Source) -> Source:
     """Lines may be edited, sorted or deleted. A row without a line is left out."""
     assert isinstance(source, ArraySource | PictureSource)
-    database, keep = request.database, np.zeros(len(source.keep), bool)
+    keep = np.zeros(len(source.keep), bool)
+    with temporary_database() as database:
+        own = _joined(database, location, source, keep)
+    if own.classes and (unlabelled := np.count_nonzero(keep & (own.label < 0))) and request.need_labels:
+        raise InputError(
+            f"{location} keeps {unlabelled:,} rows that have no label. Label them, or set keep to false."
+        )
+    if not keep.any():
+        raise InputError(f"{location} keeps no row. Set keep to true for the rows to use.")
+    labels = replace(source.labels, label=own.label, classes=own.classes, spare=None)
+    if not set(own.classes) <= set(source.labels.classes):
+        labels = replace(labels, dtype="str")
+    labels = spellings.settled(labels, request.job.similar_labels, set(source.labels.classes))
+    shape = replace(source.shape, rows=int(np.count_nonzero(keep)), classes=len(labels.classes))
+    return replace(source, labels=labels, keep=keep, shape=shape, need_labels=request.need_labels)
+
+
+def _joined(
+    database: sqlite3.Connection, location: Location, source: ArraySource | PictureSource, keep: np.ndarray
+) -> assign.Labels:
     database.execute(
         "CREATE TABLE cleaned (id, turn, label, keep, used, PRIMARY KEY (id, turn)) WITHOUT ROWID"
     )
@@ -104,18 +124,7 @@ def restricted(request: Request, location: Location, source: Source) -> Source:
             f"{location} lists rows that its run does not have, such as {names.examples(strangers)}. "
             "Leave the ids as they were, and use the list of the latest run."
         )
-    if own.classes and (unlabelled := np.count_nonzero(keep & (own.label < 0))) and request.need_labels:
-        raise InputError(
-            f"{location} keeps {unlabelled:,} rows that have no label. Label them, or set keep to false."
-        )
-    if not keep.any():
-        raise InputError(f"{location} keeps no row. Set keep to true for the rows to use.")
-    labels = replace(source.labels, label=own.label, classes=own.classes, spare=None)
-    if not set(own.classes) <= set(source.labels.classes):
-        labels = replace(labels, dtype="str")
-    labels = spellings.settled(labels, request.job.similar_labels, set(source.labels.classes))
-    shape = replace(source.shape, rows=int(np.count_nonzero(keep)), classes=len(labels.classes))
-    return replace(source, labels=labels, keep=keep, shape=shape, need_labels=request.need_labels)
+    return own
 
 
 def _as_read(text: str) -> str:

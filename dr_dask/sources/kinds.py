@@ -1,6 +1,5 @@
 """The three kinds of source that ingest knows: pictures to decode, an array to copy, and rows to stream."""
 
-import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -8,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dr_dask.options.job import Job
+from dr_dask.sources.crew import Crew
 from dr_dask.sources.labels.assign import Labels
+from dr_dask.sources.shelf import Shelved
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Shape
 
@@ -50,10 +51,10 @@ class PictureSource(Source):
     skipped: int = 0
     page_bytes: int = 0
     """What reading the largest pages of a Parquet file holds."""
-    id_hash: np.ndarray | None = None
-    """What orders the folds, where it is not the ids."""
-    listings: Iterable[tuple[str, bytes | None]] = ()
-    """The key of each archive's listing, and its content unless the store has it."""
+    id_hash: list[Shelved] | None = None
+    """For each part, what orders the folds, where it is not the ids."""
+    listings: Iterable[str] = ()
+    """The key of each archive's listing."""
     follows_listing: bool = False
     """Whether the same listing would give the same rows. Ingest takes that back where a reject may mend."""
 
@@ -76,4 +77,4 @@ class TableSource(Source):
     stamp: str
     """Changes when the rows may have."""
     recipe: dict[str, Any]
-    database: sqlite3.Connection
+    crew: Crew

@@ -1,5 +1,6 @@
 """What a path says about a file: its id, and whether it is clutter, its sample and its split."""
 
+import os
 import re
 from collections.abc import Iterable
 from itertools import islice
@@ -87,6 +88,12 @@ def may_hold_images(name: str) -> bool:
 
 def without_archive_suffix(name: str) -> str:
     return ARCHIVE_SUFFIX.sub("", name)
+
+
+def shared_folder(ids: list[str]) -> str:
+    """What they all begin with, up to a slash."""
+    start = os.path.commonprefix(ids)
+    return start[: start.rfind("/") + 1]
 
 
 def in_number_order(path: str) -> str:

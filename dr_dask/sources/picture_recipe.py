@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
-from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from dr_dask.options.job import Job
 from dr_dask.sources import images, pretrained
 from dr_dask.sources.arrays.given import takes_pictures
 from dr_dask.sources.arrays.items import ArrayRows
-from dr_dask.sources.files.reader import Unread
+from dr_dask.sources.files.reader import Unread, files_at
 from dr_dask.sources.images import Decoded, PixelRecipe, Unreadable, axes
 from dr_dask.sources.pretrained import ModelRecipe
 from dr_dask.store.receipts import name_for
@@ -147,11 +146,11 @@ def _bands(items: Any, pixels: PixelRecipe) -> int:
     """The channels that --color keeps: as many as most of the first images have. Only TIFF holds bands."""
     if isinstance(items, ArrayRows):
         return 3 if items.ragged else images.array_bands(axes.channels(items.item_shape), items.dtype)
-    first = enumerate(islice(items.ids(), 100))
+    first = enumerate(items.ids.first(100))
     rows = [row for row, id in first if id.lower().endswith((".tif", ".tiff")) or not images.is_image(id)]
     counts = []
     with items.reader() as reader:
-        for _, file in items.files(np.array(rows[:PROBES], int)):
+        for _, file in files_at(items.ids, np.array(rows[:PROBES], int)):
             with suppress(Unread, Unreadable):
                 counts += [images.count_bands(reader.read(file))] if file.size < 8 * pixels.max_pixels else []
     return statistics.mode(counts or [3])

@@ -23,7 +23,7 @@ def open_pictures(
 ) -> PictureSource:
     from dr_dask.sources.picture_recipe import PictureRecipe
 
-    keep = assign.rows_to_keep(labels, items.ids(), request.job, request.need_labels, "images")
+    keep = assign.rows_to_keep(labels, items.ids, request.job, request.need_labels, "images")
     recipe = PictureRecipe.for_source(request.job, request.stored, items)
     features, rows = recipe.record["features"], int(np.count_nonzero(keep))
     dtype = stored_dtype(features.base, request.normalize)

@@ -77,9 +77,9 @@ class Reader:
             return self._finished(np.concatenate([batch.features for batch in source.reader.rows()]))
 
     def _of_items(self, items: Any, rows: np.ndarray) -> np.ndarray:
-        from dr_dask.sources.files.reader import Unread
+        from dr_dask.sources.files.reader import Unread, files_at
 
-        order, files = zip(*items.files(rows), strict=True)  # as they are quickest to read
+        order, files = zip(*files_at(items.ids, rows), strict=True)  # as they are quickest to read
         ids = list(items.ids())
         try:
             with items.reader() as reader:

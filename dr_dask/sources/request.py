@@ -1,6 +1,5 @@
 """What opening any kind of source starts from."""
 
-import sqlite3
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +19,6 @@ class Request:
     stored: dict[str, Any] | None
     need_labels: bool
     store: Location | None
-    database: sqlite3.Connection
     crew: Crew
 
     @property

@@ -1,9 +1,7 @@
 """Finding out what a source is, and checking all that can be checked before any work starts."""
 
-import errno
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from dr_dask.errors import InputError
@@ -35,27 +33,14 @@ def open_source(
     With a stored `recipe`, rows are made as the stored ones were.
     """
     _label_files(job)
-    with _database() as database:
-        source = _open(Request(job, recipe, need_labels, store, database, crew or Crew()), data, labels)
+    with nullcontext(crew) if crew else Crew() as crew:
+        source = _open(Request(job, recipe, need_labels, store, crew), data, labels)
         if recipe and source.shape.features != recipe["features"]:
             raise InputError(
                 f"The new rows have {source.shape.features:,} features; the stored model needs "
                 f"{recipe['features']:,}. Give rows like those that it was fitted on."
             )
         yield source
-
-
-@contextmanager
-def _database() -> Iterator[sqlite3.Connection]:
-    """For whatever text there is for each row. Without a name, it is a temporary file that no kill leaves."""
-    with closing(sqlite3.connect("")) as database:
-        database.executescript("PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000")
-        try:
-            yield database
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
-                raise
-            raise OSError(errno.ENOSPC, "no room for the list of files in TMPDIR") from None
 
 
 def _open(request: Request, data: Any, labels: Any) -> Source:

@@ -30,5 +30,5 @@ def open_table(request: Request, location: Location) -> TableSource:
             "table": layout.to_json(),
             "means": stored.get("means"),
         },
-        database=request.database,
+        crew=request.crew,
     )

@@ -9,7 +9,7 @@ import pytest
 from pyarrow import feather
 
 from dr_dask.errors import InputError
-from dr_dask.sources.files import catalog, cell_reading
+from dr_dask.sources.files import cell_reading, reader
 from tests.ingest.making import collection, named, read, rows_of, write_archive, write_folder
 
 FILES = collection()
@@ -80,7 +80,7 @@ def test_images_inside_parquet_are_the_features(ingest, tmp_path):
 @pytest.mark.parametrize("large", [False, True])
 def test_plain_bytes_in_parts_of_any_size(ingest, tmp_path, monkeypatch, form, large):
     monkeypatch.setattr(cell_reading, "BATCH_BYTES", 5000)
-    monkeypatch.setattr(catalog, "LARGE_PART_BYTES", 0 if large else 2**30)
+    monkeypatch.setattr(reader, "LARGE_PART_BYTES", 0 if large else 2**30)
     files = dict(sorted(collection(each=30).items()))
     kinds = pa.array([path[:3] for path in files]).dictionary_encode()
     table, path = (

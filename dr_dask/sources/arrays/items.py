@@ -2,22 +2,24 @@
 
 import io
 import math
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
-from typing import Any
+from itertools import chain, islice, pairwise, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dr_dask.errors import InputError
-from dr_dask.sources import hashes
-from dr_dask.sources.arrays.lazy import LazyArray, Read
+from dr_dask.sources import hashes, names
+from dr_dask.sources.arrays.lazy import HeldArray, LazyArray, Read
 from dr_dask.sources.arrays.raw import RawArray
-from dr_dask.sources.files.reader import File
+from dr_dask.sources.crew import FEW_ROWS, Crew
+from dr_dask.sources.files.reader import COMPRESSED_ROW, ROW, File
+from dr_dask.sources.ids import Ids
 from dr_dask.sources.images import Unreadable, axes
+from dr_dask.sources.shelf import Shelf, Shelved
 from dr_dask.store.location import Location
 
 NO_CHUNK = "it has no stored chunk"
@@ -25,6 +27,7 @@ ABSENT_REMEDY = (
     "If the array is partly copied or written, finish it. "
     "If it is whole, and omits chunks that hold only its fill value, give --absent-chunks fill."
 )
+PART_ROWS = 2**17
 _ABSENT = -1
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -65,6 +68,49 @@ class Shard:
                 )
 
 
+class ArrayPart(NamedTuple):
+    """Some rows of one shard."""
+
+    shard: int
+    first: int
+    rows: int
+    saved: LazyArray | Shelved | int
+    """The shard's ids, or these rows'; or, where rows are numbered, the shard's first number."""
+    stamp: str = ""
+    absent: bytes = b""
+    is_sequential: bool = False
+
+    def ids(self) -> list[str]:
+        start, stop = self.first, self.first + self.rows
+        if isinstance(self.saved, int):
+            return list(map(str, range(self.saved + start, self.saved + stop)))
+        return self.saved.load() if isinstance(self.saved, Shelved) else list(self.saved.texts(start, stop))
+
+    @property
+    def bounds(self) -> tuple[str, str]:
+        """As a catalog's part has them, but for the rows' places, which unlike their ids never change."""
+        name = hashes.of_text(self.stamp)
+        return f"{name}/{self.first:012}", f"{name}/{self.first + self.rows - 1:012}"
+
+    def fingerprints(self) -> np.ndarray:
+        numbers = np.arange(self.first, self.first + self.rows, dtype=np.uint64)
+        return numbers * _ODD + np.uint64(hashes.of_text(self.stamp)) + self._absent()
+
+    def files(self, rows: np.ndarray) -> list[File]:
+        """A file's `url` is its shard's number, and its `offset` its row there."""
+        sizes, method = (
+            np.where(self._absent()[rows], _ABSENT, 0),
+            COMPRESSED_ROW if self.is_sequential else ROW,
+        )
+        places = zip(sizes.tolist(), (self.first + rows).tolist(), strict=True)
+        return [File(str(self.shard), size, method, offset) for size, offset in places]
+
+    def _absent(self) -> np.ndarray:
+        if not self.absent:
+            return np.zeros(self.rows, bool)
+        return np.unpackbits(np.frombuffer(self.absent, np.uint8), count=self.rows).view(bool)
+
+
 @dataclass
 class ArrayRows:
     """Shards, one after another. As pictures, they stand in for a catalog of files."""
@@ -89,6 +135,7 @@ class ArrayRows:
         self.dtype = np.result_type(*{shard.array.dtype for shard in self.shards})
         self.source_bytes = self.rows * self.features * self.dtype.itemsize
         self.absent = np.zeros(self.rows, bool)
+        self._crew, self._shelved = Crew(), dict[int, list[Shelved]]()
 
     def has(self, role: str) -> bool:
         return all(role in shard.columns for shard in self.shards)
@@ -96,36 +143,55 @@ class ArrayRows:
     def texts(self, role: str) -> Iterator[str]:
         return chain.from_iterable(shard.columns[role].texts() for shard in self.shards)
 
-    def ids(self) -> Iterator[str]:
+    def hand_to(self, crew: Crew) -> None:
+        """Many ids that only the caller has, or that can only be read from their start, are shelved."""
+        self._crew = crew
+        if self.rows > FEW_ROWS and self.has("id"):
+            columns = {number: shard.columns["id"] for number, shard in enumerate(self.shards)}
+            are_held = isinstance(columns[0], HeldArray)
+            awkward = {at: one for at, one in columns.items() if are_held or one.task_rows > PART_ROWS}
+            shelved = crew.map("ids", partial(_shelve, crew.shelf), list(awkward.values()), not are_held)
+            self._shelved = dict(zip(awkward, shelved, strict=True))
+
+    @property
+    def ids(self) -> Ids:
         """The saved ids, or the rows' numbers from 0."""
-        return self.texts("id") if self.has("id") else map(str, range(self.rows))
+        return Ids(list(self._parts()), self._crew, self.rows > FEW_ROWS)
+
+    def _parts(self) -> Iterator[ArrayPart]:
+        has_ids, has_absent = self.has("id"), self.absent.any()
+        for number, (shard, (start, stop)) in enumerate(
+            zip(self.shards, pairwise(self.starts.tolist()), strict=True)
+        ):
+            own = repeat(shard.columns["id"] if has_ids else start)
+            for first, saved in zip(
+                range(start, stop, PART_ROWS), self._shelved.get(number, own), strict=False
+            ):
+                rows = min(PART_ROWS, stop - first)
+                absent = np.packbits(self.absent[first : first + rows]).tobytes() if has_absent else b""
+                yield ArrayPart(
+                    number, first - start, rows, saved, shard.stamp, absent, shard.array.is_sequential
+                )
 
     def shared_folder(self) -> str:
         """Where the ids were the paths of files, what they all begin with, up to a slash."""
         if self.recipe.get("kind") not in ("pixels", "model"):
             return ""
-        start = os.path.commonprefix([min(self.ids()), max(self.ids())])
-        return start[: start.rfind("/") + 1]
+        return names.shared_folder([end.load() for ends in self.ids.scan("ids", _ends) for end in ends])
 
     @property
     def reader(self) -> Callable[[], "ImageReader"]:
         return partial(ImageReader, [shard.array for shard in self.shards], self.ragged)
 
-    def fingerprints(self) -> np.ndarray:
-        numbers = [
-            np.arange(shard.array.shape[0], dtype=np.uint64) * _ODD + np.uint64(hashes.of_text(shard.stamp))
-            for shard in self.shards
-        ]
-        return np.concatenate(numbers) + self.absent
 
-    def files(self, rows: np.ndarray) -> Iterator[tuple[int, File]]:
-        """A file's `url` is its shard's number, and its `offset` its row there."""
-        for row, shard in zip(rows, np.searchsorted(self.starts, rows, side="right") - 1, strict=True):
-            size = _ABSENT if self.absent[row] else 0
-            yield int(row), File(str(shard), size, offset=int(row - self.starts[shard]))
+def _shelve(shelf: Shelf, ids: LazyArray) -> list[Shelved]:
+    texts = ids.texts()
+    return shelf.put(iter(lambda: list(islice(texts, PART_ROWS)), []))
 
-    def is_sequential(self, file: File) -> bool:
-        return self.shards[int(file.url)].array.is_sequential
+
+def _ends(part: ArrayPart) -> tuple[str, str]:
+    ids = part.ids()
+    return min(ids), max(ids)
 
 
 class ArrayReader(ExitStack):

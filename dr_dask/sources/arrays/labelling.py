@@ -1,16 +1,17 @@
 """The labels, groups and splits of an array's rows."""
 
-import sqlite3
 from array import array as packed
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
+from dr_dask.progress import overhearing
 from dr_dask.sources import hashes, names
 from dr_dask.sources.arrays import formats, members
 from dr_dask.sources.arrays.given import as_array, held
@@ -18,17 +19,19 @@ from dr_dask.sources.arrays.items import ABSENT_REMEDY, ArrayRows
 from dr_dask.sources.arrays.lazy import LazyArray
 from dr_dask.sources.labels import assign, spellings
 from dr_dask.sources.labels.assign import Labels
+from dr_dask.sources.labels.by_id import BareLabels, LabelFiles, label_rows
 from dr_dask.sources.records import LabelRecord
 from dr_dask.store.location import Location
 
 
-def labels_of(items: ArrayRows, given: Any, job: Job, database: sqlite3.Connection, needed: bool) -> Labels:
+def labels_of(items: ArrayRows, given: Any, job: Job, needed: bool) -> Labels:
     """From `given`, an array in memory; else from the job's options; else from the source itself."""
-    records = None
+    by_id = None
     if given is not None:
         labels = _of_arrays([held(np.asarray(as_array(given)))], "labels=")
     elif job.labels:
-        labels, records = _of_files(items, job, needed)
+        by_id = _by_id(items, job, needed) if items.has("id") else None
+        labels = by_id or _by_position(items, job, needed)
     else:
         if "kind" not in items.recipe:  # a data group is whole once it is published
             _require_chunks(
@@ -40,29 +43,33 @@ def labels_of(items: ArrayRows, given: Any, job: Job, database: sqlite3.Connecti
             f"There are {len(labels.label):,} labels for {items.rows:,} rows. "
             "An array needs one label for each row, in order."
         )
-    if items.has("group") and not labels.group.any():
-        groups = (hashes.of_text(group) if group else 0 for group in items.texts("group"))
-        labels = replace(labels, group=np.fromiter(groups, np.uint64, items.rows))
-    if records is not None or job.label_pattern or job.group_pattern:
-        labels = _by_id(labels, items, job, database, records)
+    if not by_id:
+        labels = labels if labels.group.any() else replace(labels, group=_saved_groups(items))
+        if job.label_pattern or job.group_pattern:
+            dtype = "str" if job.label_pattern else labels.dtype
+            labels = replace(label_rows(labels, items.ids, job, None), dtype=dtype, splits=labels.splits)
     assign.require_groups(labels, job)
     if "kind" not in items.recipe or given is not None or job.labels:  # a data group's own are settled
         labels = spellings.settled(labels, job.similar_labels)
     return replace(labels, splits=labels.splits or _splits(items))
 
 
-def _by_id(
-    own: Labels,
-    items: ArrayRows,
-    job: Job,
-    database: sqlite3.Connection,
-    records: Iterable[LabelRecord] | None,
-) -> Labels:
-    groups = (str(group) if group else "" for group in own.group) if own.group.any() else repeat("")
-    labels = assign.label_rows(zip(items.ids(), own.texts(), groups, strict=False), job, database, records)
-    return replace(
-        labels, dtype="str" if job.label_pattern else own.dtype, splits=labels.splits or own.splits
-    )
+def _saved_groups(items: ArrayRows) -> np.ndarray:
+    if not items.has("group"):
+        return np.zeros(items.rows, np.uint64)
+    groups = (hashes.of_text(group) if group else 0 for group in items.texts("group"))
+    return np.fromiter(groups, np.uint64, items.rows)
+
+
+def _by_id(items: ArrayRows, job: Job, needed: bool) -> Labels | None:
+    """None for label files without ids."""
+    files = LabelFiles.given(job, items.ids, needed)
+    if not all(map(formats.is_array, files.files)):
+        with suppress(BareLabels):
+            return label_rows(
+                replace(Labels.absent(items.rows), group=_saved_groups(items)), items.ids, job, files
+            )
+    return None
 
 
 def _of_shards(items: ArrayRows) -> Labels:
@@ -85,8 +92,7 @@ def _splits(items: ArrayRows) -> Labels | None:
     return None if label is None else Labels(label, few.classes, np.zeros(items.rows, np.uint64))
 
 
-def _of_files(items: ArrayRows, job: Job, needed: bool) -> tuple[Labels, Iterable[LabelRecord] | None]:
-    """Labels by position; or none, and the records that are to be joined by id."""
+def _by_position(items: ArrayRows, job: Job, needed: bool) -> Labels:
     from dr_dask.sources.labels.files import label_files, read_label_files
 
     files = label_files(job)
@@ -94,14 +100,10 @@ def _of_files(items: ArrayRows, job: Job, needed: bool) -> tuple[Labels, Iterabl
         arrays = [array for file in files for array in members.labels_in(file, job)]
         _require_pairs(items, files, [array.shape[:1] for array in arrays])
         _require_chunks(arrays, job)
-        return _of_arrays(arrays, ", ".join(job.labels)), None
-    records = read_label_files(job, items.ids if items.has("id") else None, needed)
-    first = next(records, None)
-    records = chain([first] if first else [], records)
-    if items.has("id") and first and first.id is not None:
-        return Labels.absent(items.rows), records
+        return _of_arrays(arrays, ", ".join(job.labels))
     _require_pairs(items, files, [shard.array.shape[:1] for shard in items.shards])
-    return _of_lists(records, items.rows), None
+    with overhearing() if items.has("id") else nullcontext():  # What the files hold has been told.
+        return _of_lists(read_label_files(job, items.ids if items.has("id") else None, needed), items.rows)
 
 
 def _require_chunks(arrays: list[LazyArray], job: Job) -> None:

@@ -53,14 +53,15 @@ class LazyArray:
     def block_rows(self) -> int:
         return max(1, BLOCK_BYTES // max(1, self.row_bytes))
 
-    def blocks(self, most: int = 2**16) -> Iterator[np.ndarray]:
-        step, rows = min(self.block_rows, most), self.shape[0]
+    def blocks(self, most: int = 2**16, first: int = 0, stop: int | None = None) -> Iterator[np.ndarray]:
+        step, stop = min(self.block_rows, most), self.shape[0] if stop is None else stop
         with self.reading() as read:
-            for start in range(0, rows, step):
-                yield read(start, min(start + step, rows))
+            for start in range(first, stop, step):
+                yield read(start, min(start + step, stop))
 
-    def texts(self) -> Iterator[str]:
-        return (as_text(value) for block in self.blocks() for value in block.ravel().tolist())
+    def texts(self, first: int = 0, stop: int | None = None) -> Iterator[str]:
+        blocks = self.blocks(first=first, stop=stop)
+        return (as_text(value) for block in blocks for value in block.ravel().tolist())
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,12 @@ class Member(NamedTuple):
     """An image's `File` without the url; a companion's text; a link's target; a note's `Note`."""
 
 
+def is_zip(name: str) -> bool:
+    return name.lower().endswith(".zip")
+
+
 def members(archive: Location) -> Iterator[Member]:
-    scan = _zip_members if archive.name.lower().endswith(".zip") else _tar_members
+    scan = _zip_members if is_zip(archive.name) else _tar_members
     try:
         with archive.open() as file:
             yield from scan(file)

@@ -1,10 +1,10 @@
 """What the files beside an image say of it: its sample's .cls and .json files, and tables of metadata."""
 
 import json
-import sqlite3
 import tempfile
 from array import array
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +19,7 @@ from dr_dask.sources import names
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.records import LabelRecord
+from dr_dask.sources.sorting import Record, Run, Span
 from dr_dask.store.location import Location
 
 LONGEST_LABEL = 1024
@@ -31,6 +32,9 @@ class Note(NamedTuple):
     group: str = ""
     """A pseudonym, since a note may be cached."""
     split: str = ""
+
+
+_NOTHING = ("", *Note())
 
 
 @dataclass(frozen=True)
@@ -120,37 +124,31 @@ def _objects(samples: IO[str], pictured: np.ndarray) -> Iterator[tuple[str, dict
                     yield name, fields
 
 
-class Notes:
-    """On disk, by the id of the image or of the sample that each is about."""
+def note_record(name: str, member: Member) -> Record:
+    """Under the id of the image or of the sample that it is about."""
+    id = names.as_id(name)
+    keys = (id, id) if member.role == "entry" else (names.sample_of(id), id.rpartition(".")[0])
+    return *keys, *member.detail
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        self.count, self.doubt = 0, ""
-        database.execute("CREATE TABLE notes (sample, stem, cls, label, grouping, split)")
-        database.execute("CREATE INDEX by_sample ON notes (sample)")
 
-    def add(self, member: Member, prefix: str = "") -> None:
-        if member.role == "doubt":
-            self.doubt = self.doubt or member.detail
-            return
-        self.count += 1
-        name = names.as_id(prefix + member.name)
-        keys = (name, name) if member.role == "entry" else (names.sample_of(name), name.rpartition(".")[0])
-        self._database.execute("INSERT INTO notes VALUES (?, ?, ?, ?, ?, ?)", (*keys, *member.detail))
+def noted_columns(ids: list[str], notes: list[Run]) -> Iterable[Sequence[str]]:
+    """The images' samples, and then each field of their notes. An image without a note has neither.
 
-    def find(self, id: str) -> tuple[str, ...]:
-        """The image's sample, then the fields of its note; or nothing, where it has none.
+    In WebDataset a sample is all before a name's first dot. A note for more of the name comes first.
+    """
+    if not notes:
+        return [[""] * len(ids)] * len(_NOTHING)
+    keys = [dict.fromkeys((id, names.sample_of(id), names.before_first_dot(id))) for id in ids]
+    wanted, under = set().union(*keys), defaultdict(list)
+    for record in Span(min(wanted), max(wanted) + "\0").records(notes):
+        if record[0] in wanted:
+            under[record[0]].append(record)
+    found = ([note for key in own for note in under.get(key, ())] for own in keys)
+    return zip(*map(_merged, ids, found), strict=True)
 
-        In WebDataset a sample is all before a name's first dot. A note for more of the name comes first.
-        """
-        keys = id, names.sample_of(id), names.before_first_dot(id), id.rpartition(".")[0]
-        notes = self._database.execute(
-            "SELECT iif(stem = ?4, stem, sample), cls, label, grouping, split FROM notes"
-            " WHERE sample IN (?1, ?2, ?3) ORDER BY stem IN (?1, ?4) DESC, length(sample) DESC",
-            keys,
-        ).fetchall()
-        return (
-            notes[0]
-            if len(notes) == 1
-            else tuple(next(filter(None, at), "") for at in zip(*notes, strict=True))
-        )
+
+def _merged(id: str, notes: list[Record]) -> Sequence[str]:
+    stem = id.rpartition(".")[0]
+    notes.sort(key=lambda note: note[1] not in (id, stem))
+    rows = [(own if own == stem else sample, *fields) for sample, own, *fields in notes] or [_NOTHING]
+    return rows[0] if len(rows) == 1 else [next(filter(None, at), "") for at in zip(*rows, strict=True)]

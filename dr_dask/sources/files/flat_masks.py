@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import compress, islice
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from dr_dask.sources import images
 from dr_dask.sources.files.catalog import Catalog
-from dr_dask.sources.files.reader import Unread
+from dr_dask.sources.files.reader import Unread, files_at
+from dr_dask.sources.ids import Ids, Part
 
 NAMES_TRIED = 1000
 COMMON = 0.05
@@ -38,10 +40,10 @@ class Look(NamedTuple):
 
 def find(catalog: Catalog, keep: np.ndarray) -> tuple[str, str, str] | None:
     """A picture, its mask, and a glob for such masks. Only files whose names pair up are opened."""
-    if not len(rows := np.flatnonzero(keep)):
+    if not (kept := int(np.count_nonzero(keep))):
         return None
-    tried = catalog.named(np.random.default_rng(0).choice(rows, min(len(rows), NAMES_TRIED), replace=False))
-    pairs = _pairs(compress(enumerate(catalog.ids()), keep.tobytes()), tried)
+    rows = np.sort(np.random.default_rng(0).choice(kept, min(kept, NAMES_TRIED), replace=False))
+    pairs = _pairs(catalog.ids, keep, catalog.ids.named(rows if keep.all() else np.flatnonzero(keep)[rows]))
     probed = np.array([row for some in pairs.values() for pair in some for row, _ in pair], int)
     looks = dict(_looks(catalog, np.unique(probed))) if pairs else {}
     for glob, some in pairs.items():
@@ -97,24 +99,36 @@ class _Names:
             yield f"*{stem}"
 
 
-def _pairs(rows: Iterable[Row], tried: list[Row]) -> dict[str, list[tuple[Row, Row]]]:
+def _pairs(ids: Ids, keep: np.ndarray, tried: list[Row]) -> dict[str, list[tuple[Row, Row]]]:
     """For each glob, a few of the files tried, with their pictures."""
     names, seconds = _Names([id for _, id in tried]), defaultdict(list)
     for second in tried:
         for sample, glob in names.as_second(second[1]):
             seconds[sample].append((second, glob))
     pairs = defaultdict[str, list[tuple[Row, Row]]](list)
-    for first in rows if seconds else ():
+    found = ids.scan("masks", partial(_pairs_in, names, seconds), keep) if seconds else []
+    for start, [some] in zip(ids.starts.tolist(), found, strict=False):
+        for glob, own in some.load().items():
+            pairs[glob] += [((start + row, id), second) for (row, id), second in own]
+            del pairs[glob][PAIRS_READ:]
+    return dict(islice(((glob, some) for glob, some in pairs.items() if some), KINDS_TRIED))
+
+
+def _pairs_in(
+    names: _Names, seconds: dict[str, list[tuple[Row, str]]], part: Part, keep: np.ndarray
+) -> list[dict[str, list[tuple[Row, Row]]]]:
+    pairs = defaultdict[str, list[tuple[Row, Row]]](list)
+    for first in compress(enumerate(part.ids()), keep.tobytes()):
         for sample in filter(seconds.__contains__, names.as_picture(first[1])):
             for second, glob in seconds[sample]:
                 if len(pairs[glob]) < PAIRS_READ and (sample, glob) not in names.as_second(first[1]):
                     pairs[glob].append((first, second))
-    return dict(islice(((glob, some) for glob, some in pairs.items() if some), KINDS_TRIED))
+    return [pairs]
 
 
 def _looks(catalog: Catalog, rows: np.ndarray) -> Iterator[tuple[int, Look]]:
     with catalog.reader() as reader:
-        for row, file in catalog.files(rows):
+        for row, file in files_at(catalog.ids, rows):
             with suppress(Unread, images.Unreadable):  # ingest rejects it
                 pixels = images.decode(reader.read(file, LARGEST_BYTES), _RECIPE).pixels
                 yield row, Look(pixels.shape, int(np.count_nonzero(pixels[1:] != pixels[:-1])))

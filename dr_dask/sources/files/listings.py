@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import starmap
 from typing import NamedTuple
@@ -16,7 +17,13 @@ from dr_dask.sources.files.companions import Fields, Note
 from dr_dask.store.location import Entry, Location
 
 BATCH_BYTES = 2**18
+LARGE_BYTES = 2**28
+"""A zip or a table of this size may have a long index, which is loaded before any member is known."""
 _DOUBT = "The samples' fields do not settle the label. Give --label-column a field's name, or none."
+
+
+class _TooLong(Exception):
+    pass
 
 
 class Container(NamedTuple):
@@ -61,38 +68,40 @@ class MemberListing(NamedTuple):
 @dataclass(frozen=True)
 class Listings:
     store: Location | None
+    saves: bool
     fields: Fields
 
-    def of(self, container: Container) -> MemberListing:
+    def of(self, container: Container, most_bytes: int = -1) -> MemberListing | None:
+        """None where it would be longer than the caller wants."""
         job, (kind, url, entry, _) = self.fields.job, container
         key = hashes.key_for(
             kind, url, entry.size, entry.stamp, job.label_column, job.group_column, job.image_column
         )
         with_groups = hashes.key_for(key, self.fields.pseudonyms.id)
-        return self._recalled(key) or self._recalled(with_groups) or self._made(container, key, with_groups)
-
-    def save(self, container: Container) -> str:
-        """For `of` to find in the store. Returns the doubt, which is not stored."""
-        listing = self.of(container)
-        if self.store and listing.is_new:
-            self._file(self.store, listing.key).write_bytes(listing.content)
-        return listing.doubt
+        with suppress(_TooLong):
+            return (
+                self._recalled(key, most_bytes)
+                or self._recalled(with_groups, most_bytes)
+                or self._made(container, key, with_groups, most_bytes)
+            )
+        return None
 
     @staticmethod
     def _file(store: Location, key: str) -> Location:
         return store / f"cache/listings/{key}/members.gz"
 
-    def _recalled(self, key: str) -> MemberListing | None:
+    def _recalled(self, key: str, most_bytes: int) -> MemberListing | None:
         if self.store:
-            try:
-                listing = MemberListing(key, self._file(self.store, key).read_bytes())
-            except FileNotFoundError:
-                return None
-            if _is_whole(listing.content):
-                return listing
+            with suppress(FileNotFoundError), self._file(self.store, key).open() as file:
+                if len(content := file.read(most_bytes)) == most_bytes:
+                    raise _TooLong
+                return MemberListing(key, content) if _is_whole(content) else None
         return None
 
-    def _made(self, container: Container, key: str, key_with_groups: str) -> MemberListing:
+    def _made(self, container: Container, key: str, key_with_groups: str, most_bytes: int) -> MemberListing:
+        is_loaded_whole = container.kind != "archive" or archives.is_zip(container.url)
+        if most_bytes > 0 and is_loaded_whole and container.entry.size > LARGE_BYTES:
+            raise _TooLong
         content, doubt = io.BytesIO(), ""
         with gzip.open(content, "wt", compresslevel=1) as lines:
             for member in self._members(container.kind, Location(container.url)):
@@ -101,6 +110,10 @@ class Listings:
                 elif member.role in ("note", "entry") and Note(*member.detail).group:
                     key = key_with_groups
                 lines.write(json.dumps(member) + "\n")
+                if 0 < most_bytes < content.tell():
+                    raise _TooLong
+        if self.store and self.saves:
+            self._file(self.store, key).write_bytes(content.getvalue())
         return MemberListing(key, content.getvalue(), True, doubt)
 
     def _members(self, kind: str, file: Location) -> Iterator[Member]:

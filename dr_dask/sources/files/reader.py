@@ -12,14 +12,18 @@ import zlib
 from contextlib import ExitStack
 from typing import IO, Any, NamedTuple
 
+import numpy as np
+
 from dr_dask.sources import hashes
 from dr_dask.sources.damage import DAMAGED_ARCHIVE, is_damage
+from dr_dask.sources.ids import Ids
 from dr_dask.store.location import Location
 
-PLAIN, TAR, COMPRESSED_TAR, CELL = -1, -2, -3, -4
+PLAIN, TAR, COMPRESSED_TAR, CELL, ROW, COMPRESSED_ROW = range(-1, -7, -1)
 """Values of `File.method`. The others are zip's compression methods."""
 MISSING = -1
 """The size of a file that a list names and that is not there."""
+LARGE_PART_BYTES = 64 * 2**20
 PAUSES = (0.05, 0.5, 2)
 """Seconds before each retry of one file. After the last, the whole task is retried."""
 _LASTING = (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError)
@@ -42,6 +46,26 @@ class File(NamedTuple):
     part: int = 0
     """For a table's cell: `offset` is then its row in this part, and `stored_size` the part's size."""
     column: str = ""
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether reaching it means decompressing all that lies before it."""
+        is_large = self.stored_size > LARGE_PART_BYTES
+        return self.method in (COMPRESSED_TAR, COMPRESSED_ROW) or (self.method == CELL and is_large)
+
+    @property
+    def turn(self) -> str:
+        """A key by which files are quickest to read."""
+        return self.url if self.method == PLAIN else f"{self.url}\0{self.part:09}{self.offset:018}"
+
+
+def files_at(ids: Ids, rows: np.ndarray) -> list[tuple[int, File]]:
+    """(row, file) for a few ascending rows of pictures, as they are quickest to read."""
+    return sorted(zip(rows.tolist(), ids.look_up(_files, rows), strict=True), key=lambda one: one[1].turn)
+
+
+def _files(part: Any, rows: np.ndarray) -> list[File]:
+    return part.files(rows)
 
 
 def uncompressed(file: IO[bytes]) -> IO[bytes]:

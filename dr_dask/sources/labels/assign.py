@@ -1,24 +1,20 @@
-"""Each row's label and group, from a pattern, from label files or from the source itself."""
+"""Each row's label and group, and the checks that they must pass."""
 
 import re
-import sqlite3
 import unicodedata
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
-from dr_dask.progress import log, printable
+from dr_dask.progress import log
 from dr_dask.sources import hashes, names
-from dr_dask.sources.records import LabelRecord
-
-if TYPE_CHECKING:
-    from dr_dask.sources.labels.join import Files, LabelIndex
+from dr_dask.sources.ids import Ids
+from dr_dask.sources.shelf import Shelved
 
 NO_LABEL = -1
 AT_ONCE = 2**19
@@ -78,6 +74,13 @@ class Labels:
             start += len(part.label)
         return cls(label, list(codes), np.zeros(rows, np.uint64))
 
+    @classmethod
+    def shelved(cls, parts: Iterable[Sequence[Shelved]], rows: int) -> Self:
+        """The same for parts as `coded` gives them."""
+        return cls.joined(
+            (Labels(codes.load(), classes.load(), np.zeros(0)) for classes, codes in parts), rows
+        )
+
     def sizes(self) -> np.ndarray:
         """The rows of each class."""
         sizes = np.zeros(len(self.classes) + 1, np.int64)
@@ -130,6 +133,23 @@ class Labels:
         return [hashes.of_arrays(self.label), groups, self.classes, self.dtype, splits]
 
 
+def coded(texts: Iterable[str]) -> tuple[list[str], np.ndarray]:
+    """The distinct ones, and each one's number among them. An empty one is NO_LABEL."""
+    codes = {"": NO_LABEL}
+    numbers = [codes.setdefault(text, len(codes) - 1) for text in texts]
+    return list(codes)[1:], _small(np.array(numbers, np.int32))
+
+
+def groups_of(parts: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """Parts one after another. Zeros that were never written take no memory."""
+    group, start = np.zeros(rows, np.uint64), 0
+    for part in parts:
+        if part.any():
+            group[start : start + len(part)] = part
+        start += len(part)
+    return group
+
+
 def _small(codes: Any) -> np.ndarray:
     """In the smallest type that also holds one more than each."""
     return np.asarray(codes, np.min_scalar_type(-2 - int(np.max(codes, initial=0))))
@@ -161,41 +181,6 @@ def is_given(column: str | None) -> bool:
     return (column or "none").lower() != "none"
 
 
-def label_rows(
-    rows: Iterable[tuple[str, str, str]],
-    job: Job,
-    database: sqlite3.Connection,
-    records: Iterable[LabelRecord] | None,
-    paths: bool = True,
-    files: "Files | None" = None,
-) -> Labels:
-    """From each row's (id, own label, own group). Patterns and label files take the place of its own."""
-    index = None
-    if records is not None:
-        from dr_dask.sources.labels.join import Files, LabelIndex
-
-        index = LabelIndex(database, _with_ids(records), paths, files or Files())
-    split, splits = array("i"), {"": NO_LABEL}
-
-    def labelled() -> Iterator[tuple[str, str]]:
-        for label, group, name in _labelled(rows, job, index):
-            split.append(splits.setdefault(names.split_name(name), len(splits) - 1))
-            yield label, group
-
-    labels = Labels.of(labelled())
-    if len(splits) > 1:
-        labels = replace(
-            labels,
-            splits=replace(Labels.absent(len(split)), label=np.asarray(split), classes=list(splits)[1:]),
-        )
-    unmatched, examples = index.unmatched() if index else (0, "")
-    if unmatched:
-        what = "image" if paths else "row"
-        log.warning("labels: %s labels have no %s, such as %s", f"{unmatched:,}", what, printable(examples))
-    require_groups(labels, job)
-    return replace(labels, unmatched=unmatched)
-
-
 def require_groups(labels: Labels, job: Job) -> None:
     if (job.group_pattern or is_given(job.group_column)) and not labels.group.any():
         given = (
@@ -204,42 +189,12 @@ def require_groups(labels: Labels, job: Job) -> None:
         raise InputError(f"{given}, so the folds would not be grouped. Correct it or leave it out.")
 
 
-def _with_ids(records: Iterable[LabelRecord]) -> Iterator[LabelRecord]:
-    for record in records:
-        if record.id is None:
-            raise InputError(
-                "The label file has labels but no ids, and only a bare array is labelled by position."
-                " Put each row's name or id beside its label."
-            )
-        yield record
-
-
-def _labelled(
-    rows: Iterable[tuple[str, str, str]], job: Job, index: "LabelIndex | None"
-) -> Iterator[tuple[str, str, str]]:
-    ungrouped, example = 0, ""
-    for id, label, group in rows:
-        split = ""
-        if index:
-            record = index.record(id)
-            label, group, split = record.label, record.group or group, record.split
-        elif job.label_pattern:
-            label = first_group(job.label_pattern, id)
-        if job.group_pattern:
-            group = first_group(job.group_pattern, id)
-        if label and not group and (job.group_pattern or is_given(job.group_column)):
-            ungrouped, example = ungrouped + 1, example or id
-        yield label, group, split
-    if ungrouped:
-        log.warning("groups: %s rows are in no group, such as '%s'", f"{ungrouped:,}", printable(example))
-
-
 def first_group(pattern: str, id: str) -> str:
     match = re.search(pattern, id)
     return unicodedata.normalize("NFC", (match and match[1]) or "")  # macOS decomposes accents
 
 
-def rows_to_keep(labels: Labels, ids: Iterable[str], job: Job, needed: bool, what: str) -> np.ndarray:
+def rows_to_keep(labels: Labels, ids: Ids, job: Job, needed: bool, what: str) -> np.ndarray:
     """A mask of the rows that go on, after the checks that labels must pass."""
     labelled = labels.label != NO_LABEL
     expected = (needed and labelled.any()) or job.labels or job.label_pattern
@@ -250,7 +205,7 @@ def rows_to_keep(labels: Labels, ids: Iterable[str], job: Job, needed: bool, wha
         log.warning("labels: the %s %s of %s have none, and are left out", f"{spare.sum():,}", what, splits)
     is_refused = expected and (job.unlabeled == "error" or not labelled.any())
     if is_refused and (missing := keep > labelled).any():
-        examples = names.examples(compress(ids, missing))
+        examples = names.examples(ids.some(missing))
         count = f"{np.count_nonzero(missing):,} of {len(labelled):,} {what}"
         raise InputError(f"{count} have no label, such as {examples}. {_remedy(job, labelled)}")
     if needed:

@@ -1,12 +1,12 @@
 """Arrays that are taken as they are: each task copies a range of their rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress, groupby, repeat
+from itertools import groupby, repeat
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,13 @@ from dr_dask.sources import hashes
 from dr_dask.sources.arrays.conforming import finite
 from dr_dask.sources.arrays.items import NO_CHUNK, ArrayReader, ArrayRows
 from dr_dask.sources.arrays.lazy import LazyArray
+from dr_dask.sources.ids import Part
 from dr_dask.sources.kinds import ArraySource
 from dr_dask.sources.labels.assign import require_classes
 from dr_dask.sources.scaling import stored_rows
 from dr_dask.stages.checkpoints import Step, spans
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, Shared, result, write_rejects
+from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, result, write_rejects
 from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.stages.ingest.held import by_rows
 from dr_dask.stages.ingest.reuse import note_shards, take_unchanged
@@ -51,21 +52,23 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     labels = source.labels.take(keep)
     if source.need_labels:
         require_classes(labels.classes, "rows")
-    ids = hashes.of_all(items.ids()) if items.has("id") else None
+    ids = items.ids
+    named = [digest.load() for [digest] in ids.scan("ids", _digest)] if items.has("id") else None
     stamps, fill = [shard.stamp for shard in items.shards], source.fill is not None and source.fill.tolist()
-    key = name_for(stamps, ids, labels.key(), hashes.of_arrays(keep), source.recipe, source.normalize, fill)
+    key = name_for(stamps, named, labels.key(), hashes.of_arrays(keep), source.recipe, source.normalize, fill)
     group, rows = DataGroup(ctx, key), len(labels.label)
     found = group.finished()
     reused = rows
     if not found:
         thumbnail = items.shards[0].columns["thumbnail"].shape[1:] if items.has("thumbnail") else None
         target = BlockWriter(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
-        selection = Selection(keep)
-        own = compress(items.ids(), keep) if items.has("id") else Shared(partial(_numbers, selection))
-        columns, unchanged = RowColumns(own, labels, items.shared_folder()), take_unchanged(ctx, source, keep)
+        columns = RowColumns(ids, Selection(ids.starts, keep), labels, items.shared_folder())
+        unchanged = take_unchanged(ctx, source, keep)
         reused = rows if "kind" in items.recipe else unchanged  # An earlier run read a data group's rows.
         with by_rows(ctx, items.shards):
-            found = group.build(target, _steps(source, selection, target), columns, source.recipe, {})
+            found = group.build(
+                target, _steps(source, Selection(items.starts, keep), target), columns, source.recipe, {}
+            )
     note_shards(ctx, source, keep, group.location)
     counts = {"decoded": rows - reused, "reused": reused, "rejected": shape.rows - rows}
     counts |= {"unlabeled": items.rows - shape.rows, "unmatched_labels": labels.unmatched}
@@ -75,18 +78,14 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
             "hold only its fill value, give --absent-chunks fill",
             f"{shape.rows - rows:,}",
         )
-    rejects = zip(compress(items.ids(), rejected), repeat(NO_CHUNK)) if rejected.any() else []
+    rejects = zip(ids.some(rejected), repeat(NO_CHUNK)) if rejected.any() else []
     return result(
         found[0], found[1] | counts, write_rejects(ctx, name_for(key if rejected.any() else None), rejects)
     )
 
 
-def _numbers(selection: Selection, rows: slice) -> Callable[[], Iterator[str]]:
-    return partial(_as_ids, selection.picked(*selection.span(rows)))
-
-
-def _as_ids(picked: Any) -> Iterator[str]:
-    return map(str, picked.rows().tolist())
+def _digest(part: Part) -> list[str]:
+    return [hashes.of_all(part.ids())]
 
 
 def _steps(source: ArraySource, selection: Selection, target: BlockWriter) -> Iterator[Step]:
@@ -94,25 +93,22 @@ def _steps(source: ArraySource, selection: Selection, target: BlockWriter) -> It
     items, copier = source.items, _Copier(replace(target, normalize=False), source.fill)
     step = target.block_rows * min(LONGEST_RUN, 1 + target.blocks // MANY_BLOCKS)
     runs = {
-        start // target.block_rows: selection.span(slice(start, stop))
+        start // target.block_rows: selection.picks(range(len(items.shards)), slice(start, stop))
         for start, stop in spans(target.rows, step)
     }
 
     def share(block: int) -> tuple[int, int]:
-        first = runs[block][0]
-        shard = int(items.starts.searchsorted(first, side="right")) - 1
-        return shard, (first - items.starts[shard]) // items.shards[shard].array.task_rows
+        shard, picked = runs[block][0]
+        return shard, picked.start // items.shards[shard].array.task_rows
 
     for _, some in groupby(runs, share):
-        own = {first: list(_stretches(items, selection, *runs[first], source.normalize)) for first in some}
+        own = {first: list(_stretches(items, runs[first], source.normalize)) for first in some}
         last = min(max(own) + step // target.block_rows, target.blocks) - 1
         yield Step(target.mark(last), partial(copier.copy, own))
 
 
-def _stretches(
-    items: ArrayRows, selection: Selection, start: int, stop: int, normalize: bool
-) -> Iterator[Stretch]:
-    for owner, picked in selection.in_parts(items.starts, start, stop):
+def _stretches(items: ArrayRows, picks: list[tuple[int, Picked]], normalize: bool) -> Iterator[Stretch]:
+    for owner, picked in picks:
         shard = items.shards[owner]
         arrays = {"features": shard.array} | {
             name: shard.columns[name] for name in _COPIED if items.has(name)

@@ -1,21 +1,23 @@
 """The data group, on the driver: finding a finished one, or having one written."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dr_dask.progress import log
 from dr_dask.sources import hashes
+from dr_dask.sources.ids import Ids, Part
 from dr_dask.sources.labels.assign import Labels
+from dr_dask.sources.shelf import Shelved
 from dr_dask.stages.checkpoints import Step, names_in, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.block_writer import BlockWriter
+from dr_dask.stages.ingest.selection import Picked, Selection
 from dr_dask.stages.rows.identical import identical_rows
-from dr_dask.stages.rows.passes import for_each
 from dr_dask.store import arrays, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
@@ -114,38 +116,32 @@ def rejects_file(ctx: Context, key: str) -> Location:
     return ctx.kept("rejects", key) / "rejected.csv"
 
 
-class Shared(NamedTuple):
-    """Ids that the workers can find for themselves."""
-
-    reader: Callable[[slice], Callable[[], Iterable[str]]]
-    """For some of the stored rows, a small function that gives their ids."""
-
-
 @dataclass(frozen=True)
 class RowColumns:
     """The arrays of one value for each row. The driver writes those that only it knows."""
 
-    ids: Iterable[str] | Shared
+    ids: Ids
+    selection: Selection
     labels: Labels
     shared_folder: str = ""
     """Left out of the ids' hashes, so that an archive of a folder gets that folder's folds."""
-    id_hash: np.ndarray | None = None
+    id_hash: list[Shelved] | None = None
 
     def write(self, ctx: Context, group: Location) -> None:
         rows, is_grouped = len(self.labels.label), bool(self.labels.group.any())
         for name, dtype in (("id", str), ("id_hash", "u8"), ("group", "i8")):
             _column(group / name, rows, dtype)
+        parts, done = (
+            list(zip(self.ids.parts, self.id_hash or repeat(None), strict=False)),
+            names_in(group / "id_hash/c"),
+        )
+        missing = [
+            (start, self.selection.picks(parts, slice(start, stop)))
+            for start, stop in spans(rows, ID_ROWS)
+            if str((stop - 1) // arrays.COLUMN_CHUNK) not in done
+        ]
         write = partial(_write_ids, group, len(self.shared_folder), not is_grouped)
-        if isinstance(self.ids, Shared):
-            done = names_in(group / "id_hash/c")
-            parts = [
-                (start, self.ids.reader(slice(start, stop)))
-                for start, stop in spans(rows, ID_ROWS)
-                if str((stop - 1) // arrays.COLUMN_CHUNK) not in done
-            ]
-            for_each(ctx, "ids", rows, write, parts)
-        else:
-            write((0, partial(iter, self.ids)), self.id_hash)
+        self.ids.crew.map("ids", write, missing, self.ids.is_large)
         if is_grouped:
             _fill(group / "group", self.labels.lowest_rows(), "i8")
         _fill(group / "label", self.labels.label, "i4")
@@ -161,20 +157,21 @@ def _write_ids(
     group: Location,
     skip: int,
     ungrouped: bool,
-    part: tuple[int, Callable[[], Iterable[str]]],
-    id_hash: np.ndarray | None = None,
+    span: tuple[int, list[tuple[tuple[Part, Shelved | None], Picked]]],
 ) -> None:
-    """From the row at which the part begins. Each chunk of `id_hash` comes last, and is its receipt."""
-    start, ids = part[0], iter(part[1]())
-    columns = {name: arrays.open_array(group / name, write=True) for name in ("id", "group", "id_hash")}
-    while some := list(islice(ids, arrays.COLUMN_CHUNK)):
-        at, start = slice(start, start + len(some)), start + len(some)
-        columns["id"][at] = np.array(some, np.dtypes.StringDType())
-        if ungrouped:
-            columns["group"][at] = np.arange(at.start, at.stop)
-        columns["id_hash"][at] = (
-            hashes.of_texts(name[skip:] for name in some) if id_hash is None else id_hash[at]
-        )
+    """From the row at which the span begins. Its last chunk of `id_hash` comes last, and is its receipt."""
+    ids, hashed = [], []
+    for (part, id_hash), picked in span[1]:
+        own = list(map(part.ids().__getitem__, picked.rows().tolist()))
+        ids.append(np.array(own, np.dtypes.StringDType()))
+        hashed.append(id_hash.load()[picked.rows()] if id_hash else hashes.of_texts(id[skip:] for id in own))
+    columns = {"id": np.concatenate(ids)}
+    if ungrouped:
+        columns["group"] = span[0] + np.arange(len(columns["id"]))
+    for name, values in (columns | {"id_hash": np.concatenate(hashed)}).items():
+        column = arrays.open_array(group / name, write=True)
+        for start, stop in spans(len(values), arrays.COLUMN_CHUNK):
+            column[span[0] + start : span[0] + stop] = values[start:stop]
 
 
 def _fill(location: Location, values: np.ndarray, dtype: str) -> None:

@@ -26,8 +26,9 @@ Order = list[tuple[int, File]]
 """The fingerprint and the place of each file that goes into one pack."""
 
 
-def save_order(location: Location, order: Order) -> None:
-    location.write_bytes(json.dumps(order).encode())
+def save_order(location: Location, order: Order, bounds: tuple[str, str]) -> None:
+    """`bounds` are those of the files' parts."""
+    location.write_bytes(json.dumps({"files": order, "bounds": bounds}).encode())
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Decoder:
         with self.reader() as reader, suppress(MemoryError):
             for location in orders:
                 if order := load_json(location):
-                    self._pack(reader, [(mark, File(*file)) for mark, file in order]).save(self.folder)
+                    pack = self._pack(reader, [(mark, File(*file)) for mark, file in order["files"]])
+                    pack.notes["bounds"] = order["bounds"]
+                    pack.save(self.folder)
                     location.remove()
 
     def _pack(self, reader: Any, order: Order) -> PackWriter:

@@ -17,7 +17,6 @@ import numpy as np
 from dr_dask.errors import DamagedError
 from dr_dask.sources import hashes
 from dr_dask.store.location import Location
-from dr_dask.store.receipts import load_arrays, save_arrays
 
 SUFFIX = ".pack"
 PREFIX = f"v{hashes.VERSION}-"
@@ -125,11 +124,11 @@ def size_of(folder: Location) -> int:
     return sum(entry.size for entry in folder.entries())
 
 
-def copy_some(pack: Location, fingerprints: np.ndarray, folder: Location) -> None:
+def copy_some(pack: Location, fingerprints: np.ndarray, bounds: tuple[str, str], folder: Location) -> None:
     """Writes a pack that has only these files."""
     entries, notes = read_index(pack)
     entries = entries[np.isin(entries["fingerprint"], fingerprints)]
-    copy = PackWriter(notes | {"reasons": []})
+    copy = PackWriter(notes | {"reasons": [], "bounds": bounds})
     for entry in entries[entries["status"] < AWAITS_RANGE]:
         copy.reject(entry["fingerprint"], notes["reasons"][entry["offset"]], entry["status"])
     entries = entries[entries["status"] >= AWAITS_RANGE]
@@ -149,24 +148,17 @@ def remove_if_damaged(pack: Location) -> None:
     pack.remove()
 
 
-def save_picks(file: Location, packs: list[Location], **picks: np.ndarray) -> None:
-    """Where one block's rows lie: for each, its `pack` in this list, its `offset` and its `checksum`."""
-    used, picks["pack"] = np.unique(picks["pack"], return_inverse=True)
-    urls = json.dumps([packs[number].url for number in used]).encode()
-    save_arrays(file, urls=np.frombuffer(urls, np.uint8), **picks)
+def gather(urls: list[str], places: np.ndarray, record: np.dtype) -> np.ndarray:
+    """The records at these places: each a `pack` among the urls, an `offset` and a `checksum`.
 
-
-def gather(file: Location, record: np.dtype) -> np.ndarray:
-    """The rows that `save_picks` named, as records. Each pack is opened once, and read onwards."""
-    picks = load_arrays(file)
-    size, urls = record.itemsize, json.loads(picks["urls"].tobytes())
-    gathered = bytearray(size * len(picks["pack"]))
-    order = np.lexsort((picks["offset"], picks["pack"]))
-    for url, rows in zip(
-        urls, np.split(order, np.flatnonzero(np.diff(picks["pack"][order])) + 1), strict=True
-    ):
-        offsets, checksums = picks["offset"][rows].tolist(), picks["checksum"][rows].tolist()
-        contents = read_rows(Location(url), zip(offsets, [size] * len(rows), checksums, strict=True))
+    Each pack is opened once, and read onwards.
+    """
+    size, order = record.itemsize, np.lexsort((places["offset"], places["pack"]))
+    gathered = bytearray(size * len(places))
+    for rows in np.split(order, np.flatnonzero(np.diff(places["pack"][order])) + 1):
+        offsets, checksums = places["offset"][rows].tolist(), places["checksum"][rows].tolist()
+        pack = Location(urls[places["pack"][rows[0]]])
+        contents = read_rows(pack, zip(offsets, [size] * len(rows), checksums, strict=True))
         for row, content in zip(rows.tolist(), contents, strict=True):
             gathered[row * size : (row + 1) * size] = content
     return np.frombuffer(gathered, record)

@@ -1,10 +1,11 @@
 """Pictures to the data group: decode what is new, settle what depends on all of them, and gather."""
 
-import uuid
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import compress
+from itertools import accumulate, chain, compress, repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,20 +13,21 @@ from dr_dask.errors import DamagedError, DrDaskError, InputError
 from dr_dask.planning.resources import Resources
 from dr_dask.progress import log, printable
 from dr_dask.sources import hashes
-from dr_dask.sources.files.reader import File
 from dr_dask.sources.images import shared_range
 from dr_dask.sources.kinds import PictureSource
-from dr_dask.sources.labels.assign import Labels, require_classes
-from dr_dask.sources.patients import Pseudonyms
+from dr_dask.sources.labels.assign import Labels, groups_of, require_classes
 from dr_dask.sources.picture_recipe import PictureRecipe
+from dr_dask.sources.shelf import Shelf, Shelved
 from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
 from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, result, write_rejects
 from dr_dask.stages.ingest.block_writer import BlockWriter
 from dr_dask.stages.ingest.decoder import PackReader
+from dr_dask.stages.ingest.ledger import Ledger
 from dr_dask.stages.ingest.manifest import Manifest
 from dr_dask.stages.ingest.rounds import Rounds
+from dr_dask.stages.ingest.selection import Picked, Selection
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 
@@ -33,21 +35,19 @@ SMALL_PAGE_BYTES = 2**27
 
 
 def ingest_pictures(ctx: Context, source: PictureSource) -> Ingested:
-    for key, listing in source.listings:
-        place = ctx.kept("listings", key)
-        if listing:
-            (place / "members.gz").write_bytes(listing)
+    for key in source.listings:
+        ctx.kept("listings", key)
     if source.page_bytes > SMALL_PAGE_BYTES:
         _require_room(ctx.pool.resources, source.page_bytes)
-    attempt = _Attempt(ctx, source, np.zeros(len(source.keep), bool))
+    ledger = Ledger(source.items.ids)
     try:
-        return attempt.run()
+        return _Attempt(ctx, source, ledger).run()
     except DamagedError as error:
         if not error.url.endswith(packs.SUFFIX):
             raise
         log.info("ingest: %s is missing or damaged, so all packs are checked", error.url)
-        ctx.map("check", packs.remove_if_damaged, attempt.manifest.packs)
-        return _Attempt(ctx, source, attempt.decoded).run()
+        ledger.ids.crew.map("check", packs.remove_if_damaged, list(ledger.packs), True)
+        return _Attempt(ctx, source, ledger).run()
 
 
 def _require_room(resources: Resources, page_bytes: int) -> None:
@@ -59,61 +59,70 @@ def _require_room(resources: Resources, page_bytes: int) -> None:
         )
 
 
+class _Settled(NamedTuple):
+    """What came of one part."""
+
+    good: Shelved
+    patients: Shelved
+    rejects: Shelved
+    counts: Counter[str]
+    """Among them `content`, which sums to a digest of the stored rows wherever the parts are cut."""
+
+
 class _Attempt:
-    def __init__(self, ctx: Context, source: PictureSource, decoded: np.ndarray) -> None:
-        self.ctx, self.source, self.decoded = ctx, source, decoded
-        self.manifest = Manifest(source.items.fingerprints(), Pseudonyms.of(ctx.out))
+    def __init__(self, ctx: Context, source: PictureSource, ledger: Ledger) -> None:
+        self.ctx, self.source, self.ledger, self.ids = ctx, source, ledger, ledger.ids
 
     def run(self) -> Ingested:
-        ctx, source, manifest = self.ctx, self.source, self.manifest
-        self.decoded |= Rounds(ctx, manifest, source.items, source.recipe, source.keep).complete()
+        ctx, source, ledger, keep = self.ctx, self.source, self.ledger, self.ids.cut(self.source.keep)
+        ledger.update("match", Manifest.begin, keep)
+        Rounds(ctx, ledger, source.items.reader, source.recipe).complete()
         recipe = self._with_range()
-        manifest.settle()
-        good = manifest.status == packs.GOOD
-        source.follows_listing &= not np.isin(
-            manifest.status, (packs.CRASHED, packs.UNREAD), kind="sort"
-        ).any()
-        rejected = self._rejects(source.keep & ~good)
-        labels = self._labels(good)
-        dicom = bool((manifest.flags[good] & packs.DICOM).any())
-        described = recipe.to_json() | {"dicom": dicom}
-        content = hashes.of_arrays(manifest.checksum[good]), hashes.of_all(compress(source.items.ids(), good))
-        shared = source.items.shared_folder()
-        id_hash = None if source.id_hash is None else source.id_hash[good]
-        folds = shared if id_hash is None else hashes.of_arrays(id_hash)
-        group = DataGroup(ctx, name_for(described, source.normalize, content, folds, labels.key()))
-        found = group.finished()
-        if not found:
+        before = accumulate((page.stored for page in ledger.pages), initial=0)
+        work = partial(_settle, self.ids.crew.shelf)
+        parts: list[_Settled] = ledger.map("settle", work, keep, before, source.id_hash or repeat(None))
+        counts = sum((part.counts for part in parts), Counter[str]())
+        source.follows_listing &= not counts["may_mend"]
+        rejected = self._rejects(
+            [part.rejects for part in parts if part.counts["rejected"]], counts["rejected"]
+        )
+        good = np.empty(len(source.keep), bool)
+        for part, start in zip(parts, self.ids.starts, strict=False):
+            good[start : start + part.good.size] = part.good.load()
+        labels = self._labels(good, [part.patients for part in parts] if counts["patients"] else [])
+        described, shared = recipe.to_json() | {"dicom": bool(counts["dicom"])}, source.items.shared_folder()
+        key = name_for(
+            described, source.normalize, counts["content"], source.id_hash is None and shared, labels.key()
+        )
+        if not (found := (group := DataGroup(ctx, key)).finished()):
             shape, thumbnail = source.shape, recipe.pixels.shape if recipe.model else None
-            rows = len(labels.label)
+            rows, selection = len(labels.label), Selection(self.ids.starts, good)
             target = BlockWriter(
                 group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail
             )
-            columns = RowColumns(compress(source.items.ids(), good), labels, shared, id_hash)
-            found = group.build(target, self._steps(target, good), columns, described, {})
-        return result(found[0], found[1] | self._counts(good), rejected)
+            columns = RowColumns(self.ids, selection, labels, shared, source.id_hash)
+            found = group.build(target, self._steps(target, selection), columns, described, {})
+        return result(found[0], found[1] | self._counts(counts), rejected)
 
     def _with_range(self) -> PictureRecipe:
         """Brings deep images to the collection's own range, and returns the recipe that has it."""
-        manifest, recipe = self.manifest, self.source.recipe
-        deep = manifest.status == packs.AWAITS_RANGE
-        if not deep.any():
+        ledger, recipe = self.ledger, self.source.recipe
+        if not ledger.count(packs.AWAITS_RANGE):
             return recipe
-        recipe = replace(recipe, span=shared_range(*map(float, manifest.extremes)))
+        lows, highs = zip(*(page.extremes for page in ledger.pages), strict=True)
+        recipe = replace(recipe, span=shared_range(min(lows), max(highs)))
         log.info("ingest: images of more than 8 bits share the range %g,%g", *recipe.span or ())
-        items = self.source.items if recipe.model else _Floats(manifest, deep, 4 * recipe.record.itemsize)
-        manifest.status[deep] = packs.ABSENT
-        done = Rounds(self.ctx, manifest, items, recipe, deep).complete("they are not stored at this range")
-        if recipe.model:  # it needs more than the small picture that was kept
-            self.decoded |= done
+        ledger.update("match", Manifest.want_deep)
+        # A model needs more than the small picture that was kept.
+        reader = self.source.items.reader if recipe.model else PackReader
+        Rounds(self.ctx, ledger, reader, recipe).complete("they are not stored at this range")
         return recipe
 
-    def _rejects(self, bad: np.ndarray) -> Location:
-        manifest, count, images = self.manifest, int(np.count_nonzero(bad)), self.source.shape.rows
+    def _rejects(self, parts: list[Shelved], count: int) -> Location:
+        images = self.source.shape.rows
 
         def rows() -> Iterator[tuple[str, str]]:
-            ids = compress(self.source.items.ids(), bad) if count else ()
-            return zip(ids, manifest.reasons(bad), strict=True)
+            return chain.from_iterable(part.load() for part in parts)
 
         file = write_rejects(self.ctx, hashes.of_all(map("\0".join, rows())), rows())
         if not count:
@@ -129,63 +138,72 @@ class _Attempt:
         log.warning("ingest: %s of %s images are rejected, such as %s", f"{count:,}", f"{images:,}", first)
         return file
 
-    def _labels(self, good: np.ndarray) -> Labels:
+    def _labels(self, good: np.ndarray, patients: list[Shelved]) -> Labels:
         labels, options = self.source.labels, self.source.options
-        if not (options.group_pattern or options.group_column or labels.group.any()):
-            labels = replace(labels, group=self.manifest.patient)
+        if patients and not (options.group_pattern or options.group_column or labels.group.any()):
+            labels = replace(labels, group=groups_of(map(Shelved.load, patients), len(good)))
         labels = labels.take(good)
         if self.source.need_labels:
             require_classes(labels.classes, "readable images")
         return labels
 
-    def _steps(self, target: BlockWriter, good: np.ndarray) -> Iterator[Step]:
-        manifest, rows = self.manifest, np.flatnonzero(good)
-        place = self.ctx.scratch("picks", uuid.uuid4().hex)
+    def _steps(self, target: BlockWriter, selection: Selection) -> Iterator[Step]:
+        places = [page.shelved[:2] for page in self.ledger.pages]
         for block in range(target.blocks):
-            some = rows[target.span(block)]
-            picks = {name: getattr(manifest, name)[some] for name in ("pack", "offset", "checksum")}
-            packs.save_picks(place / str(block), manifest.packs, **picks)
-            work = partial(_gather, target, block, place / str(block), self.source.recipe.record)
-            yield Step(target.mark(block), work)
+            picks = selection.picks(places, target.span(block))
+            yield Step(target.mark(block), partial(_gather, target, block, picks, self.source.recipe.record))
 
-    def _counts(self, good: np.ndarray) -> dict[str, int]:
-        source, decoded = self.source, int(np.count_nonzero(self.decoded))
-        pages = int(np.count_nonzero(self.manifest.flags[good] & packs.MULTI_PAGE))
+    def _counts(self, counts: Counter[str]) -> dict[str, int]:
+        source, pages = self.source, counts["multi_page"]
         if source.skipped:
             log.info("ingest: files skipped as not images: %s", f"{source.skipped:,}")
         if pages:
             log.info(
                 "ingest: files with several pages or frames, of which the first is used: %s", f"{pages:,}"
             )
-        return {
-            "rejected": source.shape.rows - int(np.count_nonzero(good)),
-            "decoded": decoded,
-            "reused": source.shape.rows - decoded,
+        return {name: counts[name] for name in ("rejected", "decoded", "multi_page")} | {
+            "reused": source.shape.rows - counts["decoded"],
             "skipped": source.skipped,
-            "multi_page": pages,
-            "unlabeled": len(good) - source.shape.rows,
+            "unlabeled": len(source.keep) - source.shape.rows,
             "unmatched_labels": source.labels.unmatched,
         }
 
 
-def _gather(target: BlockWriter, block: int, picks: Location, record: np.dtype) -> None:
-    rows = packs.gather(picks, record)
-    target.write(block, {name: rows[name] for name in record.names or ()})
+def _settle(
+    shelf: Shelf, manifest: Manifest, keep: Shelved, before: int, id_hash: Shelved | None
+) -> _Settled:
+    """`before` is the number of rows that earlier parts store."""
+    rows, ids = manifest.rows, manifest.part.ids()
+    good = rows["status"] == packs.GOOD
+    bad, stored = keep.load() & ~good, rows[good]
+    rejects = list(zip(compress(ids, bad.tobytes()), manifest.reasons(bad), strict=True))
+    content = [
+        before + np.arange(len(stored), dtype=np.uint64),
+        stored["checksum"],
+        hashes.of_texts(ids)[good],
+    ]
+    content += [id_hash.load()[good]] if id_hash else []
+    marks = {
+        "rejected": bad,
+        "decoded": rows["decoded"],
+        "may_mend": np.isin(rows["status"], (packs.CRASHED, packs.UNREAD)),
+        "patients": stored["patient"],
+        "dicom": stored["flags"] & packs.DICOM,
+        "multi_page": stored["flags"] & packs.MULTI_PAGE,
+    }
+    counts = Counter({name: int(np.count_nonzero(values)) for name, values in marks.items()})
+    counts["content"] = sum(hashes.of_rows(np.stack(content, axis=1)).tolist())
+    mask, patients, listed = shelf.put([good, rows["patient"], rejects])
+    return _Settled(mask, patients, listed, counts)
 
 
-class _Floats:
-    """Deep images' float32 pixels in their packs, standing in for a catalog of files."""
-
-    reader = PackReader
-
-    def __init__(self, manifest: Manifest, deep: np.ndarray, size: int) -> None:
-        self._packs, self._size, self._rows = manifest.packs, size, np.flatnonzero(deep)
-        self._places = manifest.pack[deep], manifest.offset[deep], manifest.checksum[deep]
-
-    def files(self, rows: np.ndarray) -> Iterator[tuple[int, File]]:
-        for row, at in zip(rows, np.searchsorted(self._rows, rows), strict=True):
-            pack, offset, checksum = (int(values[at]) for values in self._places)
-            yield row, File(self._packs[pack].url, self._size, offset=offset, checksum=checksum)
-
-    def is_sequential(self, file: File) -> bool:
-        return False
+def _gather(
+    target: BlockWriter, block: int, picks: list[tuple[Sequence[Shelved], Picked]], record: np.dtype
+) -> None:
+    urls, places = list[str](), []
+    for (rows, own), picked in picks:
+        places.append(rows.load()[picked.rows()])
+        places[-1]["pack"] += len(urls)
+        urls += own.load()
+    gathered = packs.gather(urls, np.concatenate(places), record)
+    target.write(block, {name: gathered[name] for name in record.names or ()})

@@ -31,10 +31,13 @@ class Piece(NamedTuple):
     def features(self) -> np.ndarray:
         return load_arrays(Location(f"{self.stem}.npz"))["features"]
 
-    def noted(self, name: str) -> list[Any]:
-        """Its ids, labels, groups or splits; or the id and the reason of each row that was dropped."""
-        noted = _load(Location(f"{self.stem}.json"))[name]
-        return [str(int(id) + self.shift) for id in noted] if name == "ids" and self.shift else noted
+    def ids(self) -> list[str]:
+        [ids] = self.notes("ids")
+        return [str(int(id) + self.shift) for id in ids] if self.shift else ids
+
+    def notes(self, *names: str) -> list[list[Any]]:
+        """Of its labels, groups and splits; and of the id and the reason of each row that was `dropped`."""
+        return list(map(_load(Location(f"{self.stem}.json")).__getitem__, names))
 
 
 class Read(NamedTuple):

@@ -1,9 +1,12 @@
 """The rows of a source that are stored, described a range at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+
+T = TypeVar("T")
 
 STEP = 2**16
 
@@ -24,9 +27,7 @@ class Picked:
         return rows[np.unpackbits(np.frombuffer(self.bits, np.uint8), count=len(rows)).view(bool)]
 
 
-class Selection:
-    """From a mask of the source's rows. Nothing else is held for each of them."""
-
+class _Mask:
     def __init__(self, keep: np.ndarray) -> None:
         self._keep = keep
         self._before = np.cumsum(
@@ -34,26 +35,35 @@ class Selection:
         )
         self.rows = int(self._before[-1])
 
-    def span(self, stored: slice) -> tuple[int, int]:
-        """The source's rows from the first to the last of these."""
-        return self._row(stored.start), self._row(stored.stop - 1) + 1
-
-    def picked(self, start: int, stop: int, origin: int = 0) -> Picked | None:
-        """Those among these rows of the source, if any, counted from `origin`."""
-        own = self._keep[start:stop]
-        if not own.any():
-            return None
-        return Picked(start - origin, stop - origin, None if own.all() else np.packbits(own).tobytes())
-
-    def in_parts(self, starts: np.ndarray, start: int, stop: int) -> Iterator[tuple[int, Picked]]:
-        """The same for a source in parts that begin at `starts`: each one's number, and its own rows."""
+    def in_parts(self, starts: np.ndarray, stored: slice) -> Iterator[tuple[int, Picked]]:
+        start, stop = self._row(stored.start), self._row(stored.stop - 1) + 1
         for number in range(starts.searchsorted(start, side="right") - 1, starts.searchsorted(stop)):
             first, end = starts[number : number + 2].tolist()
-            if picked := self.picked(max(start, first), min(stop, end), first):
-                yield number, picked
+            low, high = max(start, first), min(stop, end)
+            if (own := self._keep[low:high]).any():
+                yield (
+                    number,
+                    Picked(low - first, high - first, None if own.all() else np.packbits(own).tobytes()),
+                )
 
     def _row(self, stored: int) -> int:
         at = int(self._before.searchsorted(stored, side="right")) - 1
         rank, own = stored - int(self._before[at]), self._keep[at * STEP : (at + 1) * STEP]
         is_whole = self._before[at + 1] - self._before[at] == len(own)
         return at * STEP + (rank if is_whole else int(np.flatnonzero(own)[rank]))
+
+
+class Selection:
+    """Of a source whose parts begin at `starts`, the rows of each mask in turn. Only those are held."""
+
+    def __init__(self, starts: np.ndarray, *masks: np.ndarray) -> None:
+        self.starts, self._masks = starts, list(map(_Mask, masks))
+
+    def picks(self, parts: Sequence[T], stored: slice) -> list[tuple[T, Picked]]:
+        """The parts that give these stored rows, each with its own."""
+        start, stop, picks = stored.start, stored.stop, []
+        for mask in self._masks:
+            if (own := slice(max(start, 0), min(stop, mask.rows))).start < own.stop:
+                picks += [(parts[number], picked) for number, picked in mask.in_parts(self.starts, own)]
+            start, stop = start - mask.rows, stop - mask.rows
+        return picks

@@ -1,9 +1,8 @@
 """A table to the data group: it is read into pieces, which tasks then gather."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 from typing import Any, cast
 
 import numpy as np
@@ -13,9 +12,11 @@ from dr_dask.options.reading import ReadingOptions
 from dr_dask.options.tables import TableOptions
 from dr_dask.progress import log
 from dr_dask.sources import hashes, names
+from dr_dask.sources.crew import FEW_ROWS
+from dr_dask.sources.ids import Ids
 from dr_dask.sources.kinds import TableSource
 from dr_dask.sources.labels import assign, spellings
-from dr_dask.sources.labels.files import read_label_files
+from dr_dask.sources.labels.by_id import LabelFiles, label_rows
 from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.tables import TableLayout
 from dr_dask.sources.tables.content import split_rank
@@ -25,7 +26,6 @@ from dr_dask.stages.ingest.assembly import (
     DataGroup,
     Ingested,
     RowColumns,
-    Shared,
     rejects_file,
     result,
     write_rejects,
@@ -64,15 +64,17 @@ class _ReadTable:
         log.info("ingest: reading the table: it is new or changed, or its options are")
         place = ctx.scratch("table", hashes.key_for(key, pseudonyms.id))
         self.read = Reading(source.reader, pseudonyms, place).run(ctx)
-        self.starts = np.cumsum([0, *(piece.rows for piece in self.read.pieces)])
+        rows = sum(piece.rows for piece in self.read.pieces)
+        self.ids = Ids(self.read.pieces, source.crew, rows > FEW_ROWS)
 
     def build(self, group: DataGroup) -> tuple[Dataset, dict[str, int]]:
         source, labels, dropped = self.source, self._labels(), self.read.dropped
-        keep = assign.rows_to_keep(labels, self._ids(), source.options, source.need_labels, "rows")
+        keep = assign.rows_to_keep(labels, self.ids, source.options, source.need_labels, "rows")
         in_order = _training_first(labels, keep)
         labels = labels.take(np.concatenate(list(map(np.flatnonzero, in_order))) if in_order[1:] else keep)
-        rows, picks = len(labels.label), partial(self._picks, list(map(Selection, in_order)))
-        write_rejects(self.ctx, group.key, self._noted("dropped") if dropped else ())
+        rows, selection = len(labels.label), Selection(self.ids.starts, *in_order)
+        rejects = (row for piece in self.read.pieces for row in piece.notes("dropped")[0])
+        write_rejects(self.ctx, group.key, rejects if dropped else ())
         if dropped:
             log.warning(
                 "ingest: %s rows with missing values are left out, and listed as rejects", f"{dropped:,}"
@@ -84,37 +86,25 @@ class _ReadTable:
             "unlabeled": len(keep) - rows,
             "unmatched_labels": labels.unmatched,
         }
-        columns = RowColumns(Shared(lambda span: partial(_ids, list(picks(span)))), labels)
+        columns = RowColumns(self.ids, selection, labels)
         return group.build(
-            target, self._steps(target, picks, means), columns, source.recipe | {"means": means}, counts
+            target, self._steps(target, selection, means), columns, source.recipe | {"means": means}, counts
         )
-
-    def _noted(self, name: str) -> Iterator[Any]:
-        return (item for piece in self.read.pieces for item in piece.noted(name))
-
-    def _ids(self) -> Iterator[str]:
-        return self._noted("ids")
 
     def _labels(self) -> assign.Labels:
-        options, source = self.source.options, self.source
-        records = (
-            read_label_files(options, self._ids, source.need_labels, of_table=True)
-            if options.labels
-            else None
+        options, source, ids = self.source.options, self.source, self.ids
+        found = ids.scan("labels", _noted)
+        labels, splits = (
+            assign.Labels.shelved((own[at : at + 2] for own in found), ids.rows) for at in (1, 3)
         )
+        files = LabelFiles.given(options, ids, source.need_labels, of_table=True) if options.labels else None
         is_grouped = source.reader.layout.group_at is not None or assign.is_given(options.group_column)
-        if records is not None or is_grouped or options.label_pattern or options.group_pattern:
-            rows = zip(self._ids(), self._noted("labels"), self._noted("groups"), strict=True)
-            labels = assign.label_rows(rows, options, source.database, records, paths=False)
-        else:
-            own = (assign.Labels.of(zip(piece.noted("labels"), repeat(""))) for piece in self.read.pieces)
-            labels = assign.Labels.joined(own, int(self.starts[-1]))
+        if is_grouped:
+            labels = replace(labels, group=assign.groups_of((own[0].load() for own in found), ids.rows))
+        if files or is_grouped or options.label_pattern or options.group_pattern:
+            labels = label_rows(labels, ids, options, files)
         labels = spellings.settled(labels, options.similar_labels)
-        if source.recipe["table"]["split_at"] is None:
-            return labels
-        return replace(
-            labels, splits=assign.Labels.of((names.split_name(name), "") for name in self._noted("splits"))
-        )
+        return labels if source.recipe["table"]["split_at"] is None else replace(labels, splits=splits)
 
     def _means(self) -> list[float]:
         """They are kept even where nothing is missing, to fill new rows with."""
@@ -126,9 +116,7 @@ class _ReadTable:
             log.warning("ingest: %s missing values are filled with their columns' means", f"{filled:,}")
         return cast(list[float], means)
 
-    def _steps(
-        self, target: BlockWriter, picks: Callable[[slice], Iterator[Pick]], means: list[float]
-    ) -> Iterator[Step]:
+    def _steps(self, target: BlockWriter, selection: Selection, means: list[float]) -> Iterator[Step]:
         fill = np.array(means) if self.read.missing else None
         if fill is not None:
             shape, chunks = (target.rows, target.features), (target.chunk_rows, target.features)
@@ -136,18 +124,16 @@ class _ReadTable:
             if target.normalize:
                 arrays.create_array(target.location / "length", shape[:1], chunks[:1], "f8", ("row",))
         for block in range(target.blocks):
-            yield Step(
-                target.mark(block), partial(_gather, target, block, list(picks(target.span(block))), fill)
-            )
+            picks = selection.picks(self.read.pieces, target.span(block))
+            yield Step(target.mark(block), partial(_gather, target, block, picks, fill))
 
-    def _picks(self, selections: list[Selection], span: slice) -> Iterator[Pick]:
-        """For these stored rows. Those of one selection follow those of the last."""
-        start, stop = span.start, span.stop
-        for selection in selections:
-            if (own := slice(max(start, 0), min(stop, selection.rows))).start < own.stop:
-                for number, picked in selection.in_parts(self.starts, *selection.span(own)):
-                    yield self.read.pieces[number], picked
-            start, stop = start - selection.rows, stop - selection.rows
+
+def _noted(piece: Piece) -> tuple[Any, ...]:
+    """Its groups, and its coded labels and splits."""
+    labels, groups, splits = piece.notes("labels", "groups", "splits")
+    spelled = {name: names.split_name(name) for name in set(splits)}
+    grouped = np.array([int(group or 0) for group in groups], np.uint64)
+    return grouped, *assign.coded(labels), *assign.coded(map(spelled.__getitem__, splits))
 
 
 def _training_first(labels: assign.Labels, keep: np.ndarray) -> list[np.ndarray]:
@@ -156,11 +142,6 @@ def _training_first(labels: assign.Labels, keep: np.ndarray) -> list[np.ndarray]
         return [keep]
     rank = np.array([*map(split_rank, [*labels.splits.classes, ""])], np.int8)[labels.splits.label]
     return [keep & (rank == value) for value in np.unique(rank)]
-
-
-def _ids(picks: list[Pick]) -> Iterator[str]:
-    for piece, picked in picks:
-        yield from map(piece.noted("ids").__getitem__, picked.rows().tolist())
 
 
 def _gather(target: BlockWriter, block: int, picks: list[Pick], means: np.ndarray | None) -> None:

@@ -17,6 +17,7 @@ from dr_dask.sources.images import PixelRecipe, Unreadable
 from dr_dask.sources.originals import locate
 from dr_dask.stages.checkpoints import Checkpoints
 from dr_dask.stages.context import Context
+from dr_dask.stages.ingest.survey import Survey
 from dr_dask.stages.likeness.descriptions import Shaped
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
@@ -44,7 +45,8 @@ def _thinned(pictures: np.ndarray) -> np.ndarray:
 
 def _from_source(ctx: Context, job: Job, dataset: Dataset, ids: dict[int, str]) -> dict[str, np.ndarray]:
     try:
-        reader, files, is_sequential = locate(job, dataset.recipe, set(ids.values()), ctx.out)
+        with Survey(ctx) as crew:
+            reader, files, is_sequential = locate(job, dataset.recipe, set(ids.values()), ctx.out, crew)
     except (DrDaskError, OSError) as error:
         log.warning("The report shows the stored pictures, since the source cannot be read again: %s", error)
         return {}
