@@ -114,3 +114,13 @@ def test_a_models_rows_get_thumbnails_and_near_copies(dr, shared, tmp_path):
     assert len(sets) == len({number for number, _ in sets}) == 8
     page = Page(out)
     assert "img" in page.tags and "--features" not in page.text
+
+
+@pytest.mark.parametrize("rows", [3000, 400])
+def test_a_survey_s_rarer_answers_are_no_outliers_and_a_mistyped_one_is(dr, tmp_path, rows):
+    answers = np.random.default_rng(0).normal(3, 1, (rows, 3)).round().clip(1, 5)
+    answers[7, 0] = 11
+    lines = [f"{a},{b},{c},{'yes' if row % 2 else 'no'}" for row, (a, b, c) in enumerate(answers)]
+    (tmp_path / "survey.csv").write_text("\n".join(["a,b,c,label", *lines]))
+    dr("run", tmp_path / "survey.csv", "--out", tmp_path / "out", "--methods", "none", "--folds", 2)
+    assert [row["id"] for row in table(tmp_path / "out/outliers.csv") if row["flagged"] == "yes"] == ["8"]

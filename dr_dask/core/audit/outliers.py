@@ -15,9 +15,13 @@ def remoteness(squared: np.ndarray) -> np.ndarray:
     return np.sqrt(np.where(np.isfinite(squared), squared, 0).max(axis=1))
 
 
-def ranked(remoteness: np.ndarray) -> tuple[np.ndarray, int]:
-    """The places of the rows to list, most remote first, and how many of them are far enough out to flag."""
+def ranked(remoteness: np.ndarray, in_steps: bool = False) -> tuple[np.ndarray, int]:
+    """The places of the rows to list, most remote first, and how many of them are far enough out to flag.
+
+    Where values come `in_steps`, as on a scale, the quartiles may be equal. One step is then the least range.
+    """
     low, high = np.quantile(remoteness, [0.25, 0.75])
-    flagged = int((remoteness > high + FENCE * (high - low)).sum())
+    step = remoteness[remoteness > 0].min(initial=remoteness.max()) if in_steps else 0
+    flagged = int((remoteness > high + FENCE * max(high - low, step)).sum())
     listed = max(flagged, FEWEST_LISTED, int(LISTED_SHARE * len(remoteness)))
     return np.argsort(-remoteness, kind="stable")[:listed], flagged

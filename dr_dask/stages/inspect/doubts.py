@@ -60,7 +60,7 @@ def find_doubts(ctx: Context, dataset: Dataset, rows: np.ndarray, twins: Twins) 
         arrays.write_array(place / "sizes", label_sizes(ctx, dataset), ("class",))
         k, marking = suspects.K if dataset.classes else outliers.K, _Judging(dataset, place=place)
         answers = neighbors(ctx, place, references, points, rows, unit, k, marking)
-        kept.settle("rank", [kept("ranked", partial(_rank, answers))])
+        kept.settle("rank", [kept("ranked", partial(_rank, answers, twins.by_chance))])
     found = kept.receipt("ranked")
     return Doubts(
         Doubted(**found.load("suspects/")), Doubted(**found.load("outliers/")), int(found.load("flagged")[""])
@@ -97,7 +97,7 @@ def _judged(rows: np.ndarray, near: Neighbors, labels: np.ndarray, sizes: np.nda
     }
 
 
-def _rank(answers: Answers) -> Arrays:
+def _rank(answers: Answers, in_steps: bool) -> Arrays:
     def column(name: str) -> np.ndarray:
         return np.concatenate([answers.load(name, 0, block) for block in range(len(answers.spans))])
 
@@ -105,7 +105,7 @@ def _rank(answers: Answers) -> Arrays:
     score = suspects.score(
         suspects.Votes(*(column(f"votes/{n}") for n in suspects.Votes._fields)), column("label")
     )
-    doubted, (far, flagged) = suspects.ranked(score), outliers.ranked(remoteness)
+    doubted, (far, flagged) = suspects.ranked(score), outliers.ranked(remoteness, in_steps)
     far = far[nearest[far] >= 0]
     usual = np.median(remoteness) or remoteness.mean() or 1
     return {
