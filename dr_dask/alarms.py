@@ -36,5 +36,7 @@ def _warn(job: Job, changes: news.Changes) -> None:
         log.warning("%s", moved)
     if news.has_drifted(changes):
         log.warning("%s", news.drift(changes))
+    if job.fail_drop is not None and not changes["score"]:
+        log.warning("--fail-drop could test nothing: run %s has no score of this kind.", changes["since"])
     if job.fail_drift and (changes["remade"] or changes["added"] is None):
         log.warning("--fail-drift could test nothing. %s", news.rows(changes))

@@ -302,3 +302,12 @@ def test_a_stored_model_projects_only_new_and_changed_rows(dr, tmp_path, out, mo
     dr("reduce", photos, "--out", model, "--dims", 4, "--size", 8, *options)
     (photos / "cat/0-0.png").unlink()
     assert refreshed() == 29, "the model, or rp's quantizer, was fitted again"
+
+
+def test_fail_drop_warns_where_it_has_no_score_to_compare_with(dr, tmp_path, out):
+    source = oracle.saved(tmp_path, *oracle.blobs(60, 4))
+    study = ["run", source, "--out", out, "--methods", "pca", "--dims", 3, "--no-audit"]
+    dr("reduce", source, "--out", out)
+    warning = f"--fail-drop could test nothing: run {record(out)['run']} has no score"
+    assert warning in dr(*study, "--fail-drop", 1, "-q").stderr
+    assert dr(*study, "--fail-drop", 1, "-q").stderr == ""
