@@ -240,3 +240,10 @@ def test_classes_of_one_row_are_blamed_and_not_the_pixels(tmp_path):
     notes = dr_dask.run(noise(40), labels=labels, out=tmp_path, methods="none", folds=2).record["notes"]
     assert notes[0].startswith("Classes of one row: 30 of the 31") and notes[0].endswith("more than 25.0%.")
     assert POINTER not in "".join(notes)
+
+
+def test_the_mistakes_that_are_shown_open_come_from_every_class(dr, tmp_path):
+    source = archive(tmp_path / "a.npz", noise(120), np.repeat(["ant", "bee", "cow"], 40))
+    dr("run", source, "--out", tmp_path / "out", *QUICK)
+    shown = Page(tmp_path / "out").source.split('id="predictions"')[1].split("<details>")[0]
+    assert set(re.findall(r"<b><bdi>(\w+)", shown)[::2]) == {"ant", "bee", "cow"}

@@ -26,8 +26,9 @@ class Pick(NamedTuple):
 
 
 def across(one: Dataset, rows: np.ndarray, other: Dataset, others: np.ndarray) -> list[Pick]:
-    """Pairs that are evenly spread over a list."""
-    return [Pick([(one, int(rows[at])), (other, int(others[at]))]) for at in views.spread(len(rows), PAIRS)]
+    """Pairs that are evenly spread over a list, and so are the first quarter, which the page shows open."""
+    places = [at for start in range(4) for at in views.spread(len(rows), PAIRS)[start::4]]
+    return [Pick([(one, int(rows[at])), (other, int(others[at]))]) for at in places]
 
 
 def of_lists(dataset: Dataset, twins: Twins, doubts: Doubts) -> dict[str, list[Pick]]:
