@@ -111,7 +111,7 @@ def main():
         LocalCluster(n_workers=0, **place) as cluster,
         Client(cluster) as client,
         patch("dr_dask.cluster.running.run", submit),
-        patch("dr_dask.stages.ingest.assembly._fill"),  # Storing the labels is ingest's work, not its graph.
+        patch("dr_dask.stages.ingest.columns._fill"),  # Storing the labels is ingest's work, not its graph.
     ):
         folder, missed = Path(name), []
         for rows, queries, workers, limit in CASES:

@@ -116,7 +116,7 @@ def _joined(
         )
     spelled = {_as_read(name): name for name in source.labels.classes}
     given = _labels(database, map(_as_read, source.items.ids()), keep)
-    own = assign.Labels.of((spelled.get(label, label), "") for label in given)
+    own = assign.Labels.of(spelled.get(label, label) for label in given)
     if strangers := [
         id for (id,) in database.execute("SELECT id FROM cleaned WHERE keep AND NOT used LIMIT 4")
     ]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain, compress, islice, pairwise
 from operator import call
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,10 @@ class Part(Protocol):
     def rows(self) -> int: ...
 
     def ids(self) -> list[str]: ...
+
+
+class _Share(NamedTuple):
+    values: Shelved
 
 
 @dataclass(frozen=True)
@@ -48,9 +52,12 @@ class Ids:
         """Each part's share of an array with a value for each row."""
         return self.crew.shelf.put(column[start:stop] for start, stop in pairwise(self.starts))
 
-    def scan(self, stage: str, work: Callable[..., Iterable], *columns: np.ndarray) -> list[list[Shelved]]:
-        """`work(part, *its share of each column)` for each part. The values that it gives are shelved."""
-        items = list(zip(self.parts, *map(self.cut, columns), strict=True))
+    def scan(
+        self, stage: str, work: Callable[..., Iterable], *columns: np.ndarray | Sequence[Any]
+    ) -> list[list[Shelved]]:
+        """`work(part, *its share of each array, or its item of each list)`. What it gives is shelved."""
+        own = (map(_Share, self.cut(one)) if isinstance(one, np.ndarray) else one for one in columns)
+        items = list(zip(self.parts, *own, strict=True))
         return self.crew.map(stage, partial(_scan, self.crew.shelf, work), items, self.is_large)
 
     def search(self, stage: str, work: Callable[[list[str]], Iterable], keep: np.ndarray) -> Iterator[Any]:
@@ -91,7 +98,9 @@ def _named(part: Part, rows: np.ndarray) -> list[str]:
 
 def _scan(shelf: Shelf, work: Callable[..., Iterable], item: tuple) -> list[Shelved]:
     part, *columns = item
-    return shelf.put(list(work(part, *(column.load() for column in columns))))
+    return shelf.put(
+        list(work(part, *(one.values.load() if isinstance(one, _Share) else one for one in columns)))
+    )
 
 
 def _search(work: Callable[[list[str]], Iterable], part: Part, keep: np.ndarray) -> list[list]:

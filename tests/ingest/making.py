@@ -4,13 +4,14 @@ import io
 import tarfile
 import zipfile
 import zlib
-from itertools import compress
+from itertools import compress, repeat
 from types import SimpleNamespace
 
 import numpy as np
 from PIL import Image
 
 from dr_dask.options.job import Job
+from dr_dask.sources.labels.assign import groups_in
 from dr_dask.sources.source import open_source
 from tests.support import group, record, table
 
@@ -66,11 +67,13 @@ def read(source, **options):
     """The ids, labels, splits and groups that a study would take from images, without decoding them."""
     with open_source(Job(source=str(source), **options)) as opened:
         labels = opened.labels.take(opened.keep)
+        parts = zip(labels.group or repeat(None), opened.items.ids.parts, strict=False)
+        groups = np.concatenate([groups_in(own, part.rows) for own, part in parts])[opened.keep].tolist()
         return SimpleNamespace(
             ids=list(compress(opened.items.ids(), opened.keep)),
             labels=list(labels.texts()),
             splits=labels.splits and list(labels.splits.texts()),
-            groups=labels.lowest_rows().tolist(),
+            groups=[groups.index(group) if group else row for row, group in enumerate(groups)],
         )
 
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice, pairwise, repeat
+from functools import cache, partial
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from dr_dask.sources.crew import FEW_ROWS, Crew
 from dr_dask.sources.files.reader import COMPRESSED_ROW, ROW, File
 from dr_dask.sources.ids import Ids
 from dr_dask.sources.images import Unreadable, axes
+from dr_dask.sources.labels.assign import grouped, sparing
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.shelf import Shelf, Shelved
 from dr_dask.store.location import Location
 
@@ -135,23 +137,37 @@ class ArrayRows:
         self.dtype = np.result_type(*{shard.array.dtype for shard in self.shards})
         self.source_bytes = self.rows * self.features * self.dtype.itemsize
         self.absent = np.zeros(self.rows, bool)
-        self._crew, self._shelved = Crew(), dict[int, list[Shelved]]()
+        self._crew, self._shelved = Crew(), list[Shelved]()
 
     def has(self, role: str) -> bool:
         return all(role in shard.columns for shard in self.shards)
 
-    def texts(self, role: str) -> Iterator[str]:
-        return chain.from_iterable(shard.columns[role].texts() for shard in self.shards)
-
     def hand_to(self, crew: Crew) -> None:
         """Many ids that only the caller has, or that can only be read from their start, are shelved."""
         self._crew = crew
-        if self.rows > FEW_ROWS and self.has("id"):
-            columns = {number: shard.columns["id"] for number, shard in enumerate(self.shards)}
-            are_held = isinstance(columns[0], HeldArray)
-            awkward = {at: one for at, one in columns.items() if are_held or one.task_rows > PART_ROWS}
-            shelved = crew.map("ids", partial(_shelve, crew.shelf), list(awkward.values()), not are_held)
-            self._shelved = dict(zip(awkward, shelved, strict=True))
+        if (
+            self.rows > FEW_ROWS
+            and self.has("id")
+            and any(_is_awkward(one.columns["id"]) for one in self.shards)
+        ):
+            self._shelved = self._shelve("id", list)
+
+    def groups(self) -> list[Shelved] | None:
+        """The saved ones, as `Labels.group`."""
+        if not self.has("group"):
+            return None
+        return grouped(self._shelve("group", partial(_pseudonyms, self._crew.pseudonyms)))
+
+    def _shelve(self, role: str, work: Callable[[list[str]], Any]) -> list[Shelved]:
+        """What `work` makes of each part's texts."""
+        shares = []
+        for column in (shard.columns[role] for shard in self.shards):
+            rows = column.shape[0]
+            step = rows if _is_awkward(column) else PART_ROWS
+            shares += [(column, first, min(first + step, rows)) for first in range(0, rows, step)]
+        on_workers = self.rows > FEW_ROWS and not isinstance(shares[0][0], HeldArray)
+        made = self._crew.map(f"{role}s", partial(_shelve, self._crew.shelf, work), shares, on_workers)
+        return list(chain.from_iterable(made))
 
     @property
     def ids(self) -> Ids:
@@ -159,15 +175,14 @@ class ArrayRows:
         return Ids(list(self._parts()), self._crew, self.rows > FEW_ROWS)
 
     def _parts(self) -> Iterator[ArrayPart]:
-        has_ids, has_absent = self.has("id"), self.absent.any()
-        for number, (shard, (start, stop)) in enumerate(
-            zip(self.shards, pairwise(self.starts.tolist()), strict=True)
-        ):
-            own = repeat(shard.columns["id"] if has_ids else start)
-            for first, saved in zip(
-                range(start, stop, PART_ROWS), self._shelved.get(number, own), strict=False
-            ):
-                rows = min(PART_ROWS, stop - first)
+        shelved, has_ids, has_absent = iter(self._shelved), self.has("id"), self.absent.any()
+        for number, (start, stop) in enumerate(pairwise(self.starts.tolist())):
+            shard = self.shards[number]
+            for first in range(start, stop, PART_ROWS):
+                rows, saved = (
+                    min(PART_ROWS, stop - first),
+                    next(shelved, shard.columns["id"] if has_ids else start),
+                )
                 absent = np.packbits(self.absent[first : first + rows]).tobytes() if has_absent else b""
                 yield ArrayPart(
                     number, first - start, rows, saved, shard.stamp, absent, shard.array.is_sequential
@@ -184,9 +199,19 @@ class ArrayRows:
         return partial(ImageReader, [shard.array for shard in self.shards], self.ragged)
 
 
-def _shelve(shelf: Shelf, ids: LazyArray) -> list[Shelved]:
-    texts = ids.texts()
-    return shelf.put(iter(lambda: list(islice(texts, PART_ROWS)), []))
+def _is_awkward(column: LazyArray) -> bool:
+    return isinstance(column, HeldArray) or column.task_rows > PART_ROWS
+
+
+def _shelve(
+    shelf: Shelf, work: Callable[[list[str]], Any], share: tuple[LazyArray, int, int]
+) -> list[Shelved]:
+    texts = share[0].texts(*share[1:])
+    return shelf.put(map(work, iter(lambda: list(islice(texts, PART_ROWS)), [])))
+
+
+def _pseudonyms(pseudonyms: Pseudonyms, groups: list[str]) -> np.ndarray:
+    return sparing(map(cache(pseudonyms), groups))
 
 
 def _ends(part: ArrayPart) -> tuple[str, str]:

@@ -12,14 +12,16 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
 from dr_dask.progress import overhearing
-from dr_dask.sources import hashes, names
+from dr_dask.sources import names
 from dr_dask.sources.arrays import formats, members
 from dr_dask.sources.arrays.given import as_array, held
 from dr_dask.sources.arrays.items import ABSENT_REMEDY, ArrayRows
 from dr_dask.sources.arrays.lazy import LazyArray
+from dr_dask.sources.ids import Ids
 from dr_dask.sources.labels import assign, spellings
 from dr_dask.sources.labels.assign import Labels
 from dr_dask.sources.labels.by_id import BareLabels, LabelFiles, label_rows
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.records import LabelRecord
 from dr_dask.store.location import Location
 
@@ -44,7 +46,7 @@ def labels_of(items: ArrayRows, given: Any, job: Job, needed: bool) -> Labels:
             "An array needs one label for each row, in order."
         )
     if not by_id:
-        labels = labels if labels.group.any() else replace(labels, group=_saved_groups(items))
+        labels = replace(labels, group=labels.group or items.groups())
         if job.label_pattern or job.group_pattern:
             dtype = "str" if job.label_pattern else labels.dtype
             labels = replace(label_rows(labels, items.ids, job, None), dtype=dtype, splits=labels.splits)
@@ -54,21 +56,12 @@ def labels_of(items: ArrayRows, given: Any, job: Job, needed: bool) -> Labels:
     return replace(labels, splits=labels.splits or _splits(items))
 
 
-def _saved_groups(items: ArrayRows) -> np.ndarray:
-    if not items.has("group"):
-        return np.zeros(items.rows, np.uint64)
-    groups = (hashes.of_text(group) if group else 0 for group in items.texts("group"))
-    return np.fromiter(groups, np.uint64, items.rows)
-
-
 def _by_id(items: ArrayRows, job: Job, needed: bool) -> Labels | None:
     """None for label files without ids."""
     files = LabelFiles.given(job, items.ids, needed)
     if not all(map(formats.is_array, files.files)):
         with suppress(BareLabels):
-            return label_rows(
-                replace(Labels.absent(items.rows), group=_saved_groups(items)), items.ids, job, files
-            )
+            return label_rows(replace(Labels.absent(items.rows), group=items.groups()), items.ids, job, files)
     return None
 
 
@@ -87,9 +80,9 @@ def _splits(items: ArrayRows) -> Labels | None:
     if items.has("split"):
         own = _of_arrays([shard.columns["split"] for shard in items.shards], "splits")
         return own.renamed({name: names.split_name(name) for name in own.classes})
-    few = Labels.of((shard.split, "") for shard in items.shards)
-    label = np.repeat(few.label.astype(np.int16), np.diff(items.starts)) if few.classes else None
-    return None if label is None else Labels(label, few.classes, np.zeros(items.rows, np.uint64))
+    few = Labels.of(shard.split for shard in items.shards)
+    label = np.repeat(few.label, np.diff(items.starts)) if few.classes else None
+    return None if label is None else Labels(label, few.classes)
 
 
 def _by_position(items: ArrayRows, job: Job, needed: bool) -> Labels:
@@ -103,7 +96,7 @@ def _by_position(items: ArrayRows, job: Job, needed: bool) -> Labels:
         return _of_arrays(arrays, ", ".join(job.labels))
     _require_pairs(items, files, [shard.array.shape[:1] for shard in items.shards])
     with overhearing() if items.has("id") else nullcontext():  # What the files hold has been told.
-        return _of_lists(read_label_files(job, items.ids if items.has("id") else None, needed), items.rows)
+        return _of_lists(read_label_files(job, items.ids if items.has("id") else None, needed), items.ids)
 
 
 def _require_chunks(arrays: list[LazyArray], job: Job) -> None:
@@ -169,22 +162,22 @@ def _types(values: np.ndarray) -> set[np.dtype]:
     return {np.dtype(kind) for kind in {type(value) for value in values if assign.as_text(value)}}
 
 
-def _of_lists(records: Iterable[LabelRecord], rows: int) -> Labels:
+def _of_lists(records: Iterable[LabelRecord], ids: Ids) -> Labels:
     """In the files' order; or in that of their ids, if these number the rows from 0 or from 1."""
-    numbers, splits, codes = packed("q"), packed("i"), {"": assign.NO_LABEL}
+    numbers, splits, groups, codes = packed("q"), packed("i"), packed("Q"), {"": assign.NO_LABEL}
 
-    def pairs() -> Iterator[tuple[str, str]]:
+    def labels(pseudonyms: Pseudonyms) -> Iterator[str]:
         for record in records:
             id = record.id or ""
             numbers.append(int(id) if id.isdecimal() and len(id) < 18 else -1)
             splits.append(codes.setdefault(record.split, len(codes) - 1))
-            yield record.label, record.group
+            groups.append(pseudonyms(record.group))
+            yield record.label
 
-    labels = Labels.of(pairs())
+    own = Labels.of(labels(ids.crew.pseudonyms))
     order = np.argsort(numbers)
-    if not any(np.array_equal(np.asarray(numbers)[order], np.arange(rows) + first) for first in (0, 1)):
+    if not any(np.array_equal(np.asarray(numbers)[order], np.arange(ids.rows) + first) for first in (0, 1)):
         order = np.arange(len(numbers))
-    split = Labels(np.asarray(splits, np.int32)[order], list(codes)[1:], np.zeros(len(order), np.uint64))
-    return Labels(
-        labels.label[order], labels.classes, labels.group[order], 0, split if split.classes else None
-    )
+    split = Labels(np.asarray(splits, np.int32)[order], list(codes)[1:])
+    group = ids.cut(np.asarray(groups, np.uint64)[order]) if any(groups) else None
+    return Labels(own.label[order], own.classes, group, 0, split if split.classes else None)

@@ -11,7 +11,7 @@ from dr_dask.sources.crew import FEW_FILES, Crew
 from dr_dask.sources.files.companions import Note, noted_columns
 from dr_dask.sources.files.reader import File, FileReader
 from dr_dask.sources.ids import Ids
-from dr_dask.sources.labels.assign import Labels, coded, groups_of
+from dr_dask.sources.labels.assign import Labels, coded, grouped, sparing
 from dr_dask.sources.shelf import Shelf, Shelved
 from dr_dask.sources.sorting import Record, Run, Span, spans_of
 
@@ -73,9 +73,8 @@ class Catalog:
         own = ([part.columns[column + end] for end in ("/classes", "/codes")] for part in self.ids.parts)
         return Labels.shelved(own, self.rows)
 
-    def groups(self) -> np.ndarray:
-        parts = self.ids.parts if self.has("group") else []
-        return groups_of((part.columns["group"].load() for part in parts), self.rows)
+    def groups(self) -> list[Shelved] | None:
+        return grouped(part.columns["group"] for part in self.ids.parts)
 
     def shared_folder(self) -> str:
         """What every id begins with, up to a slash."""
@@ -97,7 +96,7 @@ def _part(shelf: Shelf, order: tuple[Span, list[Run], list[Run]]) -> CatalogPart
     samples, *fields = noted_columns([key.partition("\0")[0] for key in keys], notes)
     noted = dict(zip(Note._fields, fields, strict=True))
     columns = {"id": ids, "file": places, "sample": samples, "fingerprint": np.array(fingerprints, np.uint64)}
-    columns["group"] = np.array([int(group or 0) for group in noted["group"]], np.uint64)
+    columns["group"] = sparing(int(group or 0) for group in noted["group"])
     texts = {"folder": [id.rpartition("/")[0] for id in ids]} | noted
     for name in texts.keys() - {"group"}:
         columns[f"{name}/classes"], columns[f"{name}/codes"] = coded(texts[name])

@@ -77,7 +77,7 @@ class ImageLabels:
 
     def _patterned(self, own: Labels) -> Labels:
         job = self._job
-        if assign.is_given(job.group_column) and (self._doubt or not own.group.any()):
+        if assign.is_given(job.group_column) and (self._doubt or not own.group):
             self._refuse_column("--group-column")
         is_patterned = job.label_pattern or job.group_pattern
         return label_rows(own, self._catalog.ids, job, None) if is_patterned else own

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -26,8 +25,8 @@ class Labels:
     label: np.ndarray
     """Index into `classes`, or NO_LABEL. Its type may be as small as int8."""
     classes: list[str]
-    group: np.ndarray
-    """uint64 hash of the group's name, or 0. It may stand for a patient, so it is never stored."""
+    group: list[Shelved] | None = None
+    """Unless no row has one: for each part of the source's ids, the pseudonyms of its rows' groups."""
     unmatched: int = 0
     """Ids in the label files that no row has."""
     splits: "Labels | None" = None
@@ -38,26 +37,21 @@ class Labels:
     """The rows that a labelled study leaves out, where these are not `in_unlabelled_splits`."""
 
     @classmethod
-    def of(cls, rows: Iterable[tuple[str, str]]) -> Self:
-        """From the (label, group) of each row."""
-        codes = {"": NO_LABEL}
-        labels, groups = array("i"), array("Q")
-        for label, group in rows:
-            labels.append(codes.setdefault(label, len(codes) - 1))
-            groups.append(hashes.of_text(group) if group else 0)
-        return cls(np.asarray(labels, np.int32), list(codes)[1:], _lean(np.asarray(groups, np.uint64)))
+    def of(cls, labels: Iterable[str]) -> Self:
+        classes, codes = coded(labels)
+        return cls(codes, classes)
 
     @classmethod
     def of_array(cls, values: np.ndarray) -> Self:
         if values.dtype == object:
-            return cls.of((as_text(value), "") for value in values)
+            return cls.of(map(as_text, values))
         distinct, inverse = _distinct(values)
-        few = cls.of((as_text(value), "") for value in distinct)
-        return cls(_small(few.label)[inverse], few.classes, np.zeros(len(values), np.uint64))
+        few = cls.of(map(as_text, distinct))
+        return cls(few.label[inverse], few.classes)
 
     @classmethod
     def absent(cls, rows: int) -> Self:
-        return cls(np.full(rows, NO_LABEL, np.int8), [], np.zeros(rows, np.uint64))
+        return cls(np.full(rows, NO_LABEL, np.int8), [])
 
     @classmethod
     def joined(cls, parts: Iterable["Labels"], rows: int) -> Self:
@@ -72,14 +66,12 @@ class Labels:
                 del narrow
             label[start : start + len(part.label)] = renumbered[part.label]
             start += len(part.label)
-        return cls(label, list(codes), np.zeros(rows, np.uint64))
+        return cls(label, list(codes))
 
     @classmethod
     def shelved(cls, parts: Iterable[Sequence[Shelved]], rows: int) -> Self:
         """The same for parts as `coded` gives them."""
-        return cls.joined(
-            (Labels(codes.load(), classes.load(), np.zeros(0)) for classes, codes in parts), rows
-        )
+        return cls.joined((Labels(codes.load(), classes.load()) for classes, codes in parts), rows)
 
     def sizes(self) -> np.ndarray:
         """The rows of each class."""
@@ -90,14 +82,14 @@ class Labels:
 
     def renamed(self, new: dict[str, str]) -> "Labels":
         """Classes that get one name become one."""
-        few = Labels.of((name, "") for name in [*map(new.__getitem__, self.classes), ""])
-        return Labels(_small(few.label)[self.label], few.classes, self.group)
+        few = Labels.of([*map(new.__getitem__, self.classes), ""])
+        return Labels(few.label[self.label], few.classes, self.group)
 
     def texts(self) -> Iterator[str]:
         return map([*self.classes, ""].__getitem__, self.label)
 
     def take(self, keep: np.ndarray) -> "Labels":
-        """The rows of this mask, with the classes that they have, sorted."""
+        """The rows of this mask, with the classes that they have, sorted. `group` stays that of all rows."""
         is_all = keep.dtype == bool and keep.all()
         own = self if is_all else replace(self, label=self.label[keep])
         present = sorted(np.flatnonzero(own.sizes()).tolist(), key=self.classes.__getitem__)
@@ -107,7 +99,6 @@ class Labels:
             self,
             label=_small(codes)[own.label],
             classes=[self.classes[code] for code in present],
-            group=_lean(self.group[keep]) if self.group.any() else np.zeros(len(own.label), np.uint64),
             splits=self.splits and self.splits.take(keep),
             spare=None,
         )
@@ -119,35 +110,32 @@ class Labels:
         labelled = replace(self.splits, label=self.splits.label[self.label != NO_LABEL])
         return np.append(labelled.sizes() == 0, False)[self.splits.label]
 
-    def lowest_rows(self) -> np.ndarray:
-        """For each row, the first row of its group; the row itself where it has none."""
-        lowest = np.arange(len(self.group))
-        grouped = np.flatnonzero(self.group)
-        _, first, inverse = np.unique(self.group[grouped], return_index=True, return_inverse=True)
-        lowest[grouped] = grouped[first[inverse]]
-        return lowest
-
     def key(self) -> list[Any]:
         splits = self.splits and self.splits.key()
-        groups = hashes.of_arrays(self.lowest_rows()) if self.group.any() else None
-        return [hashes.of_arrays(self.label), groups, self.classes, self.dtype, splits]
+        return [hashes.of_arrays(self.label), self.classes, self.dtype, splits]
 
 
 def coded(texts: Iterable[str]) -> tuple[list[str], np.ndarray]:
     """The distinct ones, and each one's number among them. An empty one is NO_LABEL."""
     codes = {"": NO_LABEL}
-    numbers = [codes.setdefault(text, len(codes) - 1) for text in texts]
-    return list(codes)[1:], _small(np.array(numbers, np.int32))
+    numbers = np.fromiter((codes.setdefault(text, len(codes) - 1) for text in texts), np.int32)
+    return list(codes)[1:], _small(numbers)
 
 
-def groups_of(parts: Iterable[np.ndarray], rows: int) -> np.ndarray:
-    """Parts one after another. Zeros that were never written take no memory."""
-    group, start = np.zeros(rows, np.uint64), 0
-    for part in parts:
-        if part.any():
-            group[start : start + len(part)] = part
-        start += len(part)
-    return group
+def grouped(parts: Iterable[Shelved]) -> list[Shelved] | None:
+    """As `Labels.group`. Each part is what `sparing` gave."""
+    parts = list(parts)
+    return parts if any(part.size for part in parts) else None
+
+
+def sparing(groups: Iterable[int]) -> np.ndarray:
+    """A part's pseudonyms. It is empty where all are 0."""
+    own = np.fromiter(groups, np.uint64)
+    return own if own.any() else own[:0]
+
+
+def groups_in(part: Shelved | None, rows: int) -> np.ndarray:
+    return part.load() if part and part.size else np.zeros(rows, np.uint64)
 
 
 def _small(codes: Any) -> np.ndarray:
@@ -161,11 +149,6 @@ def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(values, return_inverse=True)
     is_there = np.bincount(values := values.astype(np.intp)) > 0
     return np.flatnonzero(is_there), (np.cumsum(is_there) - 1)[values]
-
-
-def _lean(group: np.ndarray) -> np.ndarray:
-    """Zeros that were never written take no memory."""
-    return group if group.any() else np.zeros(len(group), np.uint64)
 
 
 def as_text(value: Any) -> str:
@@ -182,7 +165,7 @@ def is_given(column: str | None) -> bool:
 
 
 def require_groups(labels: Labels, job: Job) -> None:
-    if (job.group_pattern or is_given(job.group_column)) and not labels.group.any():
+    if (job.group_pattern or is_given(job.group_column)) and not labels.group:
         given = (
             "--group-pattern matches no id" if job.group_pattern else "--group-column gives no row a group"
         )

@@ -1,9 +1,9 @@
 """Labels and groups that follow from the rows' ids: by a pattern, or from label files."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,14 +63,20 @@ def label_rows(own: Labels, ids: Ids, job: Job, files: LabelFiles | None) -> Lab
         labels = replace(Labels.shelved(found, ids.rows), group=own.group)
     if job.group_pattern:
         found = ids.scan("groups", partial(_groups_in, job.group_pattern, ids.crew.pseudonyms))
-        labels = replace(labels, group=assign.groups_of((some.load() for [some] in found), ids.rows))
-    if job.group_pattern or assign.is_given(job.group_column):
-        alone = (labels.label != NO_LABEL) & (labels.group == 0)
-        if count := np.count_nonzero(alone):
-            example = printable(next(ids.some(alone)))
-            log.warning("groups: %s rows are in no group, such as '%s'", f"{count:,}", example)
+        labels = replace(labels, group=assign.grouped(some for [some] in found))
     assign.require_groups(labels, job)
+    if labels.group and (job.group_pattern or assign.is_given(job.group_column)):
+        alone = [some.load() for [some] in ids.scan("groups", _alone, labels.label, labels.group)]
+        if count := sum(count for count, _ in alone):
+            example = printable(next(id for own, id in alone if own))
+            log.warning("groups: %s rows are in no group, such as '%s'", f"{count:,}", example)
     return labels
+
+
+def _alone(part: Part, label: np.ndarray, groups: Shelved) -> list[tuple[int, str]]:
+    """How many labelled rows have no group, and the first."""
+    rows = np.flatnonzero((label != NO_LABEL) & (assign.groups_in(groups, part.rows) == 0))
+    return [(len(rows), part.ids()[rows[0]] if len(rows) else "")]
 
 
 def _labels_in(pattern: str, part: Part) -> tuple[list[str], np.ndarray]:
@@ -78,7 +84,7 @@ def _labels_in(pattern: str, part: Part) -> tuple[list[str], np.ndarray]:
 
 
 def _groups_in(pattern: str, pseudonyms: Pseudonyms, part: Part) -> list[np.ndarray]:
-    return [np.array([pseudonyms(first_group(pattern, id)) for id in part.ids()], np.uint64)]
+    return [assign.sparing(pseudonyms(first_group(pattern, id)) for id in part.ids())]
 
 
 class _Share(NamedTuple):
@@ -89,7 +95,20 @@ class _Share(NamedTuple):
     records: list[Run]
 
 
-def _joined(ids: Ids, files: LabelFiles, own_groups: np.ndarray) -> Labels:
+class _Matched(NamedTuple):
+    """What was found for a share's rows."""
+
+    rows: Shelved
+    labels: Sequence[Shelved]
+    splits: Sequence[Shelved]
+    groups: list[Run]
+    """By the rows' places."""
+    unmatched: int
+    examples: list[tuple[int, str]]
+    """The first ids that matched no row, with their lines."""
+
+
+def _joined(ids: Ids, files: LabelFiles, own_groups: list[Shelved] | None) -> Labels:
     crew, read = ids.crew, partial(_sorted_records, ids.crew.shelf, ids.crew.pseudonyms, files)
     [records] = crew.map("labels", read, [files.stamps()], ids.is_large)
     if records is None:  # Only the source has to be within the workers' reach.
@@ -104,26 +123,40 @@ def _joined(ids: Ids, files: LabelFiles, own_groups: np.ndarray) -> Labels:
         scopes = crew.map("scope", matching.scope_in, shares, ids.is_large)
         matching = matching._replace(scope=max(scopes, key=len))
     found = crew.map("join", matching.match, shares, ids.is_large)
-    labels = _in_order(ids.rows, [some for some, _, _ in found], own_groups)
-    if unmatched := sum(count for _, count, _ in found):
-        examples = names.examples(id for _, id in sorted(chain.from_iterable(some for _, _, some in found)))
+    labels = replace(_in_order(ids.rows, found), group=own_groups)
+    if groups := [run for one in found for run in one.groups]:
+        places = [Span(_place(start), _place(stop)) for start, stop in pairwise(ids.starts)]
+        own = [own_groups[number] if own_groups else None for number in range(len(places))]
+        given = ids.scan("groups", _overlaid, own, places, [place.among(groups) for place in places])
+        labels = replace(labels, group=[some for [some] in given])
+    if unmatched := sum(one.unmatched for one in found):
+        examples = names.examples(id for _, id in sorted(line for one in found for line in one.examples))
         what = "image" if files.paths else "row"
         log.warning("labels: %s labels have no %s, such as %s", f"{unmatched:,}", what, printable(examples))
     return replace(labels, unmatched=unmatched)
 
 
-def _in_order(rows: int, found: list[list[Shelved]], group: np.ndarray) -> Labels:
-    """Each span gives its rows' numbers, their groups, and their coded labels and splits."""
-    labels, splits = (Labels.shelved((some[at : at + 2] for some in found), rows) for at in (2, 4))
-    label, split, start = np.empty_like(labels.label), np.empty_like(splits.label), 0
-    groups = group.copy() if group.any() else np.zeros(rows, np.uint64)
-    for own, grouped in ((some[0].load(), some[1].load()) for some in found):
-        at, start = slice(start, start + len(own)), start + len(own)
-        label[own], split[own] = labels.label[at], splits.label[at]
-        groups[own[grouped != 0]] = grouped[grouped != 0]
-    return Labels(
-        label, labels.classes, groups, splits=replace(splits, label=split) if splits.classes else None
-    )
+def _in_order(rows: int, found: list[_Matched]) -> Labels:
+    def placed(parts: Iterable[Sequence[Shelved]]) -> Labels:
+        by_name = Labels.shelved(parts, rows)
+        label, start = np.empty_like(by_name.label), 0
+        for own in (one.rows.load() for one in found):
+            label[own], start = by_name.label[start : start + len(own)], start + len(own)
+        return replace(by_name, label=label)
+
+    splits = placed(one.splits for one in found)
+    return replace(placed(one.labels for one in found), splits=splits if splits.classes else None)
+
+
+def _place(row: int) -> str:
+    return f"{row:012}"
+
+
+def _overlaid(part: Part, own: Shelved | None, span: Span, given: list[Run]) -> list[np.ndarray]:
+    groups, start = assign.groups_in(own, part.rows).copy(), int(span.low)
+    for place, group in span.records(given):
+        groups[int(place) - start] = int(group)
+    return [groups]
 
 
 def _sorted_records(
@@ -168,20 +201,22 @@ class _Matching(NamedTuple):
         with temporary_database() as database:
             return self._index(database, share).scope
 
-    def match(self, share: _Share) -> tuple[list[Shelved], int, list[tuple[int, str]]]:
-        """What `_in_order` needs; and how many ids matched no row, with the first ones' lines."""
-        rows, groups, labels, splits = [], [], [], []
+    def match(self, share: _Share) -> _Matched:
+        rows, labels, splits, groups = [], [], [], sorting.Sorter(self.shelf)
         with temporary_database() as database:
             index = self._index(database, share)
             for _, row, id, key, suffix in share.span.records(share.rows):
                 _, label, group, split = index.record(id, key, suffix)
                 rows.append(row)
-                groups.append(int(group or 0))
                 labels.append(label)
                 splits.append(names.split_name(split))
+                if group:
+                    groups.add((_place(row), group))
             unmatched = index.unmatched()
-        found = np.array(rows, np.int64), np.array(groups, np.uint64), *coded(labels), *coded(splits)
-        return self.shelf.put(found), *unmatched
+        own = self.shelf.put([np.array(rows, np.int64), *coded(labels), *coded(splits)])
+        return _Matched(
+            own[0], own[1:3], own[3:], [run._replace(samples=[]) for run in groups.runs()], *unmatched
+        )
 
     def _index(self, database: Any, share: _Share) -> join.LabelIndex:
         def keys() -> Iterator[Any]:

@@ -21,8 +21,9 @@ from dr_dask.sources.labels.assign import require_classes
 from dr_dask.sources.scaling import stored_rows
 from dr_dask.stages.checkpoints import Step, spans
 from dr_dask.stages.context import Context
-from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, result, write_rejects
+from dr_dask.stages.ingest.assembly import DataGroup, Ingested, result, write_rejects
 from dr_dask.stages.ingest.block_writer import BlockWriter
+from dr_dask.stages.ingest.columns import RowColumns
 from dr_dask.stages.ingest.held import by_rows
 from dr_dask.stages.ingest.reuse import note_shards, take_unchanged
 from dr_dask.stages.ingest.selection import Picked, Selection
@@ -53,16 +54,19 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
     if source.need_labels:
         require_classes(labels.classes, "rows")
     ids = items.ids
+    columns = RowColumns(ctx, ids, Selection(ids.starts, keep), labels)
     named = [digest.load() for [digest] in ids.scan("ids", _digest)] if items.has("id") else None
     stamps, fill = [shard.stamp for shard in items.shards], source.fill is not None and source.fill.tolist()
-    key = name_for(stamps, named, labels.key(), hashes.of_arrays(keep), source.recipe, source.normalize, fill)
+    key = name_for(
+        stamps, named, columns.key(), hashes.of_arrays(keep), source.recipe, source.normalize, fill
+    )
     group, rows = DataGroup(ctx, key), len(labels.label)
     found = group.finished()
     reused = rows
     if not found:
         thumbnail = items.shards[0].columns["thumbnail"].shape[1:] if items.has("thumbnail") else None
         target = BlockWriter(group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail)
-        columns = RowColumns(ids, Selection(ids.starts, keep), labels, items.shared_folder())
+        columns.shared_folder = items.shared_folder()
         unchanged = take_unchanged(ctx, source, keep)
         reused = rows if "kind" in items.recipe else unchanged  # An earlier run read a data group's rows.
         with by_rows(ctx, items.shards):

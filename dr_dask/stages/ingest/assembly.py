@@ -1,30 +1,20 @@
 """The data group, on the driver: finding a finished one, or having one written."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
-from itertools import repeat
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from dr_dask.progress import log
 from dr_dask.sources import hashes
-from dr_dask.sources.ids import Ids, Part
-from dr_dask.sources.labels.assign import Labels
-from dr_dask.sources.shelf import Shelved
-from dr_dask.stages.checkpoints import Step, names_in, run_steps, spans
+from dr_dask.stages.checkpoints import Step, names_in, run_steps
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.block_writer import BlockWriter
-from dr_dask.stages.ingest.selection import Picked, Selection
+from dr_dask.stages.ingest.columns import RowColumns
 from dr_dask.stages.rows.identical import identical_rows
 from dr_dask.store import arrays, folder
 from dr_dask.store.csv_files import write_csv
 from dr_dask.store.location import Location
 from dr_dask.store.schema import Dataset
 
-ID_ROWS = 8 * arrays.COLUMN_CHUNK
-"""To a task."""
 COUNTS = (
     "rows",
     "rejected",
@@ -59,7 +49,7 @@ class DataGroup:
         self,
         target: BlockWriter,
         steps: Iterable[Step],
-        columns: "RowColumns",
+        columns: RowColumns,
         recipe: dict[str, Any],
         counts: dict[str, int],
     ) -> tuple[Dataset, dict[str, int]]:
@@ -71,7 +61,7 @@ class DataGroup:
             )
         self.ctx.pool.warm()
         target.create()
-        columns.write(self.ctx, self.location)
+        columns.write(self.location)
         run_steps(self.ctx, "ingest", list(steps))
         recipe = {"dicom": False, **recipe, "features": target.features, "normalize": target.normalize}
         recipe["label_dtype"] = columns.labels.dtype
@@ -114,72 +104,3 @@ def write_rejects(ctx: Context, key: str, rows: Iterable[tuple[str, str]]) -> Lo
 
 def rejects_file(ctx: Context, key: str) -> Location:
     return ctx.kept("rejects", key) / "rejected.csv"
-
-
-@dataclass(frozen=True)
-class RowColumns:
-    """The arrays of one value for each row. The driver writes those that only it knows."""
-
-    ids: Ids
-    selection: Selection
-    labels: Labels
-    shared_folder: str = ""
-    """Left out of the ids' hashes, so that an archive of a folder gets that folder's folds."""
-    id_hash: list[Shelved] | None = None
-
-    def write(self, ctx: Context, group: Location) -> None:
-        rows, is_grouped = len(self.labels.label), bool(self.labels.group.any())
-        for name, dtype in (("id", str), ("id_hash", "u8"), ("group", "i8")):
-            _column(group / name, rows, dtype)
-        parts, done = (
-            list(zip(self.ids.parts, self.id_hash or repeat(None), strict=False)),
-            names_in(group / "id_hash/c"),
-        )
-        missing = [
-            (start, self.selection.picks(parts, slice(start, stop)))
-            for start, stop in spans(rows, ID_ROWS)
-            if str((stop - 1) // arrays.COLUMN_CHUNK) not in done
-        ]
-        write = partial(_write_ids, group, len(self.shared_folder), not is_grouped)
-        self.ids.crew.map("ids", write, missing, self.ids.is_large)
-        if is_grouped:
-            _fill(group / "group", self.labels.lowest_rows(), "i8")
-        _fill(group / "label", self.labels.label, "i4")
-        if splits := self.labels.splits:
-            _fill(group / "split", splits.label, "i2")
-            arrays.write_array(group / "splits", np.array(splits.classes, np.dtypes.StringDType()), ("part",))
-        arrays.write_array(
-            group / "classes", np.array(self.labels.classes, np.dtypes.StringDType()), ("class",)
-        )
-
-
-def _write_ids(
-    group: Location,
-    skip: int,
-    ungrouped: bool,
-    span: tuple[int, list[tuple[tuple[Part, Shelved | None], Picked]]],
-) -> None:
-    """From the row at which the span begins. Its last chunk of `id_hash` comes last, and is its receipt."""
-    ids, hashed = [], []
-    for (part, id_hash), picked in span[1]:
-        own = list(map(part.ids().__getitem__, picked.rows().tolist()))
-        ids.append(np.array(own, np.dtypes.StringDType()))
-        hashed.append(id_hash.load()[picked.rows()] if id_hash else hashes.of_texts(id[skip:] for id in own))
-    columns = {"id": np.concatenate(ids)}
-    if ungrouped:
-        columns["group"] = span[0] + np.arange(len(columns["id"]))
-    for name, values in (columns | {"id_hash": np.concatenate(hashed)}).items():
-        column = arrays.open_array(group / name, write=True)
-        for start, stop in spans(len(values), arrays.COLUMN_CHUNK):
-            column[span[0] + start : span[0] + stop] = values[start:stop]
-
-
-def _fill(location: Location, values: np.ndarray, dtype: str) -> None:
-    """A few chunks at a time, since Zarr would copy them all at once."""
-    column = _column(location, len(values), dtype)
-    for start, stop in spans(len(values), ID_ROWS):
-        column[start:stop] = values[start:stop].astype(dtype)
-
-
-def _column(location: Location, rows: int, dtype: Any) -> Any:
-    return arrays.create_array(location, (rows,), (arrays.COLUMN_CHUNK,), dtype, ("row",))

@@ -15,14 +15,15 @@ from dr_dask.progress import log, printable
 from dr_dask.sources import hashes
 from dr_dask.sources.images import shared_range
 from dr_dask.sources.kinds import PictureSource
-from dr_dask.sources.labels.assign import Labels, groups_of, require_classes
+from dr_dask.sources.labels.assign import Labels, grouped, require_classes, sparing
 from dr_dask.sources.picture_recipe import PictureRecipe
 from dr_dask.sources.shelf import Shelf, Shelved
 from dr_dask.stages.checkpoints import Step
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest import packs
-from dr_dask.stages.ingest.assembly import DataGroup, Ingested, RowColumns, result, write_rejects
+from dr_dask.stages.ingest.assembly import DataGroup, Ingested, result, write_rejects
 from dr_dask.stages.ingest.block_writer import BlockWriter
+from dr_dask.stages.ingest.columns import RowColumns
 from dr_dask.stages.ingest.decoder import PackReader
 from dr_dask.stages.ingest.ledger import Ledger
 from dr_dask.stages.ingest.manifest import Manifest
@@ -89,18 +90,19 @@ class _Attempt:
         good = np.empty(len(source.keep), bool)
         for part, start in zip(parts, self.ids.starts, strict=False):
             good[start : start + part.good.size] = part.good.load()
-        labels = self._labels(good, [part.patients for part in parts] if counts["patients"] else [])
+        labels = self._labels(good, grouped(part.patients for part in parts))
         described, shared = recipe.to_json() | {"dicom": bool(counts["dicom"])}, source.items.shared_folder()
+        selection = Selection(self.ids.starts, good)
+        columns = RowColumns(ctx, self.ids, selection, labels, shared, source.id_hash)
         key = name_for(
-            described, source.normalize, counts["content"], source.id_hash is None and shared, labels.key()
+            described, source.normalize, counts["content"], not source.id_hash and shared, columns.key()
         )
         if not (found := (group := DataGroup(ctx, key)).finished()):
             shape, thumbnail = source.shape, recipe.pixels.shape if recipe.model else None
-            rows, selection = len(labels.label), Selection(self.ids.starts, good)
+            rows = len(labels.label)
             target = BlockWriter(
                 group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail
             )
-            columns = RowColumns(self.ids, selection, labels, shared, source.id_hash)
             found = group.build(target, self._steps(target, selection), columns, described, {})
         return result(found[0], found[1] | self._counts(counts), rejected)
 
@@ -138,10 +140,10 @@ class _Attempt:
         log.warning("ingest: %s of %s images are rejected, such as %s", f"{count:,}", f"{images:,}", first)
         return file
 
-    def _labels(self, good: np.ndarray, patients: list[Shelved]) -> Labels:
+    def _labels(self, good: np.ndarray, patients: list[Shelved] | None) -> Labels:
         labels, options = self.source.labels, self.source.options
-        if patients and not (options.group_pattern or options.group_column or labels.group.any()):
-            labels = replace(labels, group=groups_of(map(Shelved.load, patients), len(good)))
+        if not (options.group_pattern or options.group_column or labels.group):
+            labels = replace(labels, group=patients)
         labels = labels.take(good)
         if self.source.need_labels:
             require_classes(labels.classes, "readable images")
@@ -187,13 +189,12 @@ def _settle(
         "rejected": bad,
         "decoded": rows["decoded"],
         "may_mend": np.isin(rows["status"], (packs.CRASHED, packs.UNREAD)),
-        "patients": stored["patient"],
         "dicom": stored["flags"] & packs.DICOM,
         "multi_page": stored["flags"] & packs.MULTI_PAGE,
     }
     counts = Counter({name: int(np.count_nonzero(values)) for name, values in marks.items()})
     counts["content"] = sum(hashes.of_rows(np.stack(content, axis=1)).tolist())
-    mask, patients, listed = shelf.put([good, rows["patient"], rejects])
+    mask, patients, listed = shelf.put([good, sparing(rows["patient"].tolist()), rejects])
     return _Settled(mask, patients, listed, counts)
 
 

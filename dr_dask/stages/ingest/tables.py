@@ -25,12 +25,12 @@ from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.assembly import (
     DataGroup,
     Ingested,
-    RowColumns,
     rejects_file,
     result,
     write_rejects,
 )
 from dr_dask.stages.ingest.block_writer import BlockWriter
+from dr_dask.stages.ingest.columns import RowColumns
 from dr_dask.stages.ingest.pieces import Piece, Reading
 from dr_dask.stages.ingest.selection import Picked, Selection
 from dr_dask.stages.rows.census import label_sizes
@@ -86,7 +86,7 @@ class _ReadTable:
             "unlabeled": len(keep) - rows,
             "unmatched_labels": labels.unmatched,
         }
-        columns = RowColumns(self.ids, selection, labels)
+        columns = RowColumns(self.ctx, self.ids, selection, labels)
         return group.build(
             target, self._steps(target, selection, means), columns, source.recipe | {"means": means}, counts
         )
@@ -99,8 +99,7 @@ class _ReadTable:
         )
         files = LabelFiles.given(options, ids, source.need_labels, of_table=True) if options.labels else None
         is_grouped = source.reader.layout.group_at is not None or assign.is_given(options.group_column)
-        if is_grouped:
-            labels = replace(labels, group=assign.groups_of((own[0].load() for own in found), ids.rows))
+        labels = replace(labels, group=assign.grouped(own[0] for own in found))
         if files or is_grouped or options.label_pattern or options.group_pattern:
             labels = label_rows(labels, ids, options, files)
         labels = spellings.settled(labels, options.similar_labels)
@@ -132,7 +131,7 @@ def _noted(piece: Piece) -> tuple[Any, ...]:
     """Its groups, and its coded labels and splits."""
     labels, groups, splits = piece.notes("labels", "groups", "splits")
     spelled = {name: names.split_name(name) for name in set(splits)}
-    grouped = np.array([int(group or 0) for group in groups], np.uint64)
+    grouped = assign.sparing(int(group or 0) for group in groups)
     return grouped, *assign.coded(labels), *assign.coded(map(spelled.__getitem__, splits))
 
 

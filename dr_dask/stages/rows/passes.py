@@ -92,10 +92,17 @@ class Passes:
 
     def __call__(self, name: str, work: Callable[..., Arrays], *arguments: Any) -> Pass:
         """`work(*arguments, block)` for each block."""
-        done, blocks = names_in(self.folder), blocks_of(self.rows)
-        made = Pass(self.folder, name, len(blocks))
-        missing = [block for block in blocks if made.of(block.number).location.name not in done]
-        for_each(self.ctx, name, self.rows, partial(_save, made, partial(work, *arguments)), missing)
+        return self.apart(name, [partial(work, *arguments)] * len(blocks_of(self.rows)))
+
+    def apart(self, name: str, works: list[Callable[[Block], Arrays]]) -> Pass:
+        """The same where each block has work of its own."""
+        done, made = names_in(self.folder), Pass(self.folder, name, len(works))
+        missing = [
+            (works[block.number], block)
+            for block in blocks_of(self.rows)
+            if made.of(block.number).location.name not in done
+        ]
+        for_each(self.ctx, name, self.rows, partial(_save, made), missing)
         return made
 
     def shared(self, name: str, **values: np.ndarray) -> Receipt:
@@ -142,7 +149,8 @@ def take(ctx: Context, column: Location, rows: np.ndarray) -> np.ndarray:
     return np.concatenate(ctx.map("look-up", partial(arrays.take, column), parts))[places]
 
 
-def _save(made: Pass, work: Callable[[Block], Arrays], block: Block) -> None:
+def _save(made: Pass, item: tuple[Callable[[Block], Arrays], Block]) -> None:
+    work, block = item
     save_arrays(made.of(block.number).location, **work(block))
 
 
