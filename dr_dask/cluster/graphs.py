@@ -7,6 +7,7 @@ from typing import Any
 
 import dask
 from dask.core import flatten
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.optimization import cull
 from dask.task_spec import Task
@@ -45,7 +46,12 @@ def of_calls(stage: str, calls: Sequence[Callable[[], Any]]) -> Graph:
 
 def of_collections(collections: Sequence[Any]) -> Graph:
     wanted = list(dict.fromkeys(flatten([collection.__dask_keys__() for collection in collections])))
-    tasks, _ = cull(dict(dask.optimize(*collections)[0].__dask_graph__()), wanted)
+    if all(isinstance(collection, Delayed) for collection in collections):
+        # Optimizing would only cull, and for each of them anew.
+        whole = HighLevelGraph.merge(*(collection.__dask_graph__() for collection in collections))
+    else:
+        whole = dask.optimize(*collections)[0].__dask_graph__()
+    tasks, _ = cull(dict(whole), wanted)
     return Graph(tasks, wanted)
 
 
