@@ -1,10 +1,14 @@
 """What each further row or file costs the driver, in memory and processor time, on 2 workers of 1 GB.
 
+The driver is the command's process, with the local scheduler in it.
+
 python -m benchmarks.driver rows|files [FEWEST MOST]
 """
 
+import re
 import shutil
 import sys
+from collections import Counter
 
 from benchmarks.inputs import narrow, specks
 from benchmarks.measure import WORK, dr_dask, measure
@@ -12,6 +16,7 @@ from benchmarks.runs import run, shares, warm_kernels
 
 CLUSTER = ("--workers", 2, "--memory-limit", "1GB")
 MOST_BYTES, MOST_SECONDS = 8, 1e-6
+ADDED, STUDY = 300, ("--queries", 2000, "--methods", "pca", "--dims", 8)
 DRIVER_LIMIT = 600_000_000
 
 
@@ -24,12 +29,27 @@ def of_rows(count):
 
 def of_files(count):
     """Tiny images in class folders. What they show makes no difference to the driver."""
-    out = WORK / "driver-out"
-    shutil.rmtree(out, ignore_errors=True)
-    command = dr_dask("ingest", specks(count), "--out", out, "--size", 8, *CLUSTER)
-    found = {"ingest": measure(command), "an unchanged rerun": measure(command)}
-    shutil.rmtree(out)
+    out, source = WORK / "driver-out", specks(count)
+    added = source / "class-added"
+    for folder in (out, added):
+        shutil.rmtree(folder, ignore_errors=True)
+    options = (source, "--out", out, "--size", 8, *CLUSTER)
+    found = {name: measure(dr_dask("ingest", *options)) for name in ("ingest", "an unchanged rerun")}
+    print(f"  {task_seconds(found['ingest'])}")
+    shutil.copytree(specks(ADDED, classes=1) / "class-0", added)
+    found["a changed rerun"] = measure(dr_dask("ingest", *options))
+    found["a study of them"] = measure(dr_dask("run", *options, *STUDY))
+    for folder in (out, added):
+        shutil.rmtree(folder)
     return found
+
+
+def task_seconds(measured):
+    """How long the workers took over each stage, from the log."""
+    seconds = Counter()
+    for stage, took in re.findall(r"^([\w-]+): \S+ tasks in ([\d.]+) s$", measured.stderr, re.M):
+        seconds[stage] += float(took)
+    return ", ".join(f"{stage} {took:.1f} s" for stage, took in seconds.items())
 
 
 KINDS = {"rows": (of_rows, 1_000_000, 10_000_000), "files": (of_files, 100_000, 1_000_000)}
@@ -38,8 +58,7 @@ KINDS = {"rows": (of_rows, 1_000_000, 10_000_000), "files": (of_files, 100_000, 
 def main(kind="rows", *given):
     work, *counts = KINDS[kind]
     fewest, most = map(int, given or counts)
-    if work is of_rows:
-        warm_kernels()
+    warm_kernels()
     points, missed = {}, []
     for count in (fewest, most):
         points[count] = work(count)
