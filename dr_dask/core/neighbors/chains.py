@@ -8,6 +8,8 @@ from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.structs import FOLD, LINKS, NEXT_FOLD, ROW, matrix
 
 NO_FOLD = np.iinfo(np.int64).min
+STRANGER = NO_FOLD + 1
+"""The fold of a query that may meet every reference."""
 
 
 class Chains(NamedTuple):

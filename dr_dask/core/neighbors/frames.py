@@ -21,6 +21,8 @@ PAIRS_PER_FIT, PAIRS_PER_ROW = 8_000_000, 700
 PAIRS_PER_AXIS = 36
 """For each row that is turned. With so many, it pays to keep every axis."""
 SAMPLE, PROBES = 1024, 64
+LEAST_SHARE = 0.2
+"""Of the spread, that the BOXED coordinates must hold for their boxes to prune."""
 PASSING = 0.008
 """The share of a sample that may seem nearer to a probe than its nearest, on the kept axes."""
 
@@ -129,13 +131,13 @@ def prunes_badly(sample: np.ndarray) -> bool:
     """Whether rows like these hundreds or thousands are told apart only by most of their features."""
     members = spaced(np.arange(len(sample)), 2 * SAMPLE)
     centred = around(sample, members, sample.shape[1]).centred(sample, members)
-    return _share(centred, BOXED) <= 0.2 and _few_axes(centred) is None
+    return _share(centred, BOXED) <= LEAST_SHARE and _few_axes(centred) is None
 
 
 def _few_axes(sample: np.ndarray) -> np.ndarray | None:
     """Enough principal axes to tell neighbours from the rest, if few suffice and they prune better."""
     fitting, others = sample[::2], sample[1::2]
-    if _share(others, _principal_axes(fitting[::4], BOXED)) <= max(0.2, 2 * _share(others, BOXED)):
+    if _share(others, _principal_axes(fitting[::4], BOXED)) <= max(LEAST_SHARE, 2 * _share(others, BOXED)):
         return None
     nearest = _apart(others).min(axis=1, keepdims=True)
     for count in (AXES // 2, AXES):

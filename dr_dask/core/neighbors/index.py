@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dr_dask.core.neighbors.chains import NO_FOLD, chain_copies
+from dr_dask.core.neighbors.chains import STRANGER, chain_copies
 from dr_dask.core.neighbors.found import Neighbors, merge, starting_from
 from dr_dask.core.neighbors.projection import Projection, as_kernel_rows
 from dr_dask.core.neighbors.searchers import DirectSearcher, EstimatingSearcher
@@ -64,6 +64,6 @@ class Index:
         if queries.shape[1] < self.dims[-1] or k < 1:
             raise ValueError(f"A search needs queries of {self.dims[-1]} coordinates, and k of at least 1.")
         found, own = starting_from(best, (len(self.dims), len(queries), k)), np.empty(len(queries), np.int64)
-        own[:] = NO_FOLD + 1 if fold is None else fold
+        own[:] = STRANGER if fold is None else fold
         self._searcher.improve(found, queries, own)
         return found

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.core.neighbors.chains import NO_FOLD, chain_copies
+from dr_dask.core.neighbors.chains import NO_FOLD, STRANGER, chain_copies
 from dr_dask.core.neighbors.found import Neighbors, starting_from
 from dr_dask.core.neighbors.frames import Placed, around
 from dr_dask.core.neighbors.leaves import Filter
@@ -35,10 +35,10 @@ def mutual(sides: Sequence[Side], k: int) -> list[Neighbors]:
     for party, other in zip(parties, reversed(parties), strict=True):
         party.prepare(other)
     one, other = parties[0], parties[-1]
-    meet = Kernel("meet").given(one.table, other.table, aligned((TEAM, LEAF), np.uint16))
+    meet = Kernel("meet").given(one.table, other.table, aligned((TEAM, LEAF), np.uint16), other.folds)
     for number, team in enumerate(other.filter.teams(one.contest, one.placed)):
         Kernel("rank")(*one.sweeps[number][:3], team)
-        meet(number, int(one is other))
+        meet(number, max(one.folds[number], STRANGER), int(one is other))
     for party, other in zip(parties, reversed(parties), strict=True):
         party.conclude(other)
     return [party.found for party in parties]
@@ -52,10 +52,14 @@ class _Party:
         count, width = self.points.shape
         self.dims, self.chains = np.array([width]), chain_copies(self.points, width, side.rows, side.fold)
         frame = like.frame if like else around(self.points, self.chains.first, width)
-        self.placed = Placed(frame, self.points, self.chains.first)
+        self.placed, fold = Placed(frame, self.points, self.chains.first), self.chains.fold(self.chains.first)
+        self.placed.order = self.placed.order[np.argsort(fold[self.placed.order], kind="stable")]
+        fold, starts = fold[self.placed.order], np.arange(0, len(fold), LEAF)
+        self.folds = np.where(fold[starts] == np.maximum.reduceat(fold, starts), fold[starts], NO_FOLD)
+        """Each leaf's, if it has just one."""
         self.filter = Filter(self.placed, self.chains, self.dims, like.quantizer if like else None)
         self.found, self.fold = starting_from(None, (1, count, k)), np.empty(count, np.int64)
-        self.fold[:] = NO_FOLD + 1 if side.fold is None else side.fold
+        self.fold[:] = STRANGER if side.fold is None else side.fold
 
     def prepare(self, other: "_Party") -> None:
         self.contest = contest_of(self.found, self.points, self.fold, other.points, other.chains, self.dims)

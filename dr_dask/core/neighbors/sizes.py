@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dr_dask.core.neighbors.structs import LEAF
+
 AXES = 256
 WIDEST_ROTATION = 16_384
 """An index may keep AXES principal axes of rows up to this wide, and all of them up to ALL_AXES."""
@@ -44,7 +46,8 @@ def query_bytes(dims: Sequence[int], k: int) -> int:
 
 
 def shortlist_room(k: int) -> int:
-    return 3 * k + 80
+    """Among embeddings, three or four times k are too near the k-th for their codes to tell."""
+    return min(10 * k, 3 * k + 150) + 16 + LEAF
 
 
 def mutual_bytes(width: int, k: int) -> int:

@@ -144,7 +144,7 @@ class Scratch(NamedTuple):
     ranked: int
     least: U16  # (member, length, ranked)
     room: int
-    shortlists: I64  # (member, length, room) a reference in the low half, under its sum
+    shortlists: I64  # (member, length, room) a place in the leaves in the low half, under its sum
     waiting: I64  # (length, TEAM) entries on each shortlist
     expected: I64  # (leaf,) a bit for each member that has yet to go there
     order: I64  # (leaf,) a leaf in the low half, under its distance from the team

@@ -45,6 +45,19 @@ def squared_distance(one: U8, itemsize: int, other: U8, other_itemsize: int, len
     """Eight running sums in a fixed order, so the bits are the same on every processor."""
     if itemsize == 1 and other_itemsize == 1:
         return _of_bytes(one, other, length)
+    if itemsize == 8 and other_itemsize == 8:  # Each of these loops is compiled for its own types.
+        total = _of_floats(one, 8, other, 8, length)
+    elif itemsize == 4 and other_itemsize == 4:
+        total = _of_floats(one, 4, other, 4, length)
+    else:
+        total = _of_floats(one, itemsize, other, other_itemsize, length)
+    if 1 / SQUARE <= total <= SQUARE:
+        return total
+    return _rescaled(one, itemsize, other, other_itemsize, length, total < 1)
+
+
+@inlined
+def _of_floats(one: U8, itemsize: int, other: U8, other_itemsize: int, length: int) -> float:
     sums, whole = lanes.filled(0.0, 8), length >> 3
     for run in range(whole):
         sums += lanes.squared(eight(one, itemsize, 8 * run) - eight(other, other_itemsize, 8 * run))
@@ -52,9 +65,7 @@ def squared_distance(one: U8, itemsize: int, other: U8, other_itemsize: int, len
     for column in range(8 * whole, length):
         difference = value(one, itemsize, column) - value(other, other_itemsize, column)
         total += difference * difference
-    if 1 / SQUARE <= total <= SQUARE:
-        return total
-    return _rescaled(one, itemsize, other, other_itemsize, length, total < 1)
+    return total
 
 
 @kernel

@@ -9,7 +9,7 @@ from dr_dask.core.neighbors.kernels import lanes, shortlists
 from dr_dask.core.neighbors.kernels.lanes import filled, inlined, kernel, load, store
 from dr_dask.core.neighbors.kernels.shortlists import first_bits
 from dr_dask.core.neighbors.kernels.sweep import advance, arrive
-from dr_dask.core.neighbors.structs import FULL, LEAF, SWEEPS, TEAM, U8, U16, Scratch
+from dr_dask.core.neighbors.structs import FULL, I64, LEAF, SWEEPS, TEAM, U8, U16, Scratch
 
 
 @kernel
@@ -20,10 +20,15 @@ def begin(teams: SWEEPS, count: int) -> None:
 
 
 @kernel
-def meet(teams: SWEEPS, hosts: SWEEPS, columns: U16, own: int, is_same: int) -> None:
-    """Team `own`, just ranked, visits each host. If the hosts are the teams, earlier ones have visited it."""
+def meet(teams: SWEEPS, hosts: SWEEPS, columns: U16, folds: I64, own: int, fold: int, is_same: int) -> None:
+    """Team `own`, just ranked, visits each host. If the hosts are the teams, earlier ones have visited it.
+
+    It passes by the hosts whose `folds` are its own.
+    """
     quantizer, leaves, scratch, _, team = teams[own]
     for leaf in range(own if is_same else 0, (leaves.size + LEAF - 1) // LEAF):
+        if folds[leaf] == fold:
+            continue
         theirs = load(hosts[leaf].scratch.limits, 0, TEAM)
         widest = FULL - lanes.least(filled(np.uint16(FULL), TEAM) - theirs)
         visitors, limits = first_bits(team.size), lanes.larger(load(scratch.limits, 0, TEAM), widest)

@@ -13,7 +13,6 @@ from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, lo
 from dr_dask.core.neighbors.kernels.tree import POSITION
 from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, UNCODED, Sweep
 
-AHEAD = 3
 COARSE = 128
 """Units. Under a lower limit, rounding lets many more through than are within reach."""
 
@@ -27,6 +26,11 @@ def first_bits(count: int) -> int:
 def _least_sums(sweep: Sweep, member: int, length: int) -> U16:
     """The k least so far, rising."""
     return at(sweep.scratch.least, (member * sweep.contest.lengths + length) * sweep.scratch.ranked)
+
+
+@inlined
+def _entries(sweep: Sweep, member: int, length: int) -> I64:
+    return at(sweep.scratch.shortlists, (member * sweep.contest.lengths + length) * sweep.scratch.room)
 
 
 @kernel
@@ -60,7 +64,9 @@ def _tighten(sweep: Sweep, member: int, length: int, reach: float) -> None:
     reach = reach * sweep.team.stretch + sweep.team.slack[member]
     scratch.box_limits[slot] = reach * reach
     reach += scratch.error[member * quantizer.segments + segment] + sweep.leaves.error[segment]
-    units = reach * reach / quantizer.unit + 0.5 * (segment + 1)  # Each segment's halving may round up.
+    units = reach * reach * (ROUNDING / quantizer.unit) + 0.5 * (
+        segment + 1
+    )  # Each segment's halving may round up.
     scratch.limits[slot] = int(units if units < FULL else FULL)
 
 
@@ -92,7 +98,7 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
         within ^= chosen
         chosen = within = within & lanes.at_most(sums, scratch.limits[slot]) if within else 0
     if scratch.waiting[slot] > scratch.room - LEAF or (not guessing and scratch.waiting[slot] >= contest.k):
-        settle(sweep, member, length, contest.k * 2 + 8 if guessing else 0)
+        settle(sweep, member, length, (scratch.room - LEAF) * 3 // 4 if guessing else 0)
 
 
 @inlined
@@ -110,13 +116,13 @@ def _near_in_floats(sweep: Sweep, leaf: int, member: int, length: int) -> int:
 def _enlist(sweep: Sweep, leaf: int, member: int, length: int, chosen: int) -> int:
     """Returns the k-th least sum if it fell, and otherwise FULL."""
     _, leaves, scratch, contest, _ = sweep
-    entries = at(scratch.shortlists, (member * contest.lengths + length) * scratch.room)
+    entries = _entries(sweep, member, length)
     least, count = _least_sums(sweep, member, length), scratch.waiting[length * TEAM + member]
     before, doubtful = least[contest.k - 1], leaves.reflected[leaf] if scratch.guessing[member] else 0
     while chosen:
         lane = lanes.lowest_bit(chosen)
         total = scratch.sums[member * LEAF + lane]
-        entries[count] = total << 32 | leaves.members[leaf * LEAF + lane]
+        entries[count] = total << 32 | leaf * LEAF + lane
         chosen, count = chosen & (chosen - 1), count + 1
         _insert(least, contest.k, total | (doubtful >> lane & 1) * FULL)
     scratch.waiting[length * TEAM + member] = count
@@ -139,19 +145,19 @@ def settle(sweep: Sweep, member: int, length: int, spare: int) -> bool:
     Returns whether the limit has admitted every reference that could still win.
     """
     scratch, contest, slot = sweep.scratch, sweep.contest, length * TEAM + member
-    entries = at(scratch.shortlists, (member * contest.lengths + length) * scratch.room)
+    entries = _entries(sweep, member, length)
     count = _bring_forward(entries, scratch.waiting[slot], scratch.limits[slot])
     scratch.waiting[slot] = count if count <= spare else 0
     if count > spare:
         query = sweep.team.queries[member]
         likely = _bring_forward(entries, count, _least_sums(sweep, member, length)[contest.k - 1])
-        for place in range(-AHEAD, count):
-            if place + AHEAD < count:
-                coming = entries[place + AHEAD] & POSITION
-                lanes.prefetch(at(contest.links, coming * LINKS))
-                prefetch_row(contest.references, coming, contest.dims[length])
-            if place >= 0 and entries[place] >> 32 <= scratch.limits[slot]:
-                reference = entries[place] & POSITION
+        for place in range(count):
+            reference = sweep.leaves.members[entries[place] & POSITION]
+            lanes.prefetch(at(contest.links, reference * LINKS))
+            prefetch_row(contest.references, reference, contest.dims[length])
+        for place in range(count):
+            if entries[place] >> 32 <= scratch.limits[slot]:
+                reference = sweep.leaves.members[entries[place] & POSITION]
                 entered = offer(contest, query, length, reference, reference)
                 if entered and place + 1 >= min(likely, contest.k):
                     _tighten(sweep, member, length, _known(sweep, member, length))
