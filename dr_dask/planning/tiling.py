@@ -157,10 +157,12 @@ def mutual_cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) 
         return None
     each = _coordinate_bytes(problem, space) + sizes.mutual_bytes(space.width, problem.neighbors)
     fixed, whole = _fixed_bytes(problem, batch), batch_seconds(problem, batch)
-    held = min(task_bytes - fixed, PIECE_BYTES) // each
+    held = min(task_bytes - fixed, 2 * PIECE_BYTES) // each
     sides = math.ceil(math.sqrt(whole / (2.5 * seconds)))
-    if problem.rows > held or sides > 1:
-        sides = max(sides, -(-2 * problem.rows // max(1, held)))
+    if problem.rows > held or whole / 2 > 2.5 * seconds:
+        sides = max(sides, 2, -(-2 * problem.rows // max(1, held)))
+    else:
+        sides = 1
     piece = -(-problem.rows // sides)
     if sides > MOST_SIDES:
         return None

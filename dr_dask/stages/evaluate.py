@@ -75,9 +75,7 @@ def evaluate(ctx: Context, options: ScoreOptions, split: Split, models: dict[str
             is_needed |= is_baseline
     clocks = {method: timing(ctx, dataset, one) for method, one in (models | {UNREDUCED: unreduced}).items()}
     others = [one for one in searches.values() if one is not baseline]
-    first = [baseline] if is_needed else []
-    rounds = [first, others] if marking.recall_at else [first + others]
-    _run(ctx, split, rounds, [task for task, _ in clocks.values()])
+    _run(ctx, split, [baseline] * is_needed + others, [task for task, _ in clocks.values()])
     answers = {key: one.answers for key, one in searches.items()}
     timed = {method: receipt.load() for method, (_, receipt) in clocks.items()}
     return Evaluation(
@@ -128,17 +126,15 @@ def _search(
     return Search(problem, spaces, answers, marking)
 
 
-def _run(ctx: Context, split: Split, rounds: list[list[Search]], clocks: list[object]) -> None:
-    """Recall is counted as blocks are merged, so the true neighbours have a round before the others."""
-    missing = [[one for one in searches if not one.is_stored(ctx)] for searches in rounds]
-    for searches, unfinished in zip(rounds, missing, strict=True):
-        for one in searches:
-            is_missing = any(one is other for other in unfinished)
-            reason = "no answers are stored for these rows, folds and models" if is_missing else "reused"
-            log.info("search %s: %s", one.problem.method, reason)
-    queries = subset.queries(ctx, split) if any(missing) else Points(None)
-    for number, searches in enumerate(missing):
-        run_searches(ctx, searches, queries, split.references, split.fold, () if number else clocks)
+def _run(ctx: Context, split: Split, searches: list[Search], clocks: list[object]) -> None:
+    missing = []
+    for one in searches:
+        is_stored = one.is_stored(ctx)
+        reason = "reused" if is_stored else "no answers are stored for these rows, folds and models"
+        log.info("search %s: %s", one.problem.method, reason)
+        missing += [] if is_stored else [one]
+    queries = subset.queries(ctx, split) if missing else Points(None)
+    run_searches(ctx, missing, queries, split.references, split.fold, clocks)
 
 
 def _settings(

@@ -45,7 +45,7 @@ def run_searches(
     besides: Sequence[Any] = (),
     stage: str = "search",
 ) -> None:
-    """`besides` are other small tasks, which fill the workers' last moments."""
+    """A search comes after its baseline. `besides` are small tasks, which fill the workers' last moments."""
     resources = ctx.pool.resources
     total = sum(
         tiling.batch_seconds(one.problem, batch)
@@ -53,7 +53,8 @@ def run_searches(
         for spaces in one.spaces
         for batch in _batches(one.problem, spaces, references, resources.task_bytes)
     )
-    limits, tiles, merges = [resources.task_bytes, tiling.task_seconds(total, resources.slots)], [], []
+    limits, tiles = [resources.task_bytes, tiling.task_seconds(total, resources.slots)], []
+    merges: dict[tuple[Answers, int, int], Any] = {}
     for one in searches:
         kept, strips = Checkpoints(ctx, one.answers.folder), defaultdict(list)
         stored = kept.names()
@@ -65,9 +66,19 @@ def run_searches(
                 tiles += [(seconds, tile) for tile in own]
         for (repeat, block), pairs in strips.items():
             work = partial(_merge, one.answers, one.marking, repeat, block, [strip for strip, _ in pairs])
-            merges.append(kept(one.answers.name(repeat, block), work, *(t for _, own in pairs for t in own)))
+            inputs = [tile for _, own in pairs for tile in own]
+            inputs += [merges[key] for key in _true_neighbors(one, block) if key in merges]
+            merges[one.answers, repeat, block] = kept(one.answers.name(repeat, block), work, *inputs)
     longest_first = [tile for _, tile in sorted(tiles, key=lambda pair: -pair[0])]
-    Checkpoints(ctx, ctx.out).settle(stage, [*longest_first, *merges, *besides])
+    Checkpoints(ctx, ctx.out).settle(stage, [*longest_first, *merges.values(), *besides])
+
+
+def _true_neighbors(one: Search, block: int) -> list[tuple[Answers, int, int]]:
+    """The baseline's blocks that this one's recall is counted against."""
+    if not (baseline := one.marking.baseline):
+        return []
+    first, last = block * one.answers.block, (block + 1) * one.answers.block - 1
+    return [(baseline, 0, at) for at in range(first // baseline.block, last // baseline.block + 1)]
 
 
 def _strips(
@@ -137,5 +148,6 @@ def _query_sizes(batch: tiling.Batch, fold: np.ndarray | None, count: int, parts
 def _merge(
     answers: Answers, marking: Marking, repeat: int, block: int, strips: list[Strip], *tiles: Saved
 ) -> Arrays:
+    """Any inputs beyond the strips' tiles are only waited for."""
     found = search.answers(strips, block, answers.dims, *tiles)
     return marking.marked(answers.ranks, repeat, block * answers.block, *found)
