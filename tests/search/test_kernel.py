@@ -135,6 +135,7 @@ def test_equals_brute_force_on_all_principal_axes():
     [
         ("pixels", (9000, 700), None, False),
         ("pixels", (9000, 300), [5, 60], True),
+        ("pixels", (9000, 300), list(range(5, 61, 5)), "too far off to estimate"),
         ("lattice", (90_000, 3), None, False),
     ],
 )
@@ -142,14 +143,15 @@ def test_equals_brute_force_on_all_principal_axes():
 def test_holds_no_more_than_the_plan_allows(kind, shape, dims, projected, queries):
     random = np.random.default_rng(0)
     rows = KINDS[kind](random, *shape)
-    project = Projection(rows[0], random.normal(size=(60, shape[1]))) if projected else None
+    mean = rows[0] + (0.0 if projected is True else 1e9)
+    project = Projection(mean, random.normal(size=(60, shape[1]))) if projected else None
     asked = project(rows[:queries]) if project else rows[:queries]
     Index(asked[:2])
     tracemalloc.start()
     Index(rows, dims, projection=project, queries=queries, estimating=queries < 999).search(asked, 5)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    dims = dims or [shape[1]]
+    dims, projected = dims or [shape[1]], bool(projected)
     held = len(rows) * sizes.reference_bytes(shape[1], rows.dtype, dims, projected)
     passing = sizes.workspace_bytes(shape[1], dims, projected) + queries * sizes.query_bytes(dims, 5)
     assert peak <= held + passing
@@ -211,11 +213,12 @@ def test_copies_of_a_row_are_met_once(grouped):
 
 
 @pytest.mark.parametrize("kind", ["pixels", "white noise", "one grey level near white", "blank borders"])
-@pytest.mark.parametrize("components", ["dense", "scaled", "sparse", "far"])
+@pytest.mark.parametrize("components", ["dense", "scaled", "sparse", "far", "heavy"])
 def test_projecting_only_likely_winners_changes_no_bit(kind, components):
     random = np.random.default_rng(0)
     rows, fold = KINDS[kind](random, 700, 301)[random.integers(700, size=1230)], random.integers(3, size=1230)
     weights = np.eye(41, 301) / 3 if components == "sparse" else random.normal(size=(41, 301))
+    weights[:, ::7] *= 10.0 ** random.uniform(0, 4, 43) if components == "heavy" else 1
     scale = 10.0 ** random.uniform(-3, 3, 41) if components == "scaled" else None
     project = Projection(rows.mean(axis=0) + 1e9 * (components == "far"), weights, scale)
     asked, found = project(rows[:30]), None
@@ -228,6 +231,24 @@ def test_projecting_only_likely_winners_changes_no_bit(kind, components):
     np.testing.assert_array_equal(found, expected)
     apart = np.sqrt(np.square(project.estimate(rows, np.arange(1230)) - project(rows)).cumsum(axis=1))
     assert (apart <= project.estimate.error).all()
+
+
+def test_an_estimate_keeps_its_bound_on_the_worst_rows():
+    project = Projection(np.zeros(300), np.random.default_rng(0).normal(size=(20, 300)))
+    probes = 255 * np.eye(301, 300, dtype=np.uint8)
+    missed = project.estimate(probes, np.arange(301)) - project(probes)
+    directions = [np.linalg.svd((missed[:-1] - missed[-1])[:, :n], False)[0][:, 0] for n in range(1, 21)]
+    worst = 255 * (np.array(directions) > 0).astype(np.uint8)
+    apart = np.sqrt(np.square(project.estimate(worst, np.arange(20)) - project(worst)).cumsum(axis=1))
+    assert (project.estimate.error / 5 < apart.diagonal()).all()
+    assert (apart <= project.estimate.error).all()
+
+
+def test_standardized_pixels_are_estimated_as_well_as_plain_ones():
+    """A pixel that is nearly always blank gets a thousand times the usual weight."""
+    weights, rare = np.random.default_rng(0).normal(size=(20, 400)), np.arange(400) < 5
+    plain, standardized = (Projection(np.zeros(400), one) for one in (weights, weights * 1000.0**rare))
+    assert (standardized.estimate.error < 5 * plain.estimate.error).all()
 
 
 def test_no_queries_get_no_answers():

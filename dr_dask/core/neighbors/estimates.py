@@ -10,12 +10,20 @@ from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.structs import BLOCK, STRIP, matrix
 
 GREY = 127.5
+HEAVY, MOST_HEAVY = 8, 32
+"""A few features with so many times the usual weight would coarsen all the others, so they stay in float64.
+
+Standardizing gives such weights to pixels that are nearly always blank.
+"""
+ADDED_ROWS = 256
 
 
 class Estimate(NamedTuple):
     panels: np.ndarray  # (panel, pair of features, component, 2) int16
     factor: np.ndarray  # (component,)
     offset: np.ndarray
+    heavy: np.ndarray  # features
+    heavy_weights: np.ndarray  # (heavy, component)
     error: np.ndarray
     """The farthest that any row's estimate lies from its exact coordinates, for each prefix of them."""
 
@@ -26,6 +34,9 @@ class Estimate(NamedTuple):
         sums = np.empty((STRIP, self.panels.shape[2]), np.int32)
         weights = self.panels, self.factor, self.offset, len(self.factor)
         Kernel("estimate")(matrix(rows), chosen, len(chosen), *weights, space, sums, points)
+        for start in range(0, len(chosen) if len(self.heavy) else 0, ADDED_ROWS):
+            own = slice(start, start + ADDED_ROWS)
+            points[own] += rows[chosen[own, None], self.heavy] @ self.heavy_weights
         return points
 
 
@@ -33,18 +44,26 @@ def estimate_of(mean: np.ndarray, components: np.ndarray) -> Estimate | None:
     """Of (rows - mean) @ components.T, unless float32 cannot hold that."""
     (width, features), across = components.shape, 2 * target().panel
     weights = np.zeros((math.ceil(width / across) * across, features + features % 2), np.int16)
-    factor, offset, errors = np.empty((3, width))
+    (factor, offset, rounding), misses = np.empty((3, width)), np.empty(components.shape)
+    peaks = np.maximum(components.max(axis=0), -components.min(axis=0))
+    heavy = np.flatnonzero(peaks > max(HEAVY * np.median(peaks), np.sort(peaks)[-MOST_HEAVY - 1]))
     for start in range(0, width, across):
         own = slice(start, min(start + across, width))
-        sizes = np.abs(components[own])
-        largest = sizes @ (np.abs(mean) + 255)
+        largest, light = np.abs(components[own]) @ (np.abs(mean) + 255), components[own].copy()
         if not 1e-20 < largest.max() < 1e30:
             return None
+        light[:, heavy] = 0
+        sizes = np.abs(light)
         factor[own] = np.maximum(sizes.max(axis=1) / (2**15 - 1), sizes.sum(axis=1) / 8e6).clip(1e-300)
-        weights[own, :features] = np.rint(components[own] / factor[own, None])
-        rounded = weights[own, :features] * factor[own, None]
-        offset[own] = components[own] @ (GREY - mean) - GREY * rounded.sum(axis=1)
-        # The second term covers all other rounding: of the estimate to float32, and of the exact projection.
-        errors[own] = GREY * np.abs(components[own] - rounded).sum(axis=1) + 2.0**-22 * largest + 1e-37
+        weights[own, :features] = np.rint(light / factor[own, None])
+        misses[own] = light - weights[own, :features] * factor[own, None]
+        offset[own] = GREY * misses[own].sum(axis=1) - components[own] @ mean
+        rounding[own] = 2.0**-22 * largest + 1e-37  # of the estimate to float32, and of the exact projection
     panels = weights.reshape(-1, across, weights.shape[1] // 2, 2).swapaxes(1, 2).copy()
-    return Estimate(panels, factor, offset, np.sqrt(np.cumsum(np.square(errors))))
+    error = GREY * math.sqrt(features) * _stretches(misses) + np.sqrt(np.cumsum(np.square(rounding)))
+    return Estimate(panels, factor, offset, heavy, components[:, heavy].T.copy(), error)
+
+
+def _stretches(matrix: np.ndarray) -> np.ndarray:
+    """For each number of leading rows, no less than their spectral norm: by Gershgorin's circles."""
+    return np.sqrt(np.triu(np.abs(matrix @ matrix.T).cumsum(axis=1)).max(axis=0))

@@ -17,6 +17,7 @@ FEW_DISTANCES = 12
 """For each reference. So few are computed sooner than a filter is built."""
 SPARE = (2, 16, 128)
 """Neighbours that are sought beyond k, in case the estimates cannot tell them from the k-th."""
+FEW_PLACES = 2048
 PROJECTED = 960
 
 
@@ -62,6 +63,8 @@ class EstimatingSearcher:
     def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray) -> None:
         k, unsure = found.rows.shape[-1], np.arange(len(queries))
         for spare in SPARE:
+            if len(unsure) * (k + spare) > max(len(queries) * (k + SPARE[0]), FEW_PLACES):
+                break  # The estimates tell too little apart, and so many places would outgrow the plan.
             reach = Neighbors(found.squared[:, unsure, -1:], found.rows).distances * ROUNDING + self.error
             with np.errstate(over="ignore"):
                 bounds = np.square(reach).repeat(k + spare, axis=-1)

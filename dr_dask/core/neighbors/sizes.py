@@ -32,7 +32,7 @@ def workspace_bytes(features: int, dims: Sequence[int], projected: bool) -> int:
     """The most that passes through an index: its samples, its axes and their fitting, and a team."""
     width, turned = dims[-1], len(dims) == 1 and dims[-1] <= WIDEST_ROTATION
     fitting = turned * min(64_000 * width, 56_000_000 + 8000 * width)
-    estimating = projected * (features in ESTIMATED) * features * (12 * width + 1500)
+    estimating = projected * (features in ESTIMATED) * (features * (20 * width + 1500) + 24 * width**2)
     return max(12_000_000 + 1000 * width, fitting) + estimating
 
 
