@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dr_dask.core.neighbors import sizes
+from dr_dask.core.neighbors import frames, sizes
 from dr_dask.core.neighbors.index import Index, merge
 from dr_dask.core.neighbors.mutual import Side, mutual
 from dr_dask.core.neighbors.processor import target
@@ -121,6 +121,19 @@ def test_meeting_each_pair_once_changes_no_bit(kind, sizes, width, k, folds):
     for own, other, found in zip(sides, sides[::-1], mutual(sides, k), strict=True):
         scanned = Index(other.points, None, other.fold, other.rows, queries=1).search(own.points, k, own.fold)
         np.testing.assert_array_equal(found, scanned)
+
+
+@pytest.mark.parametrize("kind", ["pixels", "far from the origin", "huge outliers", "tight clusters", "tiny"])
+def test_sweeping_lengths_in_runs_changes_no_bit(kind, monkeypatch):
+    monkeypatch.setattr(frames, "ROWS_PER_RUN", 100)
+    points, dims = KINDS[kind](np.random.default_rng(4), 1500, 130), np.array([3, 17, 20, 40, 66, 90, 130])
+    fold = np.arange(1500) % 3
+    scanned = Index(points, dims, fold, queries=1).search(points[:200], 3, fold[:200])
+    for queries in (points, points[:200]):
+        found = Index(points, dims, fold, queries=len(queries)).search(queries, 3, fold[: len(queries)])
+        np.testing.assert_array_equal(np.array(found)[:, :, :200], scanned)
+    if kind == "pixels":
+        assert frames.runs_of(points, np.arange(1500), dims, 200) == [slice(0, 2), slice(2, 4), slice(4, 7)]
 
 
 def test_equals_brute_force_on_all_principal_axes():

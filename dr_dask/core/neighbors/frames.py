@@ -4,6 +4,7 @@ Centring, clipping and an orthonormal projection can only keep or shorten a dist
 a search is, never what it finds.
 """
 
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ PAIRS_PER_FIT, PAIRS_PER_ROW = 8_000_000, 700
 """Finding a few principal axes, and turning one row to them, cost as much as searching so many pairs."""
 PAIRS_PER_AXIS = 36
 """For each row that is turned. With so many, it pays to keep every axis."""
+ROWS_PER_RUN = 16_000
+"""With fewer queries or references, one more index costs more than it saves."""
 SAMPLE, PROBES = 1024, 64
 LEAST_SHARE = 0.2
 """Of the spread, that the BOXED coordinates must hold for their boxes to prune."""
@@ -32,11 +35,11 @@ class Frame(NamedTuple):
     """One value for each leading coordinate that is used."""
     scale: float
     axes: np.ndarray | None = None
-    """Orthonormal rows, the widest first."""
+    """Orthonormal rows, the widest first. Any coordinates beyond their length follow them unturned."""
 
     @property
     def width(self) -> int:
-        return len(self.centre if self.axes is None else self.axes)
+        return len(self.centre) + (0 if self.axes is None else len(self.axes) - self.axes.shape[1])
 
     @property
     def block(self) -> int:
@@ -54,7 +57,10 @@ class Frame(NamedTuple):
     def points(self, rows: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """And their lengths before they were turned."""
         centred, squares = self._centred(rows, chosen, len(self.centre))
-        return centred if self.axes is None else centred @ self.axes.T, np.sqrt(squares)
+        if self.axes is None:
+            return centred, np.sqrt(squares)
+        head, tail = np.hsplit(centred, self.axes.shape[1:])
+        return np.hstack([head @ self.axes.T, tail]) if tail.size else head @ self.axes.T, np.sqrt(squares)
 
     def margins(self, lengths: np.ndarray) -> tuple[float, np.ndarray]:
         """(stretch, slack): a reference D from query i has its point within D * scale * stretch + slack[i].
@@ -81,8 +87,10 @@ class Placed:
         if frame.axes is None:
             leading = frame.centred(rows, chosen, min(BOXED, frame.width))
         else:
-            turned = self._turned(frame if frame.width <= AXES else frame._replace(axes=frame.axes[:BOXED]))
-            leading, self._kept = turned[0][:, :BOXED].copy(), turned if frame.width <= AXES else None
+            keeps = frame.width == len(frame.axes) <= AXES
+            boxed = Frame(frame.centre[: frame.axes.shape[1]], frame.scale, frame.axes[:BOXED])
+            turned = self._turned(frame if keeps else boxed)
+            leading, self._kept = turned[0][:, :BOXED].copy(), turned if keeps else None
         Kernel("arrange")(leading, *leading.shape, self.order)
 
     def points(self, places: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,6 +124,32 @@ def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: 
         if axes is None and pairs >= PAIRS_PER_AXIS * width * turned and width <= ALL_AXES:
             axes = _all_axes(plain.centred(rows, spaced(members, 4 * SAMPLE)))
     return plain._replace(axes=axes)
+
+
+def runs_of(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: int) -> list[slice]:
+    """The prefix lengths, in runs that each have a sweep. Several pay where `turned_head` can prune.
+
+    That is so for random projections of pixels, whose spread lies in few directions but in every coordinate.
+    """
+    if len(dims) == 1 or dims[-1] > ALL_AXES or min(queries, len(members)) < ROWS_PER_RUN:
+        return [slice(None)]
+    sample = around(rows, members, int(dims[-1])).centred(rows, spaced(members, SAMPLE))
+    if _share(sample[1::2], _principal_axes(sample[::2], BOXED)) <= max(0.5, 2 * _share(sample, BOXED)):
+        return [slice(None)]
+    edges = [len(dims)]
+    while edges[0]:
+        longest = dims[edges[0] - 1]
+        edges.insert(0, int(dims.searchsorted(longest / 2)) if longest > 2 * BOXED else 0)
+    return list(starmap(slice, pairwise(edges)))
+
+
+def turned_head(rows: np.ndarray, members: np.ndarray, dims: np.ndarray) -> Frame:
+    """With the shortest prefix turned to its principal axes, which keeps the distances at every length."""
+    plain = around(rows, members, int(dims[-1]))
+    if dims[0] <= BOXED:
+        return plain
+    sample = _tamed(plain.centred(rows, spaced(members, 4 * SAMPLE), int(dims[0])))
+    return plain._replace(axes=np.ascontiguousarray(_falling_eigenvectors(sample).T, np.float32))
 
 
 def around(rows: np.ndarray, members: np.ndarray, width: int) -> Frame:

@@ -6,8 +6,9 @@ import numpy as np
 
 from dr_dask.core.neighbors.chains import STRANGER, chain_copies
 from dr_dask.core.neighbors.found import Neighbors, merge, starting_from
+from dr_dask.core.neighbors.frames import runs_of
 from dr_dask.core.neighbors.projection import Projection, as_kernel_rows
-from dr_dask.core.neighbors.searchers import DirectSearcher, EstimatingSearcher
+from dr_dask.core.neighbors.searchers import DirectSearcher, EstimatingSearcher, SearcherInRuns
 
 __all__ = ["Index", "Neighbors", "merge"]
 
@@ -43,15 +44,17 @@ class Index:
         asked, longest = USUAL_QUERIES if queries is None else queries, int(self.dims[-1])
         if projection:
             projection.check(references)
-        self._searcher: DirectSearcher | EstimatingSearcher
+        self._searcher: DirectSearcher | EstimatingSearcher | SearcherInRuns
         if projection and estimating and references.dtype == np.uint8 and (estimate := projection.estimate):
             chains = chain_copies(references, references.shape[1], rows, fold)
             self._searcher = EstimatingSearcher(references, chains, self.dims, asked, projection, estimate)
         else:
             points = projection(references, width=longest) if projection else references
-            self._searcher = DirectSearcher(
-                points, chain_copies(points, longest, rows, fold), self.dims, asked
-            )
+            chains = chain_copies(points, longest, rows, fold)
+            if len(runs := runs_of(points, chains.first, self.dims, asked)) > 1:
+                self._searcher = SearcherInRuns(points, chains, self.dims, runs)
+            else:
+                self._searcher = DirectSearcher(points, chains, self.dims, asked)
 
     def search(
         self, queries: np.ndarray, k: int = 1, fold: np.ndarray | None = None, best: Neighbors | None = None

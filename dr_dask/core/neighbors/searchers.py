@@ -1,13 +1,13 @@
-"""Two ways to the same answers: on the references' coordinates, or on estimates of them."""
+"""Ways to the same answers: on the references' coordinates, or on estimates of them."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dr_dask.core.neighbors.chains import Chains, chain_copies
 from dr_dask.core.neighbors.estimates import Estimate
 from dr_dask.core.neighbors.found import Neighbors
-from dr_dask.core.neighbors.frames import Placed, frame_for
+from dr_dask.core.neighbors.frames import Frame, Placed, frame_for, turned_head
 from dr_dask.core.neighbors.leaves import Filter
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.projection import Projection
@@ -24,12 +24,14 @@ PROJECTED = 960
 class DirectSearcher:
     """Of points (n, coordinate), for `asked` queries in all."""
 
-    def __init__(self, points: np.ndarray, chains: Chains, dims: np.ndarray, asked: int) -> None:
+    def __init__(
+        self, points: np.ndarray, chains: Chains, dims: np.ndarray, asked: int, frame: Frame | None = None
+    ) -> None:
         self.points, self.chains, self.dims, self.filter = points, chains, dims, None
         self.placed: Placed | None = None
         """Kept where the points may be their own queries."""
         if len(chains.first) >= LEAF // 4 and asked * dims.sum() > FEW_DISTANCES * dims[-1]:
-            placed = Placed(frame_for(points, chains.first, dims, asked), points, chains.first)
+            placed = Placed(frame or frame_for(points, chains.first, dims, asked), points, chains.first)
             self.filter = Filter(placed, chains, dims)
             self.placed = placed if asked == len(points) == len(chains.first) else None
 
@@ -41,6 +43,23 @@ class DirectSearcher:
             self.filter.search(contest, own or Placed(self.filter.frame, queries, np.arange(len(queries))))
         else:
             Kernel("scan")(self.chains.first, len(self.chains.first), contest)
+
+
+class SearcherInRuns(NamedTuple):
+    """Of points, with a sweep for each run of the lengths. It holds one run's filter at a time."""
+
+    points: np.ndarray
+    chains: Chains
+    dims: np.ndarray
+    runs: list[slice]
+
+    def improve(self, found: Neighbors, queries: np.ndarray, fold: np.ndarray) -> None:
+        for run in self.runs:
+            frame = turned_head(self.points, self.chains.first, self.dims[run])
+            own = Neighbors(found.squared[run], found.rows[run])
+            DirectSearcher(self.points, self.chains, self.dims[run], len(queries), frame).improve(
+                own, queries, fold
+            )
 
 
 class EstimatingSearcher:
