@@ -64,6 +64,17 @@ def test_pca_resolves_features_of_very_different_sizes(tmp_path):
     assert_allclose(found["explained_variance"], rows.var(axis=0), rtol=0.01)
 
 
+@pytest.mark.parametrize("smallest", [1e-2, 3e-5, 3e-6, 1e-9])
+@pytest.mark.parametrize("constant", [0, 3])
+def test_pca_of_many_features_resolves_every_variance(tmp_path, smallest, constant):
+    random = np.random.default_rng(0)
+    turn = np.linalg.qr(random.normal(size=(150, 150)))[0]
+    rows = (random.normal(size=(900, 150)) * np.geomspace(1, smallest, 150)) @ turn
+    found = final(tmp_path, np.pad(rows, ((0, 0), (constant, 0)), constant_values=2), method="pca", dims=153)
+    exact = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False) ** 2 / 899
+    assert_allclose(found["explained_variance"], exact, rtol=1e-6)
+
+
 def test_more_folds_than_one_merge_takes(tmp_path):
     rows, fold = correlated(200, 8), dealt(200, 40)
     for space in fitted(tmp_path, rows, fold=fold, methods="pca", dims=3)["pca"].scored[0]:

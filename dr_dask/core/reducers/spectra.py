@@ -7,6 +7,10 @@ from dr_dask.core.reducers.shapes import SVD_ENTRIES
 
 EPSILON = float(np.finfo(np.float64).eps)
 PANEL = 64
+QUICK_SVD = 128
+"""Features. With no more, an SVD takes no time to speak of."""
+LEAST_SHARE = 1e-10
+"""Of the largest variance. Cross-products give one of this size to about 6 digits."""
 
 
 class Reflections:
@@ -51,7 +55,8 @@ def of_scatter(scatter: np.ndarray, noise: float = 0.0) -> Spectrum:
 def of_factor(factor: np.ndarray, noise: float = 0.0, squared: bool = False) -> Spectrum:
     """The spectrum of factor.T @ factor, from no matrix larger than `factor`, which may be overwritten.
 
-    `noise` is the sum of squares that rounding can explain. `squared` permits the quicker cross-products.
+    `noise` is the sum of squares that rounding can explain. `squared` permits the quicker cross-products,
+    which otherwise stand only where no variance is small enough for them to blur.
     """
     from scipy.linalg import svd
 
@@ -59,9 +64,20 @@ def of_factor(factor: np.ndarray, noise: float = 0.0, squared: bool = False) -> 
         return Spectrum(np.zeros(0), (factor[:0],))
     if squared or factor.size > SVD_ENTRIES:
         return _by_cross_products(factor, noise)
+    if factor.shape[0] == factor.shape[1] > QUICK_SVD and (quick := _if_clear(factor, noise)):
+        return quick
     right, singular, _ = svd(factor.T, full_matrices=False, overwrite_a=True, check_finite=False)
     rank = np.count_nonzero(singular > max(noise**0.5, singular[0] * max(factor.shape) * EPSILON))
     return Spectrum(singular[:rank] ** 2, (right.T[:rank],))
+
+
+def _if_clear(triangle: np.ndarray, noise: float) -> Spectrum | None:
+    """By cross-products, if every variance is well above their rounding. The diagonal often says no at once."""
+    pivots = np.square(triangle.diagonal()[triangle.any(axis=0)])
+    if not len(pivots) or pivots.min() <= max(LEAST_SHARE * pivots.max(), 1e-200):
+        return None
+    found = _by_cross_products(triangle, noise)
+    return found if np.count_nonzero(found.values > LEAST_SHARE * found.values[:1]) == len(pivots) else None
 
 
 def _by_cross_products(factor: np.ndarray, noise: float) -> Spectrum:
