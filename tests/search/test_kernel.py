@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dr_dask.core.neighbors import frames, sizes
+from dr_dask.core.neighbors import estimates, frames, sizes
 from dr_dask.core.neighbors.index import Index, merge
 from dr_dask.core.neighbors.mutual import Side, mutual
 from dr_dask.core.neighbors.processor import target
@@ -150,10 +150,12 @@ def test_equals_brute_force_on_all_principal_axes():
         ("pixels", (9000, 300), [5, 60], True),
         ("pixels", (9000, 300), list(range(5, 61, 5)), "too far off to estimate"),
         ("lattice", (90_000, 3), None, False),
+        ("heavy tails", (30_000, 120), [5, 120], False),
     ],
 )
 @pytest.mark.parametrize("queries", [100, 2000])
-def test_holds_no_more_than_the_plan_allows(kind, shape, dims, projected, queries):
+def test_holds_no_more_than_the_plan_allows(kind, shape, dims, projected, queries, monkeypatch):
+    monkeypatch.setattr(estimates, "SHARPNESS", 0)
     random = np.random.default_rng(0)
     rows = KINDS[kind](random, *shape)
     mean = rows[0] + (0.0 if projected is True else 1e9)
@@ -227,7 +229,8 @@ def test_copies_of_a_row_are_met_once(grouped):
 
 @pytest.mark.parametrize("kind", ["pixels", "white noise", "one grey level near white", "blank borders"])
 @pytest.mark.parametrize("components", ["dense", "scaled", "sparse", "far", "heavy"])
-def test_projecting_only_likely_winners_changes_no_bit(kind, components):
+def test_projecting_only_likely_winners_changes_no_bit(kind, components, monkeypatch):
+    monkeypatch.setattr(estimates, "SHARPNESS", 0)
     random = np.random.default_rng(0)
     rows, fold = KINDS[kind](random, 700, 301)[random.integers(700, size=1230)], random.integers(3, size=1230)
     weights = np.eye(41, 301) / 3 if components == "sparse" else random.normal(size=(41, 301))
@@ -262,6 +265,13 @@ def test_standardized_pixels_are_estimated_as_well_as_plain_ones():
     weights, rare = np.random.default_rng(0).normal(size=(20, 400)), np.arange(400) < 5
     plain, standardized = (Projection(np.zeros(400), one) for one in (weights, weights * 1000.0**rare))
     assert (standardized.estimate.error < 5 * plain.estimate.error).all()
+
+
+def test_small_counts_are_too_close_to_estimate():
+    random = np.random.default_rng(0)
+    estimate = Projection(np.zeros(300), random.normal(size=(20, 300))).estimate
+    assert estimate.tells_apart(KINDS["white noise"](random, 500, 300), np.array([5, 20]))
+    assert not estimate.tells_apart(random.poisson(0.1, (500, 300)).astype(np.uint8), np.array([5, 20]))
 
 
 def test_no_queries_get_no_answers():

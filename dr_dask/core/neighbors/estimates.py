@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.core.neighbors.frames import spaced
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.structs import BLOCK, STRIP, matrix
@@ -16,6 +17,8 @@ HEAVY, MOST_HEAVY = 8, 32
 Standardizing gives such weights to pixels that are nearly always blank.
 """
 ADDED_ROWS = 256
+PROBES, SHARPNESS = 16, 100
+"""A sample's nearest rows must be so many times the error apart."""
 
 
 class Estimate(NamedTuple):
@@ -38,6 +41,15 @@ class Estimate(NamedTuple):
             own = slice(start, start + ADDED_ROWS)
             points[own] += rows[chosen[own, None], self.heavy] @ self.heavy_weights
         return points
+
+    def tells_apart(self, rows: np.ndarray, dims: np.ndarray) -> bool:
+        """Whether rows like these lie far more than its error apart, as small counts do not."""
+        if len(rows) <= PROBES:
+            return False
+        points = self(rows, spaced(np.arange(len(rows)), PROBES**2))[:, : dims[-1]]
+        squares = np.square(points[:PROBES, None] - points[PROBES:], dtype=np.float64)
+        nearest = np.add.reduceat(squares, np.append(0, dims[:-1]), axis=2).cumsum(axis=2).min(axis=1)
+        return bool((np.sqrt(np.median(nearest, axis=0)) >= SHARPNESS * self.error[dims - 1]).all())
 
 
 def estimate_of(mean: np.ndarray, components: np.ndarray) -> Estimate | None:

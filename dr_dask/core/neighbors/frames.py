@@ -11,7 +11,7 @@ import numpy as np
 
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.sizes import ALL_AXES, AXES, WIDEST_ROTATION
-from dr_dask.core.neighbors.structs import BOXED, LEAF, UNCODED, matrix
+from dr_dask.core.neighbors.structs import BOXED, LEAF, MOST_UNCODED, matrix
 
 ROUNDING = 2.0**-23
 """Twice float32's unit roundoff, which leaves room for second-order terms."""
@@ -69,7 +69,7 @@ class Frame(NamedTuple):
         reference has |r| <= |q| + D. Summing squares in float32 adds a relative error for each term.
         """
         error = ROUNDING * (1 if self.axes is None else 1 + (len(self.centre) + 2) * self.width**0.5)
-        summing = 1 + ROUNDING * (UNCODED + 8)
+        summing = 1 + ROUNDING * (min(self.width, MOST_UNCODED) + 8)
         return (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
 
 

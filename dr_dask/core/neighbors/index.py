@@ -45,7 +45,8 @@ class Index:
         if projection:
             projection.check(references)
         self._searcher: DirectSearcher | EstimatingSearcher | SearcherInRuns
-        if projection and estimating and references.dtype == np.uint8 and (estimate := projection.estimate):
+        estimate = projection.estimate if projection and estimating and references.dtype == np.uint8 else None
+        if projection and estimate and estimate.tells_apart(references, self.dims):
             chains = chain_copies(references, references.shape[1], rows, fold)
             self._searcher = EstimatingSearcher(references, chains, self.dims, asked, projection, estimate)
         else:

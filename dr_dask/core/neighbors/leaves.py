@@ -17,7 +17,6 @@ from dr_dask.core.neighbors.structs import (
     LEAF,
     ROW,
     TEAM,
-    UNCODED,
     Contest,
     Leaves,
     Quantizer,
@@ -47,11 +46,10 @@ class Filter:
         self._idle: list[_Workspace] = []
         members = placed.chosen[placed.order]
         self.folds, fold = np.unique(chains.fold(members), return_inverse=True)
-        count, uncoded = math.ceil(len(members) / LEAF), min(UNCODED, frame.width)
+        count, uncoded = math.ceil(len(members) / LEAF), quantizer.uncoded
         self.leaves = Leaves(
             size=len(members),
             boxed=min(BOXED, uncoded),
-            uncoded=uncoded,
             members=members,
             fold=np.resize(fold, count * LEAF).astype(np.uint32),
             reflected=np.zeros(count, np.int64),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dr_dask.core.neighbors.structs import BOXED, CODE, FULL, Quantizer
+from dr_dask.core.neighbors.structs import BOXED, CODE, FULL, MOST_UNCODED, UNCODED, Quantizer
 
 EARLY_EDGES = (8, 16, 32, 64)
 LONGEST_SEGMENT = 64
@@ -12,6 +12,8 @@ DOUBT = 1.5
 """In steps: nearly four deviations of the error that rounding two points gives their distance."""
 HEADROOM = 8
 """Running sums hold this many times the squared distance of near references."""
+WILD = 0.03
+"""Where more of the near references are too far for those sums, as with heavy tails, floats do their work."""
 
 
 def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Quantizer:
@@ -30,6 +32,7 @@ def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Qua
     unit = float(max(2 * squares.max(), HEADROOM * typical / FULL, 1e-30))
     weight = np.ceil(2 * squares / unit * 65536).clip(1, FULL)
     step = np.sqrt(weight / 65536 * unit / 2)
+    is_wild = np.mean(close.sum(axis=1) > 2 * unit * FULL) > WILD
     return Quantizer(
         segments=len(sizes),
         edges=edges,
@@ -39,6 +42,7 @@ def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Qua
         step=step,
         weight=weight.astype(np.uint16),
         unit=unit,
+        uncoded=min(points.shape[1], MOST_UNCODED if is_wild else UNCODED),
         doubt=float(DOUBT * step.max()),
     )
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dr_dask.core.neighbors.quantizers import LONGEST_SEGMENT
 from dr_dask.core.neighbors.sizes import shortlist_room
-from dr_dask.core.neighbors.structs import LEAF, RUN, SEEDS, TEAM, UNCODED, Coded, Quantizer, Scratch
+from dr_dask.core.neighbors.structs import BOXED, LEAF, RUN, SEEDS, TEAM, Coded, Quantizer, Scratch
 
 
 def scratch_for(quantizer: Quantizer, leaves: int, members: int, k: int) -> Scratch:
@@ -16,6 +16,8 @@ def scratch_for(quantizer: Quantizer, leaves: int, members: int, k: int) -> Scra
         codes=np.empty((members, quantizer.pairs[-1]), np.uint32),
         bias=np.empty((quantizer.segments, TEAM), np.uint16),
         sums=aligned((TEAM, LEAF), np.uint16),
+        floats=aligned((TEAM, LEAF), np.float32),
+        floated=np.empty(TEAM, np.int64),
         smallest=np.empty(TEAM, np.uint16),
         nearest=np.empty((SEEDS + 1, TEAM), np.float32),
         seeds=np.empty((SEEDS, TEAM), np.int64),
@@ -30,7 +32,7 @@ def lasting(quantizer: Quantizer, members: int, k: int) -> dict[str, Any]:
     lengths, ranked, room = len(quantizer.end), RUN * math.ceil(k / RUN), shortlist_room(k)
     return {
         "error": np.empty((members, quantizer.segments)),
-        "across": aligned((UNCODED, TEAM), np.float32),
+        "across": aligned((max(BOXED, quantizer.uncoded), TEAM), np.float32),
         "guessing": np.empty(TEAM, np.uint8),
         "reach": np.empty((lengths, TEAM)),
         "box_limits": np.zeros((lengths, TEAM), np.float32),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dr_dask.core.neighbors.structs import LEAF
+from dr_dask.core.neighbors.structs import LEAF, MOST_UNCODED, UNCODED
 
 AXES = 256
 WIDEST_ROTATION = 16_384
@@ -25,7 +25,7 @@ def reference_bytes(features: int, dtype: np.dtype | str, dims: Sequence[int], p
     """What an index holds for each reference, beside the reference itself."""
     converted = 0 if held_type(dtype) == dtype else features * held_type(dtype).itemsize
     codes = dims[-1] + 3 * (len(dims) + dims[-1] // 32 + 8)
-    return converted + 8 * dims[-1] * projected + codes + _turned_bytes(dims) + 304
+    return converted + 8 * dims[-1] * projected + codes + _turned_bytes(dims) + _wild_bytes(dims[-1]) + 304
 
 
 def workspace_bytes(features: int, dims: Sequence[int], projected: bool) -> int:
@@ -40,6 +40,11 @@ def _turned_bytes(dims: Sequence[int]) -> int:
     return 4 * min(dims[-1], AXES) if len(dims) == 1 else 0
 
 
+def _wild_bytes(width: int) -> int:
+    """The further floats that heavy tails need."""
+    return 4 * max(0, min(width, MOST_UNCODED) - UNCODED)
+
+
 def query_bytes(dims: Sequence[int], k: int) -> int:
     """What a search holds for each query beside its coordinates: its answers, and its place in a team."""
     return 24 * len(dims) * k + _turned_bytes(dims) + 200
@@ -52,7 +57,7 @@ def shortlist_room(k: int) -> int:
 
 def mutual_bytes(width: int, k: int) -> int:
     """What a mutual search holds for each row beside its coordinates: codes, a shortlist and answers."""
-    return width + width // 4 + 8 * shortlist_room(k) + 50 * k + 830
+    return width + width // 4 + 2 * _wild_bytes(width) + 8 * shortlist_room(k) + 50 * k + 830
 
 
 def pays_to_estimate(queries: int, k: int, references: int) -> bool:

@@ -21,8 +21,8 @@ LEAF = 64
 TEAM = 64
 BOXED = 16
 """Leading coordinates that leaves are split and bounded on."""
-UNCODED = 32
-"""Leading coordinates that leaves also keep as floats."""
+UNCODED, MOST_UNCODED = 32, 256
+"""Leading coordinates that leaves also keep as floats: usually, and where codes tell little."""
 SEEDS = 4
 """Nearest leaves that each query visits first, to start the rest of its search with a tight bound."""
 CODE = 90
@@ -65,6 +65,7 @@ class Quantizer(NamedTuple):
     step: F64  # (segment,)
     weight: U16  # (segment,) turns half a squared distance in steps into 65536ths of a unit
     unit: float  # of squared distance
+    uncoded: int
     doubt: float  # by how much codes seldom understate a distance; infinite where they often do
 
 
@@ -83,7 +84,6 @@ class Leaves(NamedTuple):
 
     size: int
     boxed: int
-    uncoded: int
     members: I64  # (size,) positions among the references
     fold: U32  # (leaf, LEAF) the place of its chain's fold among the folds
     reflected: I64  # (leaf,) a bit for each lane whose codes understate its distances
@@ -132,12 +132,14 @@ class Scratch(NamedTuple):
     codes: U32  # (member, pair) CODE - code for two codes, twice over
     bias: U16  # (segment, TEAM)
     error: F64  # (member, segment)
-    across: F32  # (UNCODED, TEAM) the leading coordinates, a lane for each member
+    across: F32  # (uncoded, TEAM) the leading coordinates, a lane for each member
     guessing: U8  # (TEAM,)
     reach: F64  # (length, TEAM) the scaled distance that is sought, known or guessed
     box_limits: F32  # (length, TEAM)
     limits: U16  # (length, TEAM) in units
     sums: U16  # (TEAM, LEAF) running squared distances in units
+    floats: F32  # (TEAM, LEAF) running squared distances of the uncoded points, where they were needed
+    floated: I64  # (TEAM,) how many coordinates those cover in the low half, under their leaf
     smallest: U16  # (TEAM,) of each member's sums
     nearest: F32  # (SEEDS + 1, TEAM)
     seeds: I64  # (SEEDS, TEAM)

@@ -96,8 +96,8 @@ def pack(quantizer: Quantizer, leaves: Leaves, coded: Coded, points: F32, first:
     segments, width = quantizer.segments, quantizer.edges[quantizer.segments]
     for start in range(0, count, LEAF):
         leaf, held, own = (first + start) // LEAF, min(LEAF, count - start), at(points, start * width)
-        leading = at(leaves.leading, leaf * leaves.uncoded * LEAF)
-        transpose(own, held, width, leaves.uncoded, LEAF, leading)
+        leading = at(leaves.leading, leaf * quantizer.uncoded * LEAF)
+        transpose(own, held, width, quantizer.uncoded, LEAF, leading)
         _bound(leading, leaves.boxed, at(leaves.boxes, leaf * 3 * BOXED))
         for segment in range(segments):
             leaves.reflected[leaf] |= encode(quantizer, own, held, LEAF, segment, coded)

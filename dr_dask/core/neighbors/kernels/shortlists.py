@@ -11,7 +11,7 @@ from dr_dask.core.neighbors.kernels import lanes
 from dr_dask.core.neighbors.kernels.exact import last_place, offer, prefetch_row, scaled_distance
 from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, square_root, store
 from dr_dask.core.neighbors.kernels.tree import POSITION
-from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, UNCODED, Sweep
+from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, Sweep
 
 COARSE = 128
 """Units. Under a lower limit, rounding lets many more through than are within reach."""
@@ -38,7 +38,7 @@ def start(sweep: Sweep, member: int, length: int) -> None:
     least = _least_sums(sweep, member, length)
     for place in range(0, sweep.scratch.ranked, RUN):
         store(least, place, filled(np.uint16(FULL), RUN))
-    sweep.scratch.waiting[length * TEAM + member] = 0
+    sweep.scratch.waiting[length * TEAM + member], sweep.scratch.floated[member] = 0, -1
     sweep.scratch.reach[length * TEAM + member] = np.inf
     _tighten(sweep, member, length, _known(sweep, member, length))
 
@@ -85,7 +85,7 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
     barred = lanes.equal(load(leaves.fold, leaf * LEAF, LEAF), team.fold[member])
     within = lanes.at_most(sums, scratch.limits[slot]) & first_bits(leaves.size - leaf * LEAF) & ~barred
     is_rough = scratch.limits[slot] < COARSE or not guessing or within & leaves.reflected[leaf] != 0
-    if is_rough and within & (within - 1) and contest.dims[length] <= 2 * UNCODED:
+    if is_rough and within & (within - 1) and contest.dims[length] <= 2 * quantizer.uncoded:
         within &= _near_in_floats(sweep, leaf, member, length)
     nearest = lanes.at_most(sums, scratch.smallest[member]) & within
     chosen = nearest if nearest and contest.k == 1 else within
@@ -103,13 +103,26 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
 
 @inlined
 def _near_in_floats(sweep: Sweep, leaf: int, member: int, length: int) -> int:
-    """Codes cannot tell apart neighbours that are nearer than a step, nor points that were reflected."""
-    _, leaves, scratch, contest, _ = sweep
-    total = filled(np.float32(0), LEAF)
-    for column in range(min(leaves.uncoded, contest.dims[length])):
-        leading = load(leaves.leading, (leaf * leaves.uncoded + column) * LEAF, LEAF)
-        total += lanes.squared(leading - scratch.across[column * TEAM + member])
-    return lanes.at_most(total, scratch.box_limits[length * TEAM + member])
+    """Codes cannot tell apart neighbours that are nearer than a step, nor points that were reflected.
+
+    The sums go on from where a shorter length left them, unless they rule out the whole leaf already.
+    """
+    quantizer, leaves, scratch, contest, _ = sweep
+    done, wanted = scratch.floated[member] - (leaf << 32), min(quantizer.uncoded, contest.dims[length])
+    limit, near = scratch.box_limits[length * TEAM + member], 0
+    done = done if length and 0 <= done <= wanted else 0
+    if done and not lanes.at_most(load(scratch.floats, member * LEAF, LEAF), limit):
+        return 0
+    for lane in range(0, LEAF, 32):
+        total = load(scratch.floats, member * LEAF + lane, 32) if done else filled(np.float32(0), 32)
+        for column in range(done, wanted):
+            leading = load(leaves.leading, (leaf * quantizer.uncoded + column) * LEAF + lane, 32)
+            apart = leading - scratch.across[column * TEAM + member]
+            total = lanes.add_product(total, apart, apart)
+        store(scratch.floats, member * LEAF + lane, total)
+        near |= lanes.at_most(total, limit) << lane
+    scratch.floated[member] = leaf << 32 | wanted
+    return near
 
 
 @inlined

@@ -37,7 +37,7 @@ SQUAD = 32
 @kernel
 def rank(quantizer: Quantizer, leaves: Leaves, scratch: Scratch, team: Team) -> None:
     """Encode the team, and find each leaf's distance from its middle."""
-    _encode_team(quantizer, leaves.uncoded, scratch, team)
+    _encode_team(quantizer, scratch, team)
     for column in range(BOXED):
         across = load(scratch.across, column * TEAM, TEAM)
         scratch.nearest[column] = lanes.pairwise_sum(across) / TEAM if column < leaves.boxed else 0
@@ -79,10 +79,10 @@ def _find_seeds(leaves: Leaves, scratch: Scratch, team: Team) -> None:
 
 
 @inlined
-def _encode_team(quantizer: Quantizer, uncoded: int, scratch: Scratch, team: Team) -> None:
+def _encode_team(quantizer: Quantizer, scratch: Scratch, team: Team) -> None:
     segments, width = quantizer.segments, quantizer.edges[quantizer.segments]
     coded, sure = scratch.coded, -1 if quantizer.doubt < np.inf else 0
-    transpose(team.points, team.size, width, uncoded, TEAM, scratch.across)
+    transpose(team.points, team.size, width, quantizer.uncoded, TEAM, scratch.across)
     for segment in range(segments):
         sure &= ~encode(quantizer, team.points, team.size, (team.size + 7) & -8, segment, coded)
         begin = quantizer.pairs[segment]
