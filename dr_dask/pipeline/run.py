@@ -39,8 +39,6 @@ LISTED_CLASSES = 1000
 def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str, Any]:
     dataset = intake.dataset
     job = job.for_rows(bool(dataset.classes), bool(dataset.recipe["image_shape"]))
-    anonymous = bool(dataset.recipe["dicom"]) if job.anonymous is None else job.anonymous
-    job = job.model_copy(update={"anonymous": anonymous})
     if pooled := notes.pooled_splits(dataset, intake.test):
         log.warning("%s", pooled)
     collection, is_new = intake.whole or dataset, job.audit and intake.counts["decoded"]
@@ -67,12 +65,12 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
             with ctx.timed("results"):
                 results = stored()
     tables.write_timing(study, ctx.seconds, evaluation.timed_references)
-    settled = job.model_dump(mode="json", include={"methods", "score", "repeats"})
+    settled = job.model_dump(mode="json", include={"methods", "score", "repeats", "anonymous"})
     return (
         _scores(study, parts.class_sizes)
         | told
         | {
-            "job": settled | {"dims": list(job.dims_for(dataset.features)), "anonymous": anonymous},
+            "job": settled | {"dims": list(job.dims_for(dataset.features))},
             "results": results,
             "scaling": job.scaling,
             "delivered": delivered.describe(),

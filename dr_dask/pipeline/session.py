@@ -141,6 +141,9 @@ def _attempt(
     rows.rejected.copy_to(output.folder / "rejected.csv")
     if rows.test_rejected:
         rows.test_rejected.copy_to(output.folder / "test_rejected.csv")
+    if job.anonymous is None:
+        is_dicom = any(one.recipe["dicom"] for one in (rows.dataset, rows.test) if one)
+        job = job.model_copy(update={"anonymous": is_dicom})
     compared = telling.of_rows(ctx, job, record, whole.dataset, output)
     own = command.stages(job, ctx, rows, output.folder)
     own |= {"job": record["job"] | own.get("job", {}), "results": _within(ctx.out, own["results"])}
@@ -176,6 +179,7 @@ def _beside_results(ctx: Context, record: Record, rows: Intake, output: Output) 
         changes["counts"] = record["counts"]
     else:
         log.warning("The new rows are stored for the next run. Until then, run.json names the earlier ones")
+    output.count(record["counts"])
     rejects = str(_within(ctx.out, rows.rejected.parent))
     own: Record = {"results": None, "folder": rejects, "files": ["rejected.csv"], "best": {}}
     signals.check()

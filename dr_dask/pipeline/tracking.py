@@ -52,8 +52,7 @@ def compare(ctx: Context, job: Job, command: str, previous: Record, new: Dataset
         probe = Probe(matched, _model(ctx, previous, matched.listed.folder / name), _folds(ctx, previous))
         drift, unfamiliar = probe.run(ctx, name, fresh, to / "unfamiliar.csv")
         compared.found["drift"] = {name: _rounded(value) for name, value in drift._asdict().items()}
-        is_anonymous = new.recipe["dicom"] if job.anonymous is None else job.anonymous
-        if command == "run" and job.audit and not is_anonymous:
+        if command == "run" and job.audit and not job.anonymous:
             compared.cards = _cards(ctx, job, new, unfamiliar)
     return compared
 
@@ -71,10 +70,15 @@ def _folds(ctx: Context, previous: Record) -> Location | None:
 
 
 def _model(ctx: Context, previous: Record, place: Location) -> Receipt | None:
-    """PCA where it was fitted, since it follows the rows most closely. Else the delivered model."""
+    """PCA where it was fitted, since it follows the rows most closely. Else the delivered model.
+
+    One that saw the labels sets the old rows' classes further apart than any new rows', which is no drift.
+    """
     if not _has_results(ctx, previous):
         return None
     saved = SavedModel.of(ctx.out, previous, PRINCIPAL if PRINCIPAL in previous["models"] else None)
+    if reducer(saved.method).uses_labels:
+        return None
     if reducer(saved.method).nested:
         saved = replace(saved, dims=min(COORDINATES, previous["models"][saved.method]["components"]))
     if not (model := saved.model()):

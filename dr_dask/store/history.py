@@ -99,13 +99,13 @@ def _cells(run: Run) -> dict[str, Any]:
 
 
 def succeeded(run: Run, record: Record) -> Run:
-    counts = {name: record.get("counts", {}).get(name) for name in COUNTS}
-    ended = {**run, "state": "done", "seconds": record["seconds"], **counts, "best": record.get("best") or {}}
+    ended = {**run, "state": "done", "seconds": record["seconds"], "best": {}}
     if run["command"] != record["command"]:  # An ingest has left another's results published.
         return ended
-    recall = record.get("recommended", {}).get("recall")
     return ended | {
-        "recall": recall,
+        **{name: record.get("counts", {}).get(name) for name in COUNTS},
+        "best": record.get("best") or {},
+        "recall": record.get("recommended", {}).get("recall"),
         "delivered": movement.delivered(record),
         "changes": record.get("changes"),
     }

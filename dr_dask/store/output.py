@@ -64,6 +64,10 @@ class Output:
         ]
         return [*runs, history.succeeded(self._run, record | {"seconds": self._seconds()})]
 
+    def count(self, counts: dict[str, int]) -> None:
+        """For the history, where the record that is published will be another command's."""
+        self._run |= {name: counts.get(name) for name in history.COUNTS}
+
     def publish(self, record: Record, used: set[str]) -> Record:
         """Make this run's folder the published one. Returns run.json."""
         files = sorted(entry.name for entry in self.folder.tree())

@@ -311,3 +311,12 @@ def test_fail_drop_warns_where_it_has_no_score_to_compare_with(dr, tmp_path, out
     warning = f"--fail-drop could test nothing: run {record(out)['run']} has no score"
     assert warning in dr(*study, "--fail-drop", 1, "-q").stderr
     assert dr(*study, "--fail-drop", 1, "-q").stderr == ""
+
+
+def test_more_rows_of_one_class_are_no_drift_though_lda_knows_the_old_rows(out):
+    """LDA sets the very rows that it was fitted to apart, and no others."""
+    rows, labels = np.random.default_rng(0).normal(size=(500, 600)), np.r_[[0, 1] * 100, [0] * 300]
+    rows += 0.15 * labels[:, None]
+    for count in (200, 500):
+        done = dr_dask.reduce(rows[:count], out, labels=labels[:count], method="lda", dims=1, quiet=True)
+    assert not done.record["changes"]["drift"]["drifted"]

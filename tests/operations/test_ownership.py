@@ -168,6 +168,8 @@ def test_ingest_leaves_the_results_published(dr, night, out, tmp_path):
     assert "50 rows" in dr("ingest", before["job"]["source"], "--out", out, "--keep", 1).stdout
     assert all(record(out)[key] == before[key] for key in ("command", "data", "results", "counts"))
     assert (out / before["data"]).exists() and (out / before["results"]).exists()
+    line = table(out / "history.csv")[-1]
+    assert (line["command"], line["rows"], line["decoded"], line["best_pca"]) == ("ingest", "50", "50", "")
     night(1)
     assert record(out)["counts"]["reused"] == 50
 

@@ -247,3 +247,22 @@ def test_the_mistakes_that_are_shown_open_come_from_every_class(dr, tmp_path):
     dr("run", source, "--out", tmp_path / "out", *QUICK)
     shown = Page(tmp_path / "out").source.split('id="predictions"')[1].split("<details>")[0]
     assert set(re.findall(r"<b><bdi>(\w+)", shown)[::2]) == {"ant", "bee", "cow"}
+
+
+def test_a_test_set_of_dicom_files_makes_the_page_anonymous_too(dr, tmp_path):
+    from tests.images.test_dicom import dicom
+
+    for number, pixels in enumerate(noise(8)):
+        (folder := tmp_path / "scans" / ("cat", "dog")[number % 2]).mkdir(parents=True, exist_ok=True)
+        (folder / f"smith-{number}.dcm").write_bytes(dicom(pixels))
+    dr(
+        "run",
+        photos(tmp_path / "photos", 15),
+        "--test",
+        tmp_path / "scans",
+        "--out",
+        tmp_path / "out",
+        *QUICK,
+    )
+    page = Page(tmp_path / "out")
+    assert "img" not in page.tags and "smith" not in page.source

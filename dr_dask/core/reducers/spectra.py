@@ -72,7 +72,7 @@ def of_factor(factor: np.ndarray, noise: float = 0.0, squared: bool = False) -> 
 
 
 def _if_clear(triangle: np.ndarray, noise: float) -> Spectrum | None:
-    """By cross-products, if every variance is well above their rounding. The diagonal often says no at once."""
+    """By cross-products, if every variance is well above their rounding. The diagonal may say no at once."""
     pivots = np.square(triangle.diagonal()[triangle.any(axis=0)])
     if not len(pivots) or pivots.min() <= max(LEAST_SHARE * pivots.max(), 1e-200):
         return None
