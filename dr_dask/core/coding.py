@@ -14,6 +14,7 @@ BITS = {"float32": 32, "float16": 16, "int8": 8, "binary": 1}
 QUANTIZED = ("int8", "binary")
 """The precisions that are fitted to the training rows."""
 ROUNDING_SAMPLE = 1024
+CACHED_VALUES = 2**15
 MIDDLE = 128
 """int8 codes are searched as unsigned bytes, which the kernel multiplies exactly."""
 
@@ -49,6 +50,15 @@ class Coding:
 
     def points(self, reduced: np.ndarray) -> np.ndarray:
         """Rows whose Euclidean distances give the order of the neighbours."""
+        step = 1 + CACHED_VALUES // reduced.shape[1]
+        if self.is_plain or len(reduced) <= step:
+            return self._points(reduced)
+        points = np.empty(reduced.shape, self._points(reduced[:1]).dtype)
+        for start in range(0, len(reduced), step):
+            points[start : start + step] = self._points(reduced[start : start + step])
+        return points
+
+    def _points(self, reduced: np.ndarray) -> np.ndarray:
         values, dims = self.coordinates(reduced), reduced.shape[1]
         if self.precision == "float16":
             return _halved(values / self.divisor(dims)).astype(np.float32)
@@ -101,9 +111,12 @@ class Coding:
 
 def unit_length(rows: np.ndarray) -> np.ndarray:
     """In float64, for values of any size. A row of zeros stays as it is."""
-    rows = rows.astype(np.float64)
-    np.ldexp(rows, -np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1], out=rows)
-    lengths = np.sqrt(np.add.reduce(rows * rows, axis=1, keepdims=True))
+    rows = rows.astype(np.float64, order="C")
+    with np.errstate(over="ignore"):
+        lengths = np.sqrt(np.add.reduce(rows * rows, axis=1, keepdims=True))
+    if len(odd := np.flatnonzero((lengths < 1e-100) | (lengths > 1e100))):
+        rows[odd] = np.ldexp(rows[odd], -np.frexp(np.abs(rows[odd]).max(axis=1, keepdims=True))[1])
+        lengths[odd] = np.sqrt(np.add.reduce(np.square(rows[odd]), axis=1, keepdims=True))
     return np.divide(rows, np.where(lengths > 0, lengths, 1), out=rows)
 
 
