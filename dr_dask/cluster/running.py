@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from distributed import Client, Future, KilledWorker, as_completed
+from distributed import Client, Future, KilledWorker
 
 from dr_dask.cluster import guard
 from dr_dask.cluster.graphs import Graph, of_calls
@@ -18,7 +18,7 @@ from dr_dask.cluster.pool import Pool
 from dr_dask.errors import DrDaskError
 from dr_dask.words import size
 
-WATCH_SECONDS = 2
+WATCH_SECONDS, FETCH_SECONDS = 2, 1
 CHORE_SECONDS = 0.15
 """A graph that ends sooner would leave the workers waiting for the driver's chores."""
 
@@ -70,11 +70,21 @@ def _report(client: Client, futures: dict[Any, Future], wanted: set[Any], news: 
             for future in batch:
                 fetch([future])
 
-    for key in futures.keys() - wanted:
-        futures[key].add_done_callback(tell)
-    with client.as_current():
-        batches = as_completed([futures[key] for key in wanted]).batches()
-    threading.Thread(target=lambda: list(map(fetch, batches)), daemon=True).start()
+    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+    for key, future in futures.items():
+        future.add_done_callback(ended.put if key in wanted else tell)
+    threading.Thread(target=lambda: list(map(fetch, _batches(ended, len(wanted)))), daemon=True).start()
+
+
+def _batches(ended: queue.SimpleQueue[Future], left: int) -> Iterator[list[Future]]:
+    """One fetch costs the driver as much as one task, so results wait for others. A failure does not."""
+    while left:
+        batch, deadline = [ended.get()], time.monotonic() + FETCH_SECONDS
+        with suppress(queue.Empty):
+            while len(batch) < left and batch[-1].status == "finished":
+                batch.append(ended.get(timeout=max(0, deadline - time.monotonic())))
+        left -= len(batch)
+        yield batch
 
 
 def _watched(pool: Pool, news: queue.SimpleQueue) -> Iterator[Any]:
