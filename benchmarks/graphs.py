@@ -41,6 +41,7 @@ from dr_dask.store.schema import Dataset
 FEATURES, CLASSES = 1024, 1000
 CASES = [  # rows, queries, workers, the most seconds
     (1_000_000_000, 20_000, 1000, 120),
+    (100_000_000, 20_000, 256, 60),
     (100_000_000, None, 256, 60),
 ]
 IN_BLOCKS = ("census", "clean", "ids", "basis")
@@ -81,7 +82,7 @@ def rehearse(client, folder, count, queries, cluster):
     pool = SimpleNamespace(
         resources=cluster, client=client, preflight=None, in_threads=False, warm=lambda: None
     )
-    ctx = Context(Location.of(folder / f"out-{queries}"), pool)
+    ctx = Context(Location.of(folder / f"out-{count}-{queries}"), pool)
     dataset = Dataset(
         ctx.out / "data", "key", count, FEATURES, "uint8", CLASSES, {"image_shape": [32, 32, 1]}
     )
