@@ -158,11 +158,10 @@ def mutual_cut(problem: Problem, batch: Batch, task_bytes: int, seconds: float) 
     each = _coordinate_bytes(problem, space) + sizes.mutual_bytes(space.width, problem.neighbors)
     fixed, whole = _fixed_bytes(problem, batch), batch_seconds(problem, batch)
     held = min(task_bytes - fixed, 2 * PIECE_BYTES) // each
-    sides = math.ceil(math.sqrt(whole / (2.5 * seconds)))
-    if problem.rows > held or whole / 2 > 2.5 * seconds:
-        sides = max(sides, 2, -(-2 * problem.rows // max(1, held)))
-    else:
-        sides = 1
+    # A tile on the diagonal holds one block and has half the work. Any other holds two.
+    sides, longest = 1, 2.5 * seconds
+    if problem.rows > held or whole / 2 > longest:
+        sides = max(2, math.ceil(math.sqrt(whole / longest)), -(-2 * problem.rows // max(1, held)))
     piece = -(-problem.rows // sides)
     if sides > MOST_SIDES:
         return None
