@@ -175,3 +175,13 @@ def test_embeddings_meet_each_pair_once_and_equal_brute_force(dr, tmp_path, monk
     assert (
         results["none/neighbor"][0] == expected(features, results["fold"][:], lambda _: features, [130])
     ).all()
+
+
+@pytest.mark.parametrize(("true", "reduced"), [(128, 32), (32, 128)])
+def test_recall_waits_for_the_true_neighbours_of_its_own_block(dr, tmp_path, monkeypatch, true, reduced):
+    np.save(source := tmp_path / "rows.npy", np.random.default_rng(0).normal(size=(600, 12)))
+    options = "--methods", "truncate", "--dims", "4,8", "--no-audit"
+    dr("run", source, "--out", tmp_path / "whole", *options)
+    monkeypatch.setattr(answers, "block_rows", lambda dims, _: true if dims == 1 else reduced)
+    dr("run", source, "--out", tmp_path / "cut", *options)
+    assert (tmp_path / "cut/fidelity.csv").read_text() == (tmp_path / "whole/fidelity.csv").read_text()
