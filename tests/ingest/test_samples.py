@@ -224,6 +224,26 @@ def test_no_group_is_written_to_the_folder(ingest, tmp_path):
     assert len(listings) == 2 and b"SECRET" not in b"".join(listings)
 
 
+@pytest.mark.parametrize("pattern, status", [(r"(\d)\.input", 0), ("(nothing)", 2)])
+def test_patients_are_groups_again_without_a_pattern(ingest, tmp_path, pattern, status):
+    source = shards(tmp_path / "set", lambda n: {"label": PETS[n], "patient_id": f"p{'001223'[n]}"})
+    (source / "00001.tar").rename(tmp_path / "late.tar")
+    ingest(source)
+    (tmp_path / "late.tar").rename(source / "00001.tar")
+    ingest(source, "--group-pattern", pattern, status=status)
+    assert ingest(source).arrays["group"].tolist() == [0, 0, 2, 3, 3, 5]
+
+
+def test_a_refused_shard_is_read_as_the_remedy_says(ingest, tmp_path):
+    labels = [*PETS[:5], "cat|dog"]
+    source = shards(tmp_path / "set", lambda n: {"label": labels[n]})
+    (source / "00001.tar").rename(tmp_path / "late.tar")
+    ingest(source)
+    (tmp_path / "late.tar").rename(source / "00001.tar")
+    assert "--similar-labels keep" in ingest(source, status=2)
+    assert ingest(source, "--similar-labels", "keep").labels == labels
+
+
 def test_tiny_imagenet(ingest, tmp_path):
     train = [f"train/n0{kind}/images/n0{kind}_{n}.JPEG" for kind in (1, 2) for n in range(2)]
     files = named(*train, "val/images/val_0.JPEG", "val/images/val_1.JPEG", "test/images/test_0.JPEG")

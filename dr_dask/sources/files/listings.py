@@ -74,9 +74,10 @@ class Listings:
     def of(self, container: Container, most_bytes: int = -1) -> MemberListing | None:
         """None where it would be longer than the caller wants."""
         job, (kind, url, entry, _) = self.fields.job, container
-        key = hashes.key_for(
-            kind, url, entry.size, entry.stamp, job.label_column, job.group_column, job.image_column
-        )
+        columns = job.label_column, job.group_column, job.image_column
+        # With a pattern, no field is taken for the groups. With `keep`, a cell may hold several labels.
+        choices = bool(job.group_pattern), job.similar_labels == "keep"
+        key = hashes.key_for(kind, url, entry.size, entry.stamp, *columns, *choices)
         with_groups = hashes.key_for(key, self.fields.pseudonyms.id)
         with suppress(_TooLong):
             return (
