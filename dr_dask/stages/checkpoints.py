@@ -15,7 +15,7 @@ from dr_dask.store.location import Location
 from dr_dask.store.receipts import Receipt, save_arrays
 
 SUFFIX = ".npz"
-TASKS_PER_SLOT, MOST_STEPS = 16, 32
+TASKS_PER_SLOT, MOST_STEPS = 8, 32
 
 
 class Checkpoints(Tasks):
