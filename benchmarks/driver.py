@@ -1,6 +1,6 @@
 """What each further row or file costs the driver, in memory and processor time, on 2 workers of 1 GB.
 
-The driver is the command's process, with the local scheduler in it.
+The driver is the command's process. The local scheduler has another, whose time is given beside it.
 
 python -m benchmarks.driver rows|files [FEWEST MOST]
 """
@@ -65,7 +65,8 @@ def main(kind="rows", *given):
         for name, one in points[count].items():
             print(
                 f"{count:,} {kind}, {name}: {one.seconds:.1f} s; driver {one.driver_bytes / 1e6:.0f} MB and "
-                f"{one.driver_seconds:.1f} s of processor time; worker {one.worker_bytes / 1e6:.0f} MB",
+                f"{one.driver_seconds:.1f} s of processor time; scheduler {one.scheduler_seconds:.1f} s; "
+                f"worker {one.worker_bytes / 1e6:.0f} MB",
                 flush=True,
             )
     for (name, small), large in zip(points[fewest].items(), points[most].values(), strict=True):

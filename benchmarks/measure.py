@@ -28,6 +28,8 @@ class Measured:
     stderr: str
     driver_seconds: float
     """The processor time of the process itself, without its children's."""
+    scheduler_seconds: float
+    """That of its eldest grandchild, which is the local scheduler."""
 
 
 def dr_dask(*arguments):
@@ -39,14 +41,14 @@ def measure(argv, package=None):
     environment = {name: value for name, value in os.environ.items() if name not in SLOWING_VARIABLES}
     # As pip leaves it, and the peers. Under PYTHONDONTWRITEBYTECODE a clone is compiled by every process.
     compileall.compile_dir(Path(package or ROOT, "dr_dask"), quiet=1)
-    peaks, busy = {}, 0.0
+    peaks, busy, scheduling = {}, 0.0, 0.0
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         started = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, argv)), stdout=out, stderr=err, env=environment, cwd=package or ROOT
         )
         while process.returncode is None:
-            _note_peaks(process.pid, peaks)
+            scheduling = max(scheduling, _look(process.pid, peaks))
             busy = sum(psutil.Process(process.pid).cpu_times()[:2])
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.1)
@@ -57,13 +59,17 @@ def measure(argv, package=None):
     if process.returncode:
         raise SystemExit(f"{argv} exited with {process.returncode}:\n{stderr}")
     driver = peaks.pop(process.pid, 0)
-    return Measured(seconds, driver, max(peaks.values(), default=0), stdout, stderr, busy)
+    return Measured(seconds, driver, max(peaks.values(), default=0), stdout, stderr, busy, scheduling)
 
 
-def _note_peaks(pid, peaks):
-    """Linux keeps each process's high-water mark, so a peak between two looks is not missed."""
+def _look(pid, peaks):
+    """Notes the peaks, and gives the scheduler's seconds. Linux keeps each process's high-water mark."""
     with suppress(psutil.NoSuchProcess, OSError):
-        for process in [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]:
+        below = psutil.Process(pid).children(recursive=True)
+        for process in [psutil.Process(pid), *below]:
             for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
                 if line.startswith("VmHWM"):
                     peaks[process.pid] = int(line.split()[1]) * 1024
+        if forked := [one for one in below if one.ppid() != pid]:
+            return sum(min(forked, key=lambda one: (one.create_time(), one.pid)).cpu_times()[:2])
+    return 0.0

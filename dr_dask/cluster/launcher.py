@@ -1,32 +1,37 @@
-"""The process behind a local cluster's workers.
+"""The process behind a local cluster.
 
-It imports the libraries once, while the driver is still listing its source, and forks the workers from
-itself, so that one starts or restarts in milliseconds. It never imports the user's script. The driver sends
-one line of JSON, with this cluster's key. A second line, or the driver's death, ends everything.
+It imports the libraries once, while the driver is still listing its source, and forks the scheduler and
+the workers from itself, so that one starts in milliseconds. It never imports the user's script. The driver
+sends one line of JSON, with this cluster's key. A second line, or the death of driver or scheduler, ends all.
 """
 
 import asyncio
 import gc
 import importlib
 import json
+import math
 import multiprocessing
 import os
 import sys
 import tempfile
 import threading
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain, takewhile
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
 import dask
 import psutil
-from distributed import Worker
+from distributed import Scheduler, Worker
 
 from dr_dask import temporary
 from dr_dask.cluster import tls
-from dr_dask.cluster.local import LOOPBACK, SETTINGS
+from dr_dask.cluster.local import LOOPBACK, SETTINGS, address_in
+from dr_dask.cluster.waiting import until
 
 PRELOAD = ("scipy.linalg", "dr_dask.stages.ingest")
 """Any more are named in the arguments."""
@@ -49,20 +54,26 @@ def main() -> None:
     os._exit(0)
 
 
-def _supervise(folder: str, keys: tuple[str, str], address: str, workers: int, memory_limit: int) -> None:
+def _supervise(folder: str, keys: tuple[str, str], notice: str, workers: int, memory_limit: int) -> None:
+    """The scheduler leaves its address in the file `notice`."""
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
-    def start() -> BaseProcess:
-        process = context.Process(target=_work, args=(address, keys, memory_limit, folder))
+    def start(server: Callable[..., Awaitable[Any]]) -> BaseProcess:
+        process = context.Process(target=_serve, args=(partial(server, Path(notice)), keys, folder))
         process.start()
         return process
 
-    processes, dismissed = [start() for _ in range(workers)], threading.Event()
+    scheduler, worker = start(_scheduler), partial(_worker, memory_limit, folder)
+    processes, dismissed = [start(worker) for _ in range(workers)], threading.Event()
     threading.Thread(target=_await_dismissal, args=(dismissed,), daemon=True).start()
     try:
         while not dismissed.wait(WATCH_SECONDS) and all(p.exitcode != FAILED_TO_START for p in processes):
-            processes = [process if _keep_within(process, memory_limit) else start() for process in processes]
+            if not scheduler.is_alive():
+                print("their scheduler failed or was killed", file=sys.stderr, flush=True)
+                return
+            processes = [one if _keep_within(one, memory_limit) else start(worker) for one in processes]
     finally:
+        processes.append(scheduler)
         for process in processes:
             process.kill()
         for process in processes:
@@ -82,17 +93,26 @@ def _keep_within(process: BaseProcess, memory_limit: int) -> bool:
     return process.is_alive()
 
 
-def _work(address: str, keys: tuple[str, str], memory_limit: int, folder: str) -> None:
+async def _scheduler(notice: Path, **place: Any) -> Any:
+    scheduler = await Scheduler(port=0, dashboard=False, **place)
+    notice.with_suffix(".new").write_text(scheduler.address)
+    notice.with_suffix(".new").replace(notice)
+    return scheduler
+
+
+async def _worker(memory_limit: int, folder: str, notice: Path, **place: Any) -> Any:
+    address = until(partial(address_in, notice), math.inf)
+    return await Worker(address, nthreads=1, memory_limit=memory_limit, local_directory=folder, **place)
+
+
+def _serve(start: Callable[..., Awaitable[Any]], keys: tuple[str, str], folder: str) -> None:
     async def serve() -> None:
-        place = {**LOOPBACK, "security": tls.security(*keys)}
         try:
-            worker = await Worker(
-                address, nthreads=1, memory_limit=memory_limit, local_directory=folder, **place
-            )
+            server = await start(**LOOPBACK, security=tls.security(*keys))
         except Exception as error:
             print(repr(error), file=sys.stderr, flush=True)
             os._exit(FAILED_TO_START)
-        await worker.finished()
+        await server.finished()
         os._exit(0)
 
     tempfile.tempdir = folder  # A killed worker's files, such as Dask's copy of the key, then go with it.

@@ -1,4 +1,4 @@
-"""The default cluster: a scheduler in this process and one-thread workers beside it, all on loopback.
+"""The default cluster: a scheduler and one-thread workers in processes of their own, all on loopback.
 
 They speak mutual TLS, since other accounts on the machine could otherwise run code on the workers.
 """
@@ -46,7 +46,7 @@ SETTINGS = {
     "distributed.worker.memory.monitor-interval": "5s",
     # A worker gets its next task when it is free, so that none waits behind a long one.
     "distributed.scheduler.worker-saturation": 1.0,
-    "distributed.scheduler.work-stealing-interval": "5s",
+    "distributed.scheduler.work-stealing-interval": "50ms",
     # The launcher sees a worker die. A silent one is busy, or the laptop was asleep.
     "distributed.scheduler.worker-ttl": None,
     # A worker's memory is nearly all in its one task. Pausing would free none of it, and might never end.
@@ -82,6 +82,17 @@ def _memory() -> int:
     return min(limits)
 
 
+def address_in(notice: Path) -> str:
+    return notice.read_text() if notice.exists() else ""
+
+
+def _settings(folder: str) -> Any:
+    import dask
+    import distributed  # noqa: F401  (its defaults, if loaded within the block, would go with it)
+
+    return dask.config.set(SETTINGS | {"temporary-directory": folder})
+
+
 class Launcher:
     """The driver's end of launcher.py. Making one takes a millisecond; the imports go on meanwhile."""
 
@@ -93,7 +104,7 @@ class Launcher:
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         }
         self.output = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        self.has_workers = False
+        self.has_workers, self._keys, self._notice = False, ("", ""), Path()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", LAUNCH, *(() if only_ingests else ENGINE)],
             env=os.environ | environment,
@@ -105,30 +116,28 @@ class Launcher:
         )
         stack.callback(self.stop)
 
-    def connect(self, stack: ExitStack, size: Resources) -> "Client":
-        import dask
-        from distributed import Client, LocalCluster
-
-        from dr_dask.cluster.resting import Resting
-
-        keys = tls.new_keys()
-        with dask.config.set(SETTINGS | {"temporary-directory": stack.enter_context(temporary.folder())}):
-            place = {**LOOPBACK, "security": tls.security(*keys), "silence_logs": False}
-            scheduler = {"dashboard": False, "plugins": [Resting()]}
-            cluster = stack.enter_context(
-                LocalCluster(n_workers=0, scheduler_kwargs=scheduler, scheduler_sync_interval=3600, **place)
-            )
-            order = {
-                "keys": keys,
-                "address": cluster.scheduler_address,
-                "workers": size.workers,
-                "memory_limit": size.memory_limit,
-            }
-            self._send(json.dumps(order))
+    def order(self, stack: ExitStack, size: Resources) -> None:
+        """The cluster starts once the launcher's imports are done."""
+        if not self.has_workers:
+            folder = stack.enter_context(temporary.folder())
+            stack.callback(self.stop)  # before that folder goes
+            with _settings(folder):
+                self._keys, self._notice = tls.new_keys(), Path(folder, "address")
+            wanted = {"workers": size.workers, "memory_limit": size.memory_limit}
+            self._send(json.dumps({"keys": self._keys, "notice": str(self._notice), **wanted}))
             self.has_workers = True
-            client = stack.enter_context(closing(Client(cluster, set_as_default=False)))
-        stack.callback(self.stop)  # before the scheduler, which would wait for its workers to leave
-        return client
+
+    def address(self) -> str:
+        """The scheduler's, once it listens."""
+        self.check()
+        return address_in(self._notice)
+
+    def connect(self, stack: ExitStack) -> "Client":
+        from distributed import Client
+
+        with _settings(str(self._notice.parent)):
+            client = Client(self.address(), security=tls.security(*self._keys), set_as_default=False)
+        return stack.enter_context(closing(client))
 
     def check(self) -> None:
         if self.process.poll() is not None:

@@ -115,7 +115,8 @@ class Pool(ExitStack):
     def summon(self) -> None:
         """Say that tasks are certain. Local workers join in the background."""
         if self._is_local and not self.in_threads:
-            _ = self._connection
+            with self.making:
+                self._launcher.order(self, self.resources)
 
     @contextmanager
     def beside(self, work: Callable[[], R]) -> Iterator[Callable[[], R]]:
@@ -206,11 +207,20 @@ class Pool(ExitStack):
         self.warm()
         self._silence_dask()
         if self._is_local:
-            return self._launcher.connect(self, self.resources)
+            self._launcher.order(self, self.resources)
+            while self.chores and not self._launcher.address():
+                self.do_chore()
+            if not until(self._local_address, self.patience):
+                raise DrDaskError(f"The local scheduler did not start within {self.patience:g} s.")
+            return self._launcher.connect(self)
         if self.spec.kind == "class":
             client, self._check_start = started.start(self.spec, self)
             return client
         return self.enter_context(closing(remote.connect(self.spec, self.patience)))
+
+    def _local_address(self) -> str:
+        self.check()
+        return self._launcher.address()
 
     def _silence_dask(self) -> None:
         """What users need to know of a cluster's troubles reaches them as a DrDaskError."""

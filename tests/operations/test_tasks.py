@@ -301,13 +301,29 @@ def test_a_paused_worker_is_reported(tmp_path, caplog):
     assert caplog.text.count("is paused") == 1
 
 
-def test_workers_that_never_reached_a_scheduler_end_with_their_launcher():
+def test_a_killed_local_scheduler_is_a_clear_error(out):
+    def kill_scheduler(_):
+        min(psutil.Process().parent().children(), key=lambda one: (one.create_time(), one.pid)).kill()
+        time.sleep(60)
+
+    before = set(psutil.Process().children(recursive=True))
+    with (
+        pytest.raises(DrDaskError, match="scheduler .* same command resumes"),
+        context(out, workers=1) as ctx,
+    ):
+        ctx.map("test", kill_scheduler, [0])
+    assert not any(map(is_alive, set(psutil.Process().children(recursive=True)) - before))
+
+
+def test_workers_that_never_reached_a_scheduler_end_with_their_launcher(tmp_path):
     with ExitStack() as stack, socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
-        address, launcher = f"tls://127.0.0.1:{unanswered.getsockname()[1]}", local.Launcher(stack, False)
-        order = {"keys": tls.new_keys(), "address": address, "workers": 2, "memory_limit": 10**9}
+        (tmp_path / "address").write_text(f"tls://127.0.0.1:{unanswered.getsockname()[1]}")
+        os.mkfifo(tmp_path / "address.new")  # The real scheduler never gets to write its own.
+        order = {"keys": tls.new_keys(), "notice": f"{tmp_path}/address", "workers": 2, "memory_limit": 10**9}
+        launcher = local.Launcher(stack, False)
         launcher.process.stdin.write(f"{json.dumps(order)}\n".encode())
         children = psutil.Process(launcher.process.pid).children
-        workers = until(lambda: children() if len(children()) == 2 else [], 60)
+        workers = until(lambda: children() if len(children()) == 3 else [], 60)
         launcher.process.kill()
-        assert len(workers) == 2 and until(lambda: not any(map(is_alive, workers)), 30)
+        assert len(workers) == 3 and until(lambda: not any(map(is_alive, workers)), 30)

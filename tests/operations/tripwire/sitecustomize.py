@@ -53,15 +53,18 @@ def act(action):
     import psutil
 
     driver = psutil.Process(DRIVER)
-    workers = [
+    servers = [
         one for launcher in driver.children() for one in launcher.children() if one.status() != "zombie"
     ]
+    workers = sorted(servers, key=lambda one: (one.create_time(), one.pid))[
+        1:
+    ]  # The scheduler is the eldest.
     if action == "kill worker" and workers:  # The writer, where it is one.
         name, victims = "worker", [psutil.Process() if os.getpid() != DRIVER else workers[0]]
     else:
         (FOLDER / f"killed-{DRIVER}").touch()
         name, victims = (
-            ("all", [driver, *driver.children(), *workers]) if action == "kill all" else ("driver", [driver])
+            ("all", [driver, *driver.children(), *servers]) if action == "kill all" else ("driver", [driver])
         )
     with open(FOLDER / "victims", "a") as log:
         log.write(name + "\n")
