@@ -29,6 +29,8 @@ TASK_SECONDS = 20.0
 """After so long a task hands back the folders that it has not reached, to be shared anew."""
 TASKS_PER_SLOT = 2
 """Each task costs the scheduler milliseconds, so their number follows the cluster and not the source."""
+TELLING_FILES = 2**12
+"""Once so many are listed, their folders show whether the rest would be too many for the driver."""
 PIECE_FILES, FILES_BETWEEN_LOOKS = 2**13, 2**10
 
 
@@ -145,13 +147,14 @@ def _task(shelf: Shelf, folders: Work) -> list[_Done | Work]:
 def _list(shelf: Shelf, folders: Work, allowed: _Allowance) -> list[_Done | Work]:
     """What was listed, and the folders that are left."""
     waiting, pieces, held, digest = folders[::-1], list[Listed](), list[tuple](), 0
+    seen = entered = 0
     while waiting:
         below: list[Folder] = []
         files, before = walking.files_in(waiting[-1], below), (len(pieces), held, len(held), digest)
         while some := list(map(_plain, islice(files, FILES_BETWEEN_LOOKS))):
             digest += _digest(some)
             held += some
-            allowed.files -= len(some)
+            allowed.files, seen = allowed.files - len(some), seen + len(some)
             if allowed.files < 0 or (allowed.gives_up and time.monotonic() > allowed.deadline):
                 count, held, length, digest = before
                 return [_Done(pieces[:count] + _shelved(shelf, held[:length]), digest), waiting[::-1]]
@@ -160,7 +163,9 @@ def _list(shelf: Shelf, folders: Work, allowed: _Allowance) -> list[_Done | Work
                 held = []
         digest += hashes.of_text(waiting.pop().prefix)
         waiting += sorted(below, reverse=True)
-        if time.monotonic() > allowed.deadline:
+        entered += 1
+        is_too_many = seen >= TELLING_FILES and len(waiting) * seen / entered > allowed.files
+        if is_too_many or time.monotonic() > allowed.deadline:
             break
     return [_Done(pieces + _shelved(shelf, held), digest), waiting[::-1]]
 
