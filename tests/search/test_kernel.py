@@ -136,6 +136,16 @@ def test_sweeping_lengths_in_runs_changes_no_bit(kind, monkeypatch):
         assert frames.runs_of(points, np.arange(1500), dims, 200) == [slice(0, 2), slice(2, 4), slice(4, 7)]
 
 
+@pytest.mark.parametrize("given", ["u1", "f4"])
+def test_equals_brute_force_on_bytes_that_are_turned_in_whole_numbers(given):
+    random = np.random.default_rng(0)
+    offered = KINDS["pixels"](random, 2500, 300)
+    offered[1000:1100] = offered[:100] ^ (random.random((100, 300)) < 0.004)
+    assert frames.frame_for(offered, np.arange(2500), np.array([300]), 10**5).estimate
+    asked = (offered[:100] ^ (random.random((100, 300)) < 0.004)).astype(given)
+    assert_exact(Index(offered, queries=10**5).search(asked, 3), asked, offered, [300])
+
+
 def test_equals_brute_force_on_all_principal_axes():
     random = np.random.default_rng(0)
     rows = (random.normal(size=(4100, 100)) * np.arange(1, 101) ** -0.3)[:, random.permutation(100)] + 1e3

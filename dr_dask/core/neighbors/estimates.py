@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dr_dask.core.neighbors.frames import spaced
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.structs import BLOCK, STRIP, matrix
@@ -46,7 +45,7 @@ class Estimate(NamedTuple):
         """Whether rows like these lie far more than its error apart, as small counts do not."""
         if len(rows) <= PROBES:
             return False
-        points = self(rows, spaced(np.arange(len(rows)), PROBES**2))[:, : dims[-1]]
+        points = self(rows, np.arange(0, len(rows), 1 + len(rows) // PROBES**2))[:, : dims[-1]]
         squares = np.square(points[:PROBES, None] - points[PROBES:], dtype=np.float64)
         nearest = np.add.reduceat(squares, np.append(0, dims[:-1]), axis=2).cumsum(axis=2).min(axis=1)
         return bool((np.sqrt(np.median(nearest, axis=0)) >= SHARPNESS * self.error[dims - 1]).all())

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.core.neighbors.estimates import Estimate, estimate_of
 from dr_dask.core.neighbors.native import Kernel
-from dr_dask.core.neighbors.sizes import ALL_AXES, AXES, WIDEST_ROTATION
+from dr_dask.core.neighbors.sizes import ALL_AXES, AXES, ESTIMATED, WIDEST_ROTATION
 from dr_dask.core.neighbors.structs import BOXED, LEAF, MOST_UNCODED, matrix
 
 ROUNDING = 2.0**-23
@@ -36,6 +37,8 @@ class Frame(NamedTuple):
     scale: float
     axes: np.ndarray | None = None
     """Orthonormal rows, the widest first. Any coordinates beyond their length follow them unturned."""
+    estimate: Estimate | None = None
+    """Of the points, where the references are bytes."""
 
     @property
     def width(self) -> int:
@@ -55,7 +58,9 @@ class Frame(NamedTuple):
         return made
 
     def points(self, rows: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """And their lengths before they were turned."""
+        """And their lengths before they were turned, as far as their rounding depends on those."""
+        if self.estimate and rows.dtype == np.uint8 and rows.shape[1] == len(self.centre):
+            return self.estimate(rows, chosen), np.zeros(len(chosen))
         centred, squares = self._centred(rows, chosen, len(self.centre))
         if self.axes is None:
             return centred, np.sqrt(squares)
@@ -70,7 +75,8 @@ class Frame(NamedTuple):
         """
         error = ROUNDING * (1 if self.axes is None else 1 + (len(self.centre) + 2) * self.width**0.5)
         summing = 1 + ROUNDING * (min(self.width, MOST_UNCODED) + 8)
-        return (1 + error) * summing, (2 * error * lengths + UNDERFLOW) * summing
+        fixed = UNDERFLOW + (2 * self.estimate.error[-1] if self.estimate else 0)
+        return (1 + error) * summing, (2 * error * lengths + fixed) * summing
 
 
 class Placed:
@@ -121,6 +127,10 @@ def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: 
         if pairs >= PAIRS_PER_FIT + PAIRS_PER_ROW * turned and width <= WIDEST_ROTATION:
             sampled = min(2 * SAMPLE, max(2 * AXES, SAMPLE_VALUES // width))
             axes = _few_axes(plain.centred(rows, spaced(members, sampled)))
+        if axes is not None and rows.dtype == np.uint8 and width == rows.shape[1] in ESTIMATED:
+            return plain._replace(
+                axes=axes, estimate=estimate_of(plain.centre, plain.scale * axes.astype(float))
+            )
         if axes is None and pairs >= PAIRS_PER_AXIS * width * turned and width <= ALL_AXES:
             axes = _all_axes(plain.centred(rows, spaced(members, 4 * SAMPLE)))
     return plain._replace(axes=axes)
