@@ -13,7 +13,7 @@ from dr_dask.store.schema import Dataset
 
 
 class Fair(NamedTuple):
-    """The scores of the rows that have no copy among their training rows."""
+    """The scores of the rows that are not leaked."""
 
     settings: list[Setting]
     recommended: Setting
@@ -45,7 +45,11 @@ class Study:
     """This run's own folder."""
     scored: int
     leaked: int
-    """Scored test rows that have a copy among the training rows."""
+    """Scored test rows that have a copy, or a row of their group, among the training rows."""
+    leaked_by_group: int
+    """Those of them without a copy."""
+    doubt: str | None
+    """Why the test rows' groups could not be compared."""
     accuracy: Accuracy | None
     """None without labels."""
     fidelities: list[Fidelity]

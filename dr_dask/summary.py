@@ -5,7 +5,7 @@ from typing import Any
 
 from dr_dask import news
 from dr_dask.progress import printable
-from dr_dask.words import aligned, plural
+from dr_dask.words import aligned, leaked_by, plural
 
 SHOWN_CLASSES = 12
 LONGEST_CLASS = 40
@@ -67,14 +67,15 @@ def _accuracy(found: dict[str, Any]) -> str:
     plain = f"{found['accuracy']:.2f}% ({found['right']:,} of {found['labelled']:,} right)"
     if not found.get("leaks"):
         return f"Accuracy: {plain}."
+    twin = leaked_by(found.get("leaks_by_group", 0))
     if found["accuracy_without_leaks"] is None:
         return (
-            "There is no accuracy to give: every labelled row has a copy among the stored rows "
-            f"(see leaks.csv). With those copies, it is {plain}."
+            f"There is no accuracy to give: every labelled row has {twin} among the stored rows "
+            f"(see leaks.csv). With those leaks, it is {plain}."
         )
     return (
-        f"Accuracy: {found['accuracy_without_leaks']:.2f}% without {plural(found['leaks'], 'row')} with a "
-        f"copy among the stored rows (see leaks.csv), and {plain} with them."
+        f"Accuracy: {found['accuracy_without_leaks']:.2f}% without {plural(found['leaks'], 'row')} with "
+        f"{twin} among the stored rows (see leaks.csv), and {plain} with them."
     )
 
 

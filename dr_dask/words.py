@@ -19,3 +19,8 @@ def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
         [*map(str.ljust, row[:left], widths), *map(str.rjust, row[left:], widths[left:])] for row in rows
     )
     return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def leaked_by(by_group: int) -> str:
+    """What a leaked row has among the training rows, where so many leak through their group alone."""
+    return "a copy or a member of the same group" if by_group else "a copy"

@@ -80,6 +80,7 @@ def predict(job: Job, given: Given) -> Record:
 def _with_model(name: str, job: Job) -> Command:
     """The model's folder may be read-only, so nothing holds it. A pruned model gives way to the new one."""
     from dr_dask.pipeline.saved import SavedModel
+    from dr_dask.store.group_names import plain_recipe
 
     folder = Location.of(str(job.model))
     saved = SavedModel.of(folder, history.published(folder), job.method, job.dims[0] if job.dims else None)
@@ -90,7 +91,7 @@ def _with_model(name: str, job: Job) -> Command:
         is_kept = saved.record["folder"] in read_record(saved.folder).get("kept", [saved.record["folder"]])
         return None if is_kept else _with_model(name, job)
 
-    recipe = saved.record["recipe"]
+    recipe = saved.record["recipe"] if name == "predict" else plain_recipe(saved.record["recipe"])
     return Command(
         name,
         partial(_stages, name, saved),

@@ -1,6 +1,8 @@
 """The rows that a command works on: its source's, and for a study with a test set, that set's too."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dr_dask.errors import InputError
@@ -43,6 +45,35 @@ def ingested(
     recipe: dict[str, Any] | None,
     need_labels: bool,
     prepare: Callable[["Shape"], None] = lambda shape: None,
+) -> "Ingested":
+    """With a `recipe`, groups too are found and digested as the stored ones were."""
+    from dr_dask.store.group_names import IN_RECIPE, GroupNames, as_test_rows, plain_recipe
+
+    stored = GroupNames(**recipe[IN_RECIPE]) if recipe and IN_RECIPE in recipe else None
+    read = partial(_read, given, recipe and plain_recipe(recipe), need_labels, prepare)
+    if not (stored and stored.keyed_by):
+        return read(ctx, job)
+    if not job.model:
+        made = read(ctx, job)
+    else:
+        ctx = replace(ctx, keyed_by=Location(stored.keyed_by))
+        options = {"group_pattern": stored.pattern, "group_column": stored.column}
+        try:
+            made = read(ctx, job.model_copy(update=options))
+        except InputError:  # New rows need not have groups.
+            if not (stored.pattern or stored.column):
+                raise
+            made = read(ctx, job)
+    return made._replace(dataset=as_test_rows(made.dataset, stored))
+
+
+def _read(
+    given: Given,
+    recipe: dict[str, Any] | None,
+    need_labels: bool,
+    prepare: Callable[["Shape"], None],
+    ctx: Context,
+    job: Job,
 ) -> "Ingested":
     """The sources and the stages take a while to import, which the workers' start overlaps."""
     from dr_dask.sources.source import open_source

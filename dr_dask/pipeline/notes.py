@@ -6,7 +6,7 @@ from dr_dask.findings import Findings
 from dr_dask.report.wording import describe, has_unequal_classes, noun, speedup, times
 from dr_dask.store.schema import Dataset
 from dr_dask.study import Accuracy, Fair, Study
-from dr_dask.words import plural
+from dr_dask.words import leaked_by, plural
 
 NOTICEABLE = 1.05
 SMALL_SET = 500
@@ -27,8 +27,9 @@ def headline(study: Study) -> str:
     setting = describe(accuracy.recommended, accuracy.recommended.vote)
     if not fair:
         return (
-            f"There is no accuracy to give: every scored test {noun(study)} has a copy among the training "
-            f"{noun(study)}s. With those copies, {setting} scores {accuracy.recommended.score.accuracy:.1f}%."
+            f"There is no accuracy to give: every scored test {noun(study)} has "
+            f"{leaked_by(study.leaked_by_group)} among the training {noun(study)}s. "
+            f"With those leaks, {setting} scores {accuracy.recommended.score.accuracy:.1f}%."
         )
     guess = f"guessing the largest class scores {fair.guess.accuracy:.1f}%"
     if accuracy.beats_guessing:
@@ -93,6 +94,7 @@ def notes(study: Study, findings: Findings) -> list[str]:
     sentences = [
         pooled_splits(study.dataset, study.test),
         _leaks(study),
+        study.doubt,
         _duplicates(study, findings),
         _near_copies(study, findings),
     ]
@@ -120,10 +122,11 @@ def pooled_splits(dataset: Dataset, test: Dataset | None) -> str | None:
 def _leaks(study: Study) -> str | None:
     if not study.leaked:
         return None
+    by_chance = " If unrelated groups only share their names, rename them." if study.leaked_by_group else ""
     return (
         f"Leaks: {study.leaked:,} of the {study.scored:,} scored test {noun(study)}s "
-        f"{'has' if study.leaked == 1 else 'have'} a copy among the training {noun(study)}s (see leaks.csv). "
-        "The tables count them."
+        f"{'has' if study.leaked == 1 else 'have'} {leaked_by(study.leaked_by_group)} among the training "
+        f"{noun(study)}s (see leaks.csv). The tables count them.{by_chance}"
     )
 
 

@@ -17,7 +17,7 @@ from dr_dask.stages.answers import Answers, Marking
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
 from dr_dask.stages.inspect.lists import write_leaks
-from dr_dask.stages.likeness.twins import find_leaks
+from dr_dask.stages.likeness.twins import SAME_GROUP, find_leaks
 from dr_dask.stages.results.group import ResultsGroup
 from dr_dask.stages.results.models import Delivered
 from dr_dask.stages.results.predictions import Predictions
@@ -95,9 +95,11 @@ def _search(
 def _without_leaks(
     ctx: Context, new: Dataset, old: Dataset, answers: Answers, votes: bool, folder: Location
 ) -> dict[str, Any]:
-    """A new row that has a copy among the stored ones says nothing of how well other rows will do."""
+    """A new row with a copy or its group among the stored ones says nothing of how other rows will do."""
     label = new.column("label")
     leaks = find_leaks(ctx, old, new, np.flatnonzero(label >= 0))
+    if leaks.doubt:
+        log.warning("%s", leaks.doubt)
     write_leaks(ctx, folder / "leaks.csv", old, new, leaks)
     if votes:
         predicted = answers.read("predicted", 0, new.rows, (0, 0))
@@ -106,7 +108,8 @@ def _without_leaks(
     label[leaks.row] = -1
     right = (relabelling(new, old)[label] == predicted)[(label >= 0) & (predicted >= 0)]
     accuracy = round(100 * float(right.mean()), 4) if len(right) else None
-    return {"leaks": len(leaks.row), "accuracy_without_leaks": accuracy}
+    by_group = int(np.count_nonzero(leaks.kind == SAME_GROUP))
+    return {"leaks": len(leaks.row), "leaks_by_group": by_group, "accuracy_without_leaks": accuracy}
 
 
 def _share_classes(job: Job, new: Dataset, old: Dataset) -> bool:

@@ -22,7 +22,7 @@ from dr_dask.stages.evaluate import Evaluation, evaluate, refuse_too_many
 from dr_dask.stages.fit import Models, fit
 from dr_dask.stages.inspect.audit import audit, prepare
 from dr_dask.stages.inspect.stage import Inspected, inspect
-from dr_dask.stages.likeness.twins import Leaks, find_leaks
+from dr_dask.stages.likeness.twins import SAME_GROUP, Leaks, find_leaks
 from dr_dask.stages.results import models, tables
 from dr_dask.stages.results.export import export
 from dr_dask.stages.results.group import ResultsGroup
@@ -109,6 +109,8 @@ def _conclude(
         folder=folder,
         scored=len(parts.queried),
         leaked=len(leaked),
+        leaked_by_group=int(np.count_nonzero(leaks.kind == SAME_GROUP)) if leaks else 0,
+        doubt=leaks.doubt if leaks else None,
         accuracy=accuracy,
         fidelities=evaluation.fidelities,
         chosen=chosen,

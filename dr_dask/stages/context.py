@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from dr_dask import progress
 from dr_dask.cluster import Pool, guard, signals, threads
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.store.location import Location
 
 if TYPE_CHECKING:
@@ -28,6 +29,12 @@ class Context:
     seconds: Counter[str] = field(default_factory=Counter)
     is_beside: bool = False
     """Whether its stages run beside the command's own, which go first and have the progress bar."""
+    keyed_by: Location | None = None
+    """The folder whose key makes the groups' pseudonyms, where that is not `out`."""
+
+    @property
+    def pseudonyms(self) -> Pseudonyms:
+        return Pseudonyms.of(self.keyed_by or self.out)
 
     def kept(self, kind: str, key: str) -> Location:
         """A place for work that later runs can reuse."""

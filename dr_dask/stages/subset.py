@@ -1,5 +1,6 @@
 """Some of a data group's rows, gathered into arrays of their own."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,7 @@ from dr_dask.stages.rows.splitting import Part
 from dr_dask.stages.split import Split
 from dr_dask.store import arrays, folder
 from dr_dask.store.arrays import StoredArray
+from dr_dask.store.group_names import KIND, GroupNames, as_test_rows, plain_recipe, with_names
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import DATA_ARRAYS, Dataset
@@ -44,7 +46,22 @@ def by_split(ctx: Context, dataset: Dataset, training: str, test: str) -> tuple[
     names = dataset.recipe["splits"]
     stored = StoredArray(dataset.location / "split", (dataset.rows,), "int16")
     means = training_means(ctx, dataset, stored, names.index(training))
-    return _subset(ctx, dataset, training, means), _subset(ctx, dataset, test, means)
+    old, new = (
+        with_names(_subset(ctx, dataset, name, means), _names(ctx, dataset, name))
+        for name in (training, test)
+    )
+    return old, as_test_rows(new, GroupNames.of(old))
+
+
+def _names(ctx: Context, dataset: Dataset, split: str) -> GroupNames:
+    """Within one source, even groups without names can be compared."""
+    named = GroupNames.of(dataset)
+    key = name_for(dataset.key, split, named and named.key)
+    if not ((place := ctx.kept(KIND, key)) / "whole").exists():
+        part = Part(dataset, dataset.recipe["splits"].index(split))
+        part.write_names(ctx, named.values(dataset) if named else None, place / "values")
+        (place / "whole").write_bytes(b"")
+    return replace(named, key=key) if named else GroupNames(key, dataset.key)
 
 
 def _subset(ctx: Context, dataset: Dataset, name: str, means: np.ndarray | None) -> Dataset:
@@ -52,7 +69,7 @@ def _subset(ctx: Context, dataset: Dataset, name: str, means: np.ndarray | None)
     place, counted = ctx.kept("data", key), part.counted(ctx)
     rows, present = int(counted["before"][-1]), counted["classes"]
     recipe: dict[str, Any] = (
-        dataset.recipe | {"splits": []} | ({} if means is None else {"means": means.tolist()})
+        plain_recipe(dataset.recipe) | {"splits": []} | ({} if means is None else {"means": means.tolist()})
     )
     made = Dataset(place, key, rows, dataset.features, dataset.dtype, len(present), recipe)
     if (place / "zarr.json").exists():

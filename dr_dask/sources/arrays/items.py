@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dr_dask.errors import InputError
+from dr_dask.options.job import Job
 from dr_dask.sources import hashes, names
 from dr_dask.sources.arrays.lazy import HeldArray, LazyArray, Read
 from dr_dask.sources.arrays.raw import RawArray
@@ -157,6 +158,12 @@ class ArrayRows:
         if not self.has("group"):
             return None
         return grouped(self._shelve("group", partial(_pseudonyms, self._crew.pseudonyms)))
+
+    def has_positional_groups(self, job: Job) -> bool:
+        """A pattern may meet only the rows' numbers, and a data group names each group by its first row."""
+        if job.group_pattern:
+            return not self.has("id")
+        return "kind" in self.recipe and not (job.labels and job.group_column)
 
     def _shelve(self, role: str, work: Callable[[list[str]], Any]) -> list[Shelved]:
         """What `work` makes of each part's texts."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dr_dask.options.job import Job
 from dr_dask.sources import hashes, names
 from dr_dask.sources.crew import FEW_FILES, Crew
 from dr_dask.sources.files.companions import Note, noted_columns
@@ -72,6 +73,9 @@ class Catalog:
         """With each row's `folder` as its class; or its note's `cls`, `label` or `split`."""
         own = ([part.columns[column + end] for end in ("/classes", "/codes")] for part in self.ids.parts)
         return Labels.shelved(own, self.rows)
+
+    def has_positional_groups(self, job: Job) -> bool:
+        return False
 
     def groups(self) -> list[Shelved] | None:
         return grouped(part.columns["group"] for part in self.ids.parts)

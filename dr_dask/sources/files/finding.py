@@ -18,7 +18,6 @@ from dr_dask.sources.crew import FEW_FILES
 from dr_dask.sources.files.companions import Fields
 from dr_dask.sources.files.lister import Findings, Lister
 from dr_dask.sources.files.listings import Container, Listings, MemberListing
-from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.request import Request
 from dr_dask.sources.shelf import Shelf, Shelved
 from dr_dask.sources.walking import Walked
@@ -34,7 +33,7 @@ LINE_BYTES, LINES = 32, 2**12
 class Finder:
     def __init__(self, request: Request, source: Location) -> None:
         self._request, self._source, self._crew = request, source, request.crew
-        fields = Fields(request.job, request.need_labels, Pseudonyms.of(request.store))
+        fields = Fields(request.job, request.need_labels, request.crew.pseudonyms)
         listings = Listings(request.store, bool(self._crew.out), fields)
         excluded = walking.exclusion(source, request.job.exclude)
         self._lister, self._found = Lister(source, listings, excluded, self._crew.shelf), Findings()

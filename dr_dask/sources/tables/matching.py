@@ -26,6 +26,8 @@ def match(head: Head, job: Job, stored: TableLayout) -> tuple[roles.Roles, list[
         found.one_hot = [places[at] for at in stored.one_hot]
     if job.id_column is None:
         found.id = places[stored.id_at] if stored.id_at in places else _new_id(head, found)
+    if stored.group_at in places:
+        found.group = places[stored.group_at]
     columns = list(head.table.columns)
     for at in stored.features:
         old, new = stored.columns[at], columns[places[at]]

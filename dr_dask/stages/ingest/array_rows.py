@@ -27,6 +27,7 @@ from dr_dask.stages.ingest.columns import RowColumns
 from dr_dask.stages.ingest.held import by_rows
 from dr_dask.stages.ingest.reuse import note_shards, take_unchanged
 from dr_dask.stages.ingest.selection import Picked, Selection
+from dr_dask.store.group_names import with_names
 from dr_dask.store.receipts import name_for
 
 MANY_BLOCKS, LONGEST_RUN = 2048, 16
@@ -83,8 +84,9 @@ def ingest_array(ctx: Context, source: ArraySource) -> Ingested:
             f"{shape.rows - rows:,}",
         )
     rejects = zip(ids.some(rejected), repeat(NO_CHUNK)) if rejected.any() else []
+    dataset = with_names(found[0], columns.names(source.options, items.has_positional_groups(source.options)))
     return result(
-        found[0], found[1] | counts, write_rejects(ctx, name_for(key if rejected.any() else None), rejects)
+        dataset, found[1] | counts, write_rejects(ctx, name_for(key if rejected.any() else None), rejects)
     )
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from dr_dask.options.job import Job
+from dr_dask.secrets import redact
 from dr_dask.sources import hashes
 from dr_dask.sources.ids import Ids, Part
 from dr_dask.sources.labels.assign import Labels
@@ -16,6 +18,7 @@ from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.grouping import Lowest, lowest_rows
 from dr_dask.stages.ingest.selection import Picked, Selection
 from dr_dask.store import arrays
+from dr_dask.store.group_names import GroupNames
 from dr_dask.store.location import Location
 
 ID_ROWS = 8 * arrays.COLUMN_CHUNK
@@ -42,6 +45,14 @@ class RowColumns:
     def _lowest(self) -> Lowest | None:
         groups, rows = self.labels.group, len(self.labels.label)
         return lowest_rows(self.ctx, self.ids, groups, self.selection, rows) if groups else None
+
+    def names(self, options: Job, are_places: bool) -> GroupNames | None:
+        """Groups that `are_places`, or follow from the rows' numbers, mean nothing to another source."""
+        if not self._lowest or are_places:
+            return None
+        ctx, key = self.ctx, self._lowest.keep_pseudonyms(self.ctx, len(self.labels.label))
+        keyed_by = redact((ctx.keyed_by or ctx.out).url)
+        return GroupNames(key, str(ctx.pseudonyms.id), keyed_by, options.group_pattern, options.group_column)
 
     def write(self, group: Location) -> None:
         rows, done = len(self.labels.label), names_in(group / "id_hash/c")

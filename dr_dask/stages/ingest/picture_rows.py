@@ -29,6 +29,7 @@ from dr_dask.stages.ingest.ledger import Ledger
 from dr_dask.stages.ingest.manifest import Manifest
 from dr_dask.stages.ingest.rounds import Rounds
 from dr_dask.stages.ingest.selection import Picked, Selection
+from dr_dask.store.group_names import with_names
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 
@@ -104,7 +105,8 @@ class _Attempt:
                 group.location, rows, shape.features, shape.dtype, source.normalize, thumbnail
             )
             found = group.build(target, self._steps(target, selection), columns, described, {})
-        return result(found[0], found[1] | self._counts(counts), rejected)
+        names = columns.names(source.options, source.items.has_positional_groups(source.options))
+        return result(with_names(found[0], names), found[1] | self._counts(counts), rejected)
 
     def _with_range(self) -> PictureRecipe:
         """Brings deep images to the collection's own range, and returns the recipe that has it."""

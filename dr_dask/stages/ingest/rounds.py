@@ -13,7 +13,6 @@ from typing import Any
 from dr_dask.errors import DrDaskError
 from dr_dask.progress import log
 from dr_dask.sources.files.reader import File, Unread
-from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.picture_recipe import PictureRecipe
 from dr_dask.stages.checkpoints import spans
 from dr_dask.stages.context import Context
@@ -44,7 +43,7 @@ class Rounds:
     recipe: PictureRecipe
 
     def __post_init__(self) -> None:
-        self._pseudonyms = Pseudonyms.of(self.ctx.out)
+        self._pseudonyms = self.ctx.pseudonyms
         self._covers: dict[Location, Cover] = {}
 
     def complete(self, why: str = "") -> None:

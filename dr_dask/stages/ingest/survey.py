@@ -13,6 +13,7 @@ from dr_dask.errors import InputError
 from dr_dask.progress import log, overhearing
 from dr_dask.sources import hashes, walking
 from dr_dask.sources.crew import FEW_FILES, Crew, Listed
+from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.shelf import Shelf, Shelved
 from dr_dask.sources.walking import Folder, Walked
 from dr_dask.stages.checkpoints import spans
@@ -58,6 +59,10 @@ class Survey(Crew):
         super().__init__()
         self._ctx, self._source, self._found = ctx, source, dict[Location, list[_Done]]()
         self.patience, self.out = OWN_SECONDS, ctx.out
+
+    @property
+    def pseudonyms(self) -> Pseudonyms:
+        return self._ctx.pseudonyms
 
     @cached_property
     def shelf(self) -> Shelf:

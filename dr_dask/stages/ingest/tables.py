@@ -1,7 +1,7 @@
 """A table to the data group: it is read into pieces, which tasks then gather."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, cast
 
@@ -17,7 +17,6 @@ from dr_dask.sources.ids import Ids
 from dr_dask.sources.kinds import TableSource
 from dr_dask.sources.labels import assign, spellings
 from dr_dask.sources.labels.by_id import LabelFiles, label_rows
-from dr_dask.sources.patients import Pseudonyms
 from dr_dask.sources.tables import TableLayout
 from dr_dask.sources.tables.content import split_rank
 from dr_dask.stages.checkpoints import Step
@@ -35,6 +34,9 @@ from dr_dask.stages.ingest.pieces import Piece, Reading
 from dr_dask.stages.ingest.selection import Picked, Selection
 from dr_dask.stages.rows.census import label_sizes
 from dr_dask.store import arrays
+from dr_dask.store.group_names import KIND, GroupNames, with_names
+from dr_dask.store.location import Location
+from dr_dask.store.receipts import load_json, save_json
 from dr_dask.store.schema import Dataset
 
 _OPTIONS = {*ReadingOptions.model_fields, *TableOptions.model_fields} - {"max_pixels", "max_rejects"}
@@ -48,7 +50,7 @@ def ingest_table(ctx: Context, source: TableSource) -> Ingested:
     options = source.options.model_dump(include=_OPTIONS)
     key = hashes.key_for(source.stamp, source.recipe, options, source.normalize, by_split)
     group = DataGroup(ctx, key)
-    found = group.finished() if rejects_file(ctx, key).exists() else None
+    found = _recalled(ctx, group) if rejects_file(ctx, key).exists() else None
     if found and source.need_labels and found[0].classes:
         assign.require_classes(found[0].column("classes").tolist(), "rows")
         if label_sizes(ctx, found[0])[-1]:
@@ -58,9 +60,26 @@ def ingest_table(ctx: Context, source: TableSource) -> Ingested:
     return result(dataset, counts | read, rejects_file(ctx, key))
 
 
+def _note(ctx: Context, group: DataGroup) -> Location:
+    """Where the table's `GroupNames` are noted, or that it has none."""
+    return ctx.kept(KIND, group.key) / "names.json"
+
+
+def _recalled(ctx: Context, group: DataGroup) -> tuple[Dataset, dict[str, int]] | None:
+    if not (noted := load_json(_note(ctx, group))):
+        return None
+    names = noted["names"] and GroupNames(**noted["names"])
+    if names and not (
+        names.scope == str(ctx.pseudonyms.id) and (ctx.kept(KIND, names.key) / "whole").exists()
+    ):
+        return None
+    found = group.finished()
+    return found and (with_names(found[0], names), found[1])
+
+
 class _ReadTable:
     def __init__(self, ctx: Context, source: TableSource, key: str) -> None:
-        self.ctx, self.source, pseudonyms = ctx, source, Pseudonyms.of(ctx.out)
+        self.ctx, self.source, pseudonyms = ctx, source, ctx.pseudonyms
         log.info("ingest: reading the table: it is new or changed, or its options are")
         place = ctx.scratch("table", hashes.key_for(key, pseudonyms.id))
         self.read = Reading(source.reader, pseudonyms, place).run(ctx)
@@ -87,9 +106,15 @@ class _ReadTable:
             "unmatched_labels": labels.unmatched,
         }
         columns = RowColumns(self.ctx, self.ids, selection, labels)
-        return group.build(
+        dataset, counts = group.finished() or group.build(
             target, self._steps(target, selection, means), columns, source.recipe | {"means": means}, counts
         )
+        layout = source.reader.layout
+        names = columns.names(source.options, bool(source.options.group_pattern) and layout.id_at is None)
+        if names and layout.group_at is not None:  # The layout finds that column in other tables.
+            names = replace(names, column=None)
+        save_json(_note(self.ctx, group), {"names": names and asdict(names)})
+        return with_names(dataset, names), counts
 
     def _labels(self) -> assign.Labels:
         options, source, ids = self.source.options, self.source, self.ids

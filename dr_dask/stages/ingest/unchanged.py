@@ -14,11 +14,11 @@ from dr_dask.secrets import redact
 from dr_dask.sources import hashes
 from dr_dask.sources.arrays import formats
 from dr_dask.sources.kinds import PictureSource, Source
-from dr_dask.sources.patients import Pseudonyms
 from dr_dask.stages.checkpoints import names_in
 from dr_dask.stages.context import Context
 from dr_dask.stages.ingest.assembly import Ingested, finished_group
 from dr_dask.stages.ingest.survey import Survey, has_stamps
+from dr_dask.store.group_names import IN_RECIPE, GroupNames, with_names
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import load_json, save_json
 from dr_dask.store.schema import Shape
@@ -45,6 +45,7 @@ class Outcome:
         noted = self.key and load_json(ctx.out / f"cache/sources/{self.key}/ingested.json")
         if (
             not noted
+            or IN_RECIPE not in noted
             or _present(ctx, noted["used"]) != noted["used"]
             or not (ctx.out / noted["rejected"]).exists()
         ):
@@ -58,7 +59,8 @@ class Outcome:
         ctx.used |= {*noted["used"], f"cache/sources/{self.key}"}
         shape = Shape(**noted["shape"])
         counts = noted["counts"] | {"decoded": 0, "reused": shape.rows}
-        return shape, Ingested(found[0], counts, ctx.out / noted["rejected"])
+        names = noted[IN_RECIPE] and GroupNames(**noted[IN_RECIPE])
+        return shape, Ingested(with_names(found[0], names), counts, ctx.out / noted["rejected"])
 
     @contextmanager
     def noting(self) -> Iterator["Notes"]:
@@ -96,6 +98,7 @@ class Notes:
             "shape": asdict(source.shape),
             "model": model.to_json() if model and self.outcome.job.features != "pixels" else None,
             "warnings": self.warnings,
+            IN_RECIPE: made.dataset.recipe.get(IN_RECIPE),
         }
         save_json(self.ctx.kept("sources", self.outcome.key) / "ingested.json", noted)
 
@@ -117,7 +120,7 @@ def _key(ctx: Context, survey: Survey, source: Location, job: Job, settings: Any
         labels = [(file.url, file.entry().size, file.entry().stamp) for file in label_files(job)]
     options = job.model_dump(mode="json", exclude={*ClusterOptions.model_fields, "source", "out"})
     given = "max_pixels" in job.model_fields_set
-    versions, pseudonyms = decoder_versions(), Pseudonyms.of(ctx.out).id
+    versions, pseudonyms = decoder_versions(), ctx.pseudonyms.id
     return hashes.key_for(
         source.url, survey.digest(source), labels, options, given, settings, versions, pseudonyms
     )

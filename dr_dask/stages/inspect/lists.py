@@ -14,7 +14,7 @@ from dr_dask.stages.checkpoints import spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.inspect.doubts import Doubts
 from dr_dask.stages.likeness.pairs import distances
-from dr_dask.stages.likeness.twins import Leaks
+from dr_dask.stages.likeness.twins import IDENTICAL, KINDS, Leaks
 from dr_dask.stages.rows.passes import take
 from dr_dask.store.csv_files import encode, encode_columns
 from dr_dask.store.location import Location
@@ -72,13 +72,13 @@ def of_classes(classes: np.ndarray, recall: ClassRecall, confusions: Confusions)
 
 
 def write_leaks(ctx: Context, file: Location, training: Dataset, test: Dataset, leaks: Leaks) -> None:
-    distance, near = np.zeros(len(leaks.row)), ~leaks.is_identical
+    distance, near = np.zeros(len(leaks.row)), leaks.kind != IDENTICAL
     distance[near] = distances(ctx, test, leaks.row[near], training, leaks.twin[near])
     columns = {
         "id": take(ctx, test.location / "id", leaks.row),
         "twin": take(ctx, training.location / "id", leaks.twin),
     }
-    kind = np.array(["near-copy", "identical"], object)[leaks.is_identical.astype(np.int8)]
+    kind = np.array(KINDS, object)[leaks.kind]
     write_columns(file, columns | {"distance": _rounded(distance), "kind": kind})
 
 

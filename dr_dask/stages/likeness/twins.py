@@ -27,6 +27,7 @@ from dr_dask.stages.likeness.descriptions import (
 from dr_dask.stages.likeness.pairs import digest, for_pairs
 from dr_dask.stages.rows.census import label_sizes
 from dr_dask.stages.rows.identical import identical_rows, rows_with
+from dr_dask.stages.rows.namesakes import namesakes
 from dr_dask.stages.rows.passes import take
 from dr_dask.stages.rows.sparse import sparse_column
 from dr_dask.store import arrays
@@ -36,14 +37,18 @@ from dr_dask.study import has_images
 
 ROUND = 2**17
 """Rows whose neighbours the driver holds at once."""
+KINDS = ("identical", "near-copy", "same group")
+IDENTICAL, NEAR_COPY, SAME_GROUP = range(len(KINDS))
 
 
 class Leaks(NamedTuple):
-    """Test rows, rising, each with a copy among the training rows."""
+    """Test rows, rising, each with a copy or a row of its own group among the training rows."""
 
     row: np.ndarray
     twin: np.ndarray
-    is_identical: np.ndarray
+    kind: np.ndarray
+    """Index into KINDS."""
+    doubt: str | None
 
 
 def find_twins(ctx: Context, dataset: Dataset, rows: np.ndarray | None) -> Twins:
@@ -64,14 +69,17 @@ def find_leaks(ctx: Context, training: Dataset, test: Dataset, rows: np.ndarray)
     is_identical = twin >= 0
     if is_identical.any() and _is_chance(training, identical, len(own), len(np.unique(own[twin < 0]))):
         is_identical[:] = False
-    is_leaked = is_identical.copy()
+    namesake, doubt = namesakes(ctx, training, test, rows)
+    twin = np.where(is_identical, twin, namesake)
+    kind = np.where(is_identical, np.int8(IDENTICAL), np.int8(SAME_GROUP))
     if has_images(training) and has_images(test):
         finder = _Finder(ctx, training, identical, test)
         found = finder.find(training.rows + rows[~is_identical])
         row, partner = copies.closest(found.pairs[:, None], found.mismatch)
         places = rows.searchsorted(row - training.rows)
-        twin[places], is_leaked[places] = partner, True
-    return Leaks(rows[is_leaked], twin[is_leaked], is_identical[is_leaked])
+        twin[places], kind[places] = partner, NEAR_COPY
+    is_leaked = twin >= 0
+    return Leaks(rows[is_leaked], twin[is_leaked], kind[is_leaked], doubt)
 
 
 def _hashes(ctx: Context, test: Dataset, dtype: str, rows: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ from dr_dask.core.space import Arrays, Saved
 from dr_dask.sources import hashes
 from dr_dask.stages.context import Context
 from dr_dask.stages.rows.passes import Block, Pass, Passes, blocks_of, deal, remembered
+from dr_dask.store import arrays
+from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
 
@@ -21,17 +23,19 @@ def identical_rows(ctx: Context, dataset: Dataset) -> Duplicates:
     return Duplicates(**remembered(ctx, "identical", key, dataset.rows, partial(_found, dataset)))
 
 
-def rows_with(ctx: Context, dataset: Dataset, wanted: np.ndarray) -> np.ndarray:
-    """The lowest row that has each of these hashes, or -1."""
+def rows_with(
+    ctx: Context, dataset: Dataset, wanted: np.ndarray, column: Location | None = None
+) -> np.ndarray:
+    """The lowest row that has each of these hashes, or -1. They are of the features, or in `column`."""
     distinct, places = np.unique(wanted, return_inverse=True)
 
     def find(passes: Passes) -> Arrays:
         lowest, shared = np.full(len(distinct), dataset.rows), passes.shared("wanted", hash=distinct)
-        for part in passes("matches", _matches, dataset, shared).each():
+        for part in passes("matches", _matches, column or dataset.location / "row_hash", shared).each():
             np.minimum.at(lowest, part["place"], part["row"])
         return {"row": np.where(lowest < dataset.rows, lowest, -1)}
 
-    key = name_for(dataset.key, hashes.of_arrays(distinct))
+    key = name_for(dataset.key, hashes.of_arrays(distinct), column and column.parent.name)
     return remembered(ctx, "identical", key, dataset.rows, find)["row"][places]
 
 
@@ -74,7 +78,7 @@ def _repeated(dealt: Pass, block: Block) -> Arrays:
     return {"rows": rows[repeated(rows["hash"])]}
 
 
-def _matches(dataset: Dataset, wanted: Saved, block: Block) -> Arrays:
-    own = dataset.column("row_hash", block.rows)
+def _matches(column: Location, wanted: Saved, block: Block) -> Arrays:
+    own = arrays.read(column, block.rows)
     _, place, row = np.intersect1d(wanted.load()["hash"], own, return_indices=True)
     return {"place": place, "row": block.rows.start + row}

@@ -47,6 +47,19 @@ class Part:
         )
         return chosen.location
 
+    def write_names(self, ctx: Context, names: Location | None, to: Location) -> None:
+        """Its rows' values of that column, or else a number above 0 for each of the source's groups."""
+        passes, counted = (
+            Passes(ctx, ctx.scratch("subset", to.parent.name), self.dataset.rows),
+            self.counted(ctx),
+        )
+        column = StoredArray(to, (int(counted["before"][-1]),), "uint64")
+        write_column(ctx, "names", column, partial(self._names, names, passes.shared("counted", **counted)))
+
+    def _names(self, names: Location | None, counted: Saved, block: Block) -> np.ndarray:
+        rows = self._rows(counted, block)
+        return arrays.take(names, rows) if names else arrays.take(self.dataset.location / "group", rows) + 1
+
     def _mask(self, rows: slice) -> np.ndarray:
         return self.dataset.column("split", rows) == self.split
 
