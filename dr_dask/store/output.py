@@ -92,6 +92,8 @@ class Output:
         """`used` replaces the previous run's work of the same kinds: a touched file gives a new pack."""
         kinds = {path.rpartition("/")[0] for path in used}
         others = {path for path in self.previous["used"] if path.rpartition("/")[0] not in kinds}
+        if names := self.previous["recipe"].get("group_names"):
+            others.add(f"cache/groups/{names['key']}")
         return used | others | {self.previous["data"], collection_of(self.previous)}
 
     def _begin(self, is_new: bool) -> None:

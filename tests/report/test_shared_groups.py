@@ -172,3 +172,12 @@ def test_images_share_groups_by_pattern_and_by_patient(dr, tmp_path, client, kin
     assert record(out)["counts"]["decoded"] == 0
     dr("predict", out, tmp_path / "test", "--out", tmp_path / "new")
     assert pairs(tmp_path / "new") == expected
+
+
+def test_a_model_keeps_its_groups_while_newer_rows_await_a_run(dr, study, tmp_path):
+    out = tmp_path / "out"
+    study(visits(range(40), 3, 1), visits(range(20, 60), 2, 2))
+    visits(range(50), 3, 1).to_csv(tmp_path / "train.csv", index=False)
+    dr("ingest", tmp_path / "train.csv", "--out", out)
+    dr("predict", out, tmp_path / "test.csv", "--out", tmp_path / "new")
+    assert pairs(tmp_path / "new") == pairs(out) and len(pairs(out)) == 40
