@@ -26,3 +26,5 @@ class LabelRecord(NamedTuple):
     label: str
     group: str
     split: str = ""
+    is_private: bool = False
+    """Whether the group may be a person's id, which no message gives."""

@@ -136,3 +136,20 @@ def test_copies_do_not_flatter_by_default(ingest, tmp_path, options, low, high):
     stored = ingest(source, "--methods", "none", "--size", 8, *options, command="run")
     assert low <= float(table(stored.out / "accuracy.csv")[0]["accuracy"]) <= high
     assert stored.counts["duplicates"] == 1000
+
+
+@pytest.mark.parametrize(
+    ("column", "options", "groups"),
+    [
+        ("site", ["--group-column", "site"], ": 'north', 'south'"),
+        ("site", ["--group-column", "3"], ": 'north', 'south'"),
+        ("lesion_id", [], ": 'north', 'south'"),
+        ("site", ["--group-column", "site", "--anonymous"], ""),
+        ("patient_id", [], ""),
+        ("PatientName", ["--group-column", "3"], ""),
+    ],
+)
+def test_conflicting_groups_are_named_unless_private(refused, flat, column, options, groups):
+    text = f"file,label,{column}\na.png,p,north\na.png,p,south\nb.png,q,north\nc.png,q,west"
+    message = refused(flat, *labels(flat, text), "--id-column", "file", *options)
+    assert f"'x/a.png' has conflicting groups{groups}. Keep one" in message

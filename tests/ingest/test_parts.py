@@ -170,3 +170,12 @@ def test_a_label_file_need_not_be_within_the_workers_reach(ingest, tmp_path, pho
         os.symlink(f"/proc/self/fd/{descriptor}", tmp_path / "labels.csv")
         stored = ingest(photos, "--labels", tmp_path / "labels.csv", "--workers", 1)
     assert stored.labels == list("0123" * 3) and "join: 1/1" in stored.log
+
+
+def test_groups_that_conflict_on_a_worker_are_named(ingest, client, tmp_path):
+    photos = write_folder(tmp_path / "photos", named(*(f"{number}.png" for number in range(30))))
+    lines = ["file,label,site", *(f"{n}.png,{'ab'[n % 2]},s{n % 7}" for n in range(30)), "8.png,a,s5"]
+    write_folder(tmp_path, {"labels.csv": "\n".join(lines)})
+    with tiny_parts():
+        message = ingest(photos, "--labels", tmp_path / "labels.csv", "--group-column", "site", status=2)
+    assert "'8.png' has conflicting groups: 's1', 's5'" in message

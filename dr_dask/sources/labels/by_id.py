@@ -57,7 +57,10 @@ def label_rows(own: Labels, ids: Ids, job: Job, files: LabelFiles | None) -> Lab
     """Patterns and label files take the place of the rows' own labels and groups."""
     labels = Labels(own.label, own.classes, own.group)
     if files:
-        labels = _joined(ids, files, own.group)
+        try:
+            labels = _joined(ids, files, own.group)
+        except join.ConflictingGroups as error:
+            raise _named(job, files, ids.crew.pseudonyms, *error.args) from None
     elif job.label_pattern:
         found = ids.scan("labels", partial(_labels_in, job.label_pattern))
         labels = replace(Labels.shelved(found, ids.rows), group=own.group)
@@ -71,6 +74,15 @@ def label_rows(own: Labels, ids: Ids, job: Job, files: LabelFiles | None) -> Lab
             example = printable(next(id for own, id in alone if own))
             log.warning("groups: %s rows are in no group, such as '%s'", f"{count:,}", example)
     return labels
+
+
+def _named(job: Job, files: LabelFiles, pseudonyms: Pseudonyms, id: str, groups: list[str]) -> InputError:
+    """The message is kept in the output folder, which is to hold no patient's id."""
+    is_anonymous = id.lower().endswith((".dcm", ".dicom")) if job.anonymous is None else job.anonymous
+    records = () if is_anonymous else files.records()
+    found = {(one.group, one.is_private) for one in records if str(pseudonyms(one.group)) in groups}
+    is_private = any(private for _, private in found)
+    return join.conflict(id, "groups", [] if is_private else sorted(name for name, _ in found))
 
 
 def _alone(part: Part, label: np.ndarray, groups: Shelved) -> list[tuple[int, str]]:
@@ -167,7 +179,7 @@ def _sorted_records(
         return None
 
     def records() -> Iterator[sorting.Record]:
-        for number, (id, label, group, split) in enumerate(files.records()):
+        for number, (id, label, group, split, _) in enumerate(files.records()):
             if id is None:
                 raise (InputError if number else BareLabels)(_NO_IDS)
             key, suffix = join.key_of(id, files.paths)
@@ -206,7 +218,7 @@ class _Matching(NamedTuple):
         with temporary_database() as database:
             index = self._index(database, share)
             for _, row, id, key, suffix in share.span.records(share.rows):
-                _, label, group, split = index.record(id, key, suffix)
+                _, label, group, split, _ = index.record(id, key, suffix)
                 rows.append(row)
                 labels.append(label)
                 splits.append(names.split_name(split))

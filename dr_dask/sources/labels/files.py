@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 from dr_dask.errors import InputError
@@ -56,8 +56,8 @@ def read_label_files(
     reader = _LabelReader(job, numbers.keys if numbers else ids, needed, of_table, len(files))
     for file in files:
         split = names.split_in(file.name) if len(files) > 1 else ""
-        for id, label, group, own_split in reader.records(file):
-            yield LabelRecord(id and numbers.get(id, id), label, group, own_split or split)
+        for id, label, group, own_split, is_private in reader.records(file):
+            yield LabelRecord(id and numbers.get(id, id), label, group, own_split or split, is_private)
 
 
 def _numbered(files: list[Location], job: Job) -> tuple[list[Location], dict[str, str]]:
@@ -123,6 +123,9 @@ class _LabelReader:
             logging.INFO if self.given or name == Location.of(self.job.source or "").name else logging.DEBUG
         )
         log.log(level, "%s", printable(f"{name}: {'; '.join(roles.facts(head))}"))
+        is_private = roles.group is not None and (
+            not table.named or headings.may_name_people(head.names[roles.group])
+        )
         for batch in chain(head.batches, table.batches):
             ids: list[Any] = [None] * len(batch) if roles.id is None else batch.text(roles.id)
             if "" in ids:
@@ -132,7 +135,8 @@ class _LabelReader:
                 labels = list(map(self._searched, labels))
             elif len(seen) < classes.MOST_COUNTED:
                 seen.update(labels)
-            yield from map(LabelRecord, ids, labels, batch.values(roles.group), batch.values(roles.split))
+            groups, splits = batch.values(roles.group), batch.values(roles.split)
+            yield from map(LabelRecord, ids, labels, groups, splits, repeat(is_private))
         if roles.label is not None and not table.labels and self.job.similar_labels != "keep":
             first = r", take the first with --label-pattern '(\w+)'" if self.given else ""
             classes.require_one_each(seen, head.names[roles.label], first)

@@ -17,6 +17,10 @@ _COLUMNS = "SELECT rowid, key, suffix, id, label, grouping, split, owner, named 
 LONGEST_NUMBER = 256
 
 
+class ConflictingGroups(Exception):
+    """Its arguments are a row's id and its groups' pseudonyms. Only the label files have the names."""
+
+
 class Files(NamedTuple):
     """The images that are being labelled, for the matches that one id alone cannot settle."""
 
@@ -133,9 +137,15 @@ class LabelIndex:
         self._database.execute("UPDATE labels SET owner = ? WHERE rowid = ?", (id, match["rowid"]))
 
 
+def conflict(id: str, what: str, values: list[str]) -> InputError:
+    shown = f": {names.examples(values)}" if values else ""
+    return InputError(f"'{id}' has conflicting {what}{shown}. Keep one of them.")
+
+
 def _agreed(id: str, matches: list[sqlite3.Row], column: str) -> str:
     values = sorted({match[column] for match in matches} - {""})
     if len(values) > 1:
-        what = f"labels: {names.examples(values)}" if column == "label" else "groups"  # only pseudonyms
-        raise InputError(f"'{id}' has conflicting {what}. Keep one of them.")
+        if column == "grouping":
+            raise ConflictingGroups(id, values)
+        raise conflict(id, "labels", values)
     return values[0] if values else ""

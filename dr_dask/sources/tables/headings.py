@@ -22,6 +22,7 @@ _MEANINGS = {
 }
 _MEANING = re.compile("|".join(f"(?P<{meant}>{pattern})" for meant, pattern in _MEANINGS.items()))
 _VECTOR = re.compile(r"(.+[ _.-])?(emb(edding)?|vec(tor)?)s?|features|pixels")
+_PERSON = re.compile(r"patient|subj|participant|person|mrn|\bpid\b|\bptid\b|^$")
 
 
 def key(name: str) -> str:
@@ -34,6 +35,10 @@ def meaning(name: str) -> str:
     words = key(re.sub(r"[_.\-]|(?<=[a-z])(?=I[dD]\b)", " ", name))
     match = _MEANING.fullmatch(words)
     return (match and match.lastgroup) or ""
+
+
+def may_name_people(name: str) -> bool:
+    return bool(_PERSON.search(key(name)))
 
 
 def meanings(names: Sequence[str]) -> list[str]:
