@@ -77,7 +77,9 @@ def _subset(ctx: Context, dataset: Dataset, name: str, means: np.ndarray | None)
     chosen = part.write(ctx, ctx.scratch("subset", key), place)
     arrays.write_array(place / "classes", dataset.column("classes")[present], DATA_ARRAYS["classes"])
     stored = {entry.name for entry in dataset.location.entries()} & DATA_ARRAYS.keys()
-    copied = sorted(stored - {"label", "classes", "group", "split", "splits", "missing", "length"})
+    copied = sorted(
+        stored - {"label", "classes", "group", "split", "splits", "missing", "length", "given_hash"}
+    )
     steps = [
         step
         for array in copied

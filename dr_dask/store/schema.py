@@ -24,6 +24,7 @@ DATA_ARRAYS = {
     "splits": ("part",),  # text, sorted
     "missing": ("row", "feature"),  # bool; only where --missing mean filled something in
     "length": ("row",),  # float64, before --normalize; only beside `missing`
+    "given_hash": ("row",),  # uint64 hash of the values before filling and --normalize; only beside `length`
     "thumbnail": ("row", "y", "x", "channel"),  # uint8; only where the features are not the pixels
 }
 

@@ -161,6 +161,22 @@ def test_a_table_with_ids_is_compared_as_pandas_joins_it(dr, tmp_path, out, smal
     assert set(both.change) == {"", *KINDS} and "'=c" in (out / "changes.csv").read_text()
 
 
+def test_moved_means_replace_no_normalized_row(dr, tmp_path, out, small_blocks):
+    values = np.random.default_rng(0).normal(size=(120, 3))
+    values[::3, 0] = np.nan
+    frame = pd.DataFrame(values, [f"r{n}" for n in range(120)], list("xyz")).rename_axis("id")
+    frame["label"] = ["a", "b"] * 60
+    for rows in (100, 120):
+        frame[:rows].to_csv(tmp_path / "rows.csv")
+        dr("ingest", tmp_path / "rows.csv", "--out", out, "--missing", "mean", "--normalize")
+        frame.loc["r3", "y"] += 1e-9
+    changes = dr_dask.open(out).changes
+    assert changes.groupby("change").id.apply(list).to_dict() == {
+        "added": frame.index[100:].tolist(),
+        "replaced": ["r3"],
+    }
+
+
 @pytest.mark.parametrize("kind", ["array", "images", "table"])
 def test_rows_without_ids_are_followed_when_a_deletion_renumbers_them(dr, tmp_path, out, small_blocks, kind):
     random, first = np.random.default_rng(0), int(kind == "table")

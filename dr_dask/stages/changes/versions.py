@@ -34,6 +34,10 @@ class Versions:
             return changes.BY_CONTENT
         return changes.BY_PATH if "pixels" in self.new.recipe else changes.BY_ID
 
+    @cached_property
+    def _have_given_hashes(self) -> bool:
+        return all((one.location / "given_hash/zarr.json").exists() for one in (self.old, self.new))
+
     def marks(self, side: str, start: int, stop: int) -> np.ndarray:
         """The MARKS of these rows of `old` or `new`, but for their numbers."""
         dataset, marks = getattr(self, side), np.zeros(stop - start, changes.MARKS)
@@ -44,7 +48,7 @@ class Versions:
             if self.rounds == changes.BY_PATH:
                 own["name"] = hashes.of_texts(id.rpartition("/")[2] for id in ids)
         if not self.remade:
-            marks["content"] = _content(dataset, start, stop)
+            marks["content"] = _content(dataset, start, stop, self._have_given_hashes)
         return marks
 
     def labels(self, side: str, rows: np.ndarray) -> np.ndarray:
@@ -82,12 +86,18 @@ def _is_numbered(dataset: Dataset) -> bool:
     return numbers == sorted(set(numbers)) and numbers[-1] <= most
 
 
-def _content(dataset: Dataset, start: int, stop: int) -> np.ndarray:
-    """A missing value is filled with its column's mean, which moves whenever another row does."""
+def _content(dataset: Dataset, start: int, stop: int, is_noted: bool) -> np.ndarray:
+    """A missing value is filled with its column's mean, which moves whenever another row does.
+
+    Under --normalize the row's other values move with it, so ingest has noted a hash of what was given.
+    """
     content = dataset.column("row_hash", slice(start, stop))
     if (dataset.location / "missing/zarr.json").exists():
         for first, missing in arrays.stream(dataset.location / "missing", start, stop):
-            if len(gappy := np.flatnonzero(missing.any(axis=1))):
+            gappy = np.flatnonzero(missing.any(axis=1))
+            if len(gappy) and is_noted:
+                content[first - start + gappy] = arrays.take(dataset.location / "given_hash", first + gappy)
+            elif len(gappy):
                 values = arrays.take(dataset.location / "features", first + gappy)
                 content[first - start + gappy] = hashes.of_rows(np.where(missing[gappy], np.nan, values))
     return content

@@ -146,7 +146,8 @@ class _ReadTable:
             shape, chunks = (target.rows, target.features), (target.chunk_rows, target.features)
             arrays.create_array(target.location / "missing", shape, chunks, bool, ("row", "feature"))
             if target.normalize:
-                arrays.create_array(target.location / "length", shape[:1], chunks[:1], "f8", ("row",))
+                for name, dtype in (("length", "f8"), ("given_hash", "u8")):
+                    arrays.create_array(target.location / name, shape[:1], chunks[:1], dtype, ("row",))
         for block in range(target.blocks):
             picks = selection.picks(self.read.pieces, target.span(block))
             yield Step(target.mark(block), partial(_gather, target, block, picks, fill))
@@ -177,5 +178,7 @@ def _gather(target: BlockWriter, block: int, picks: list[Pick], means: np.ndarra
         features = np.where(missing, means, features)
         if target.normalize:
             length = np.hypot.reduce(features, axis=1, initial=0)
-            arrays.open_array(target.location / "length", write=True)[target.span(block)] = length
+            given = hashes.of_rows(np.where(missing, np.nan, features + 0))  # -0.0 and 0.0 must hash alike
+            for name, values in (("length", length), ("given_hash", given)):
+                arrays.open_array(target.location / name, write=True)[target.span(block)] = values
     target.write(block, {"features": features})
