@@ -33,6 +33,7 @@ class ImageLabels:
     ) -> None:
         self._request, self._job, self._catalog = request, request.job, catalog
         self._tables, self._doubt = found.tables, found.examples.get("doubt", "")
+        self._full_doubt = found.full_doubt
         self._source, self._root, self._is_list = source, glob_root(source), is_list
 
     def labels(self) -> Labels:
@@ -86,7 +87,7 @@ class ImageLabels:
         missing = (
             f"{flag} names a column of a label file, or a field that comes with the images. Give --labels."
         )
-        raise InputError(self._doubt or missing)
+        raise InputError(self._full_doubt() or missing)
 
     @cached_property
     def _noted(self) -> Labels:
@@ -114,7 +115,7 @@ class ImageLabels:
             return noted
         folders = self.folder_classes() if noted.classes or doubt else self._of_folders()
         if len(folders.classes) < 2 and doubt and not self._request.stored:
-            raise InputError(doubt)
+            raise InputError(self._full_doubt())
         if len(folders.classes) < 2 and noted.classes and not doubt:
             return noted
         if noted.classes and not doubt and not _are_alike(folders, noted):

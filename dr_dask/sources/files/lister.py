@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from itertools import chain
 from operator import iadd
 from typing import Any
@@ -16,7 +17,7 @@ from dr_dask.sources.files import archives, unread
 from dr_dask.sources.files.archives import Member
 from dr_dask.sources.files.catalog import record_of
 from dr_dask.sources.files.companions import Note, note_record
-from dr_dask.sources.files.listings import Container, Listings, MemberListing
+from dr_dask.sources.files.listings import VAGUE_DOUBT, Container, Listings, MemberListing
 from dr_dask.sources.files.reader import MISSING, File
 from dr_dask.sources.files.sniffing import looks_like_image
 from dr_dask.sources.images import is_image
@@ -45,6 +46,8 @@ class Findings:
     """Their keys."""
     tables: list[str] = field(default_factory=list)
     """The paths of the tables that hold images."""
+    doubts: list[Callable[[], str]] = field(default_factory=list)
+    """The first gives the full text, where the `doubt` among the examples is from a kept listing."""
     page_bytes: list[int] = field(default_factory=list)
     skipped: int = 0
     named: int = 0
@@ -54,6 +57,10 @@ class Findings:
     """What was skipped and may stand for many images."""
     examples: dict[str, str] = field(default_factory=dict)
     """The first of each of those; and the first `missing` file, `unread` format and `doubt` about fields."""
+
+    def full_doubt(self) -> str:
+        doubt = self.examples.get("doubt", "")
+        return self.doubts[0]() if doubt == VAGUE_DOUBT else doubt
 
     def add(self, others: Iterable["Findings"]) -> None:
         for other in others:
@@ -103,6 +110,8 @@ class Lister:
         for container, listing in listings:
             self._found.listings.append(listing.key)
             (self._table if container.kind == "table" else self._archive)(container, listing)
+            if self._found.examples.get("doubt") == VAGUE_DOUBT and not self._found.doubts:
+                self._found.doubts.append(partial(self.listings.doubt_in, container))
         return self._findings()
 
     def named_by(self, lists: Sequence[Shelved]) -> Findings:

@@ -19,7 +19,7 @@ from dr_dask.store.location import Entry, Location
 BATCH_BYTES = 2**18
 LARGE_BYTES = 2**28
 """A zip or a table of this size may have a long index, which is loaded before any member is known."""
-_DOUBT = "The samples' fields do not settle the label. Give --label-column a field's name, or none."
+VAGUE_DOUBT = "The samples' fields do not settle the label. Give --label-column a field's name, or none."
 
 
 class _TooLong(Exception):
@@ -50,7 +50,7 @@ class MemberListing(NamedTuple):
                 links.setdefault(member.detail, []).append(member.name)
         for member in self._lines():
             if member.role == "doubt":
-                yield member._replace(detail=self.doubt or _DOUBT)
+                yield member._replace(detail=self.doubt or VAGUE_DOUBT)
             elif member.role != "link":
                 yield member
             if member.role in ("image", "other"):
@@ -86,6 +86,11 @@ class Listings:
                 or self._made(container, key, with_groups, most_bytes)
             )
         return None
+
+    def doubt_in(self, container: Container) -> str:
+        """The full text, which a kept listing lacks. It opens the container again."""
+        members = self._members(container.kind, Location(container.url))
+        return next((member.detail for member in members if member.role == "doubt"), VAGUE_DOUBT)
 
     @staticmethod
     def _file(store: Location, key: str) -> Location:
