@@ -307,3 +307,29 @@ def test_a_format_that_is_not_read_is_named(tmp_path, name, words):
     for source in (tmp_path, tmp_path / name):
         with pytest.raises(InputError, match=words):
             read(source)
+
+
+@pytest.mark.parametrize("stem", ["{pet}", "img"])
+@pytest.mark.parametrize("companion", ["txt", "json", "cls"])
+def test_numbered_pictures_beside_a_note_on_their_folder_are_rows(ingest, tmp_path, stem, companion):
+    stems = {pet: f"{pet}/{stem.format(pet=pet)}" for pet in ("cat", "dog")}
+    paths = [f"{start}.{n}.png" for start in stems.values() for n in range(3)]
+    notes = {
+        f"{start}.{companion}": json.dumps({"label": pet}) if companion == "json" else pet
+        for pet, start in stems.items()
+    }
+    stored = ingest(write_folder(tmp_path / "in", named(*paths) | notes))
+    assert stored.ids == paths and stored.labels == sorted(PETS)
+
+
+def test_numbered_pictures_of_captioned_samples_are_refused(refused, tmp_path):
+    paths = [f"s{n}.{view}.png" for n in range(3) for view in range(2)]
+    source = write_folder(tmp_path, named(*paths) | {f"s{n}.txt": "a caption" for n in range(3)})
+    assert "'s0.1.png' seems to be a mask or second picture of 's0.0.png'" in refused(source)
+
+
+def test_a_refusal_of_shards_names_its_cause_again(ingest, tmp_path):
+    source = shards(tmp_path / "in", lambda n: {"kind": PETS[n], "coat": ["plain", "tabby"][n // 2 % 2]})
+    ingest(source, "--label-column", "kind")  # A refusal keeps no listing in a new folder.
+    first, second = (ingest(source, "--label-column", "knid", status=2).splitlines()[-1] for _ in range(2))
+    assert "'kind'" in first and second == first

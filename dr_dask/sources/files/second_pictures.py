@@ -12,6 +12,7 @@ from os.path import commonprefix
 import numpy as np
 
 from dr_dask.errors import InputError
+from dr_dask.sources import names
 from dr_dask.sources.files import flat_masks
 from dr_dask.sources.files.catalog import Catalog, CatalogPart
 
@@ -116,9 +117,24 @@ def _plain(id: str) -> str:
     return _PICTURE_WORD.sub("", id.rpartition(".")[0])
 
 
+def _samples(part: CatalogPart) -> list[str]:
+    """cat/cat.txt is about its folder, and makes no one sample of cat/cat.0.png and cat/cat.1.png."""
+    samples = part.samples()
+    if not part.noted:
+        return samples
+    places = {sample: sample.rpartition("/") for sample in samples}
+    sizes = Counter(folder for folder, _, _ in places.values())
+    whole = {
+        sample
+        for sample, (folder, _, name) in places.items()
+        if sizes[folder] == 1 or name == folder.rpartition("/")[2]
+    }
+    return [names.sample_of(id) if own in whole else own for id, own in zip(part.ids(), samples, strict=True)]
+
+
 def _repeats(part: CatalogPart, keep: np.ndarray) -> tuple[tuple[int, int], list[tuple[str, str]]]:
     """How many samples there are, and how many with several pictures; and of some, the first two."""
-    samples = list(compress(part.samples(), keep.tobytes()))
+    samples = list(compress(_samples(part), keep.tobytes()))
     repeats = np.fromiter(starmap(eq, pairwise(samples)), bool)
     starts = repeats & ~np.r_[False, repeats][:-1]
     pairs = compress(pairwise(compress(part.ids(), keep.tobytes())), starts) if starts.any() else ()
