@@ -32,7 +32,7 @@ FEWEST = 1024
 """Queries or references to a task, where the cut is for time and not for memory."""
 PIECES = (2**14, 2**17)
 """References at once. Fewer prune worse; more prune no better, and fall out of the cache."""
-PIECE_BYTES = 300_000_000
+PIECE_BYTES = 400_000_000
 """A piece takes more only where it has as many queries, which are encoded anew for each piece."""
 MUTUAL_WIDTH, MUTUAL_ROWS = 128, 2**14
 MOST_SIDES = 16

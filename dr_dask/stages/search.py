@@ -121,7 +121,7 @@ def _strips(
 
 
 def _prunes_badly(dataset: Dataset) -> bool:
-    from dr_dask.core.neighbors.frames import SAMPLE, prunes_badly
+    from dr_dask.core.neighbors.framing import SAMPLE, prunes_badly
     from dr_dask.core.neighbors.projection import as_kernel_rows
 
     return prunes_badly(as_kernel_rows(dataset.sample(2 * SAMPLE)))

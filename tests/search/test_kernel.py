@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dr_dask.core.neighbors import estimates, frames, sizes
+from dr_dask.core.neighbors import cells, estimates, framing, sizes
 from dr_dask.core.neighbors.index import Index, merge
 from dr_dask.core.neighbors.mutual import Side, mutual
 from dr_dask.core.neighbors.processor import target
@@ -46,6 +46,10 @@ KINDS = {
     ),
     "heavy tails": lambda random, n, d: random.standard_cauchy((n, d)) * random.lognormal(0, 3, d),
     "embeddings": lambda random, n, d: random.normal(size=(n, d)).astype("f4"),
+    "clustered embeddings": lambda random, n, d: (
+        (random.normal(size=(n, d)) + 0.6 * random.normal(size=(40, d))[random.integers(40, size=n)])
+        * random.permutation(np.arange(1, d + 1) ** -0.25)
+    ),
     "blank borders": lambda random, n, d: (random.integers(256, size=(n, d)) * (np.arange(d) > 11)).astype(
         "u1"
     ),
@@ -103,17 +107,37 @@ def test_equals_brute_force_among_thousands(kind, dims, neighbors):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_filter_changes_no_bit_of_any_answer(kind):
     asked, offered = np.split(KINDS[kind](np.random.default_rng(2), 2400, 90), [200])
-    for dims in ([2, 9, 30, 90], [90]):
+    for dims in ([2, 9, 30, 90], [90], [*range(1, 12), *range(15, 91, 5)]):
         filtered, scanned = (Index(offered, dims, queries=hint).search(asked, 5) for hint in (None, 1))
         np.testing.assert_array_equal(filtered, scanned)
+
+
+@pytest.fixture
+def as_if_many(monkeypatch):
+    """Thousands of rows get the axes and the cells that tens of thousands would."""
+    for name in ("PAIRS_PER_FIT", "PAIRS_PER_ROW", "PAIRS_PER_AXIS"):
+        monkeypatch.setattr(framing, name, 0)
+    monkeypatch.setattr(framing, "ROWS_FOR_CELLS", 500)
+    monkeypatch.setattr(cells, "ROWS_PER_CELL", 100)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("dims", [[140], [5, 10, 15, 20, 60, 70, 140]])
+def test_leaves_in_cells_change_no_bit(kind, dims, as_if_many):
+    asked, offered = np.split(KINDS[kind](np.random.default_rng(5), 2400, 140), [200])
+    filtered, scanned = (Index(offered, dims, queries=hint).search(asked, 5) for hint in (None, 1))
+    np.testing.assert_array_equal(filtered, scanned)
+    if kind == "clustered embeddings":
+        frame = framing.frame_for(offered, np.arange(2200), np.array(dims), 200)
+        assert len(frame.centres) > 10 and (frame.axes is not None) == (dims == [140])
 
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("sizes", "width", "k", "folds"),
-    [([900], 150, 1, 3), ([700, 333], 131, 10, 4), ([65, 1], 20, 70, 0), ([130], 3, 2, 0)],
+    [([900], 150, 1, 3), ([2100, 333], 131, 10, 4), ([65, 1], 20, 70, 0), ([130], 3, 2, 0)],
 )
-def test_meeting_each_pair_once_changes_no_bit(kind, sizes, width, k, folds):
+def test_meeting_each_pair_once_changes_no_bit(kind, sizes, width, k, folds, as_if_many):
     random = np.random.default_rng(3)
     points, fold = KINDS[kind](random, sum(sizes), width), random.integers(folds or 1, size=sum(sizes))
     parts = np.split(random.permutation(sum(sizes)), sizes[:-1])
@@ -125,7 +149,7 @@ def test_meeting_each_pair_once_changes_no_bit(kind, sizes, width, k, folds):
 
 @pytest.mark.parametrize("kind", ["pixels", "far from the origin", "huge outliers", "tight clusters", "tiny"])
 def test_sweeping_lengths_in_runs_changes_no_bit(kind, monkeypatch):
-    monkeypatch.setattr(frames, "ROWS_PER_RUN", 100)
+    monkeypatch.setattr(framing, "ROWS_PER_RUN", 100)
     points, dims = KINDS[kind](np.random.default_rng(4), 1500, 130), np.array([3, 17, 20, 40, 66, 90, 130])
     fold = np.arange(1500) % 3
     scanned = Index(points, dims, fold, queries=1).search(points[:200], 3, fold[:200])
@@ -133,7 +157,7 @@ def test_sweeping_lengths_in_runs_changes_no_bit(kind, monkeypatch):
         found = Index(points, dims, fold, queries=len(queries)).search(queries, 3, fold[: len(queries)])
         np.testing.assert_array_equal(np.array(found)[:, :, :200], scanned)
     if kind == "pixels":
-        assert frames.runs_of(points, np.arange(1500), dims, 200) == [slice(0, 2), slice(2, 4), slice(4, 7)]
+        assert framing.runs_of(points, np.arange(1500), dims, 200) == [slice(0, 2), slice(2, 4), slice(4, 7)]
 
 
 @pytest.mark.parametrize("given", ["u1", "f4"])
@@ -141,7 +165,7 @@ def test_equals_brute_force_on_bytes_that_are_turned_in_whole_numbers(given):
     random = np.random.default_rng(0)
     offered = KINDS["pixels"](random, 2500, 300)
     offered[1000:1100] = offered[:100] ^ (random.random((100, 300)) < 0.004)
-    assert frames.frame_for(offered, np.arange(2500), np.array([300]), 10**5).estimate
+    assert framing.frame_for(offered, np.arange(2500), np.array([300]), 10**5).estimate
     asked = (offered[:100] ^ (random.random((100, 300)) < 0.004)).astype(given)
     assert_exact(Index(offered, queries=10**5).search(asked, 3), asked, offered, [300])
 

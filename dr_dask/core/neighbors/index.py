@@ -6,7 +6,7 @@ import numpy as np
 
 from dr_dask.core.neighbors.chains import STRANGER, chain_copies
 from dr_dask.core.neighbors.found import Neighbors, merge, starting_from
-from dr_dask.core.neighbors.frames import runs_of
+from dr_dask.core.neighbors.framing import runs_of
 from dr_dask.core.neighbors.projection import Projection, as_kernel_rows
 from dr_dask.core.neighbors.searchers import DirectSearcher, EstimatingSearcher, SearcherInRuns
 

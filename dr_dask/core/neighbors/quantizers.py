@@ -6,10 +6,11 @@ from dr_dask.core.neighbors.structs import BOXED, CODE, FULL, MOST_UNCODED, UNCO
 
 EARLY_EDGES = (8, 16, 32, 64)
 LONGEST_SEGMENT = 64
+STRIDE = 1.35
 FEWEST_STEPS = 4
 """Near references differ by at least so many steps in a coordinate, even if far ones must be reflected."""
-DOUBT = 1.5
-"""In steps: nearly four deviations of the error that rounding two points gives their distance."""
+DOUBT = 1.2
+"""In steps: three deviations of the error that rounding two points gives their distance."""
 HEADROOM = 8
 """Running sums hold this many times the squared distance of near references."""
 WILD = 0.03
@@ -21,8 +22,11 @@ def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Qua
     close = np.square(points - near, dtype=np.float64)
     far = np.square(points - np.roll(points, len(points) // 3, axis=0), dtype=np.float64)
     edges = _edges(dims, far[:, :BOXED].sum() > 0.25 * far.sum())
-    starts, sizes = edges[:-1], np.diff(edges)
-    widest = _seldom_passed(np.maximum.reduceat(np.abs(points, dtype=np.float64), starts, axis=1), 1.5)
+    lasts = _strides(edges, dims)
+    spans = np.diff(lasts, prepend=-1)
+    starts = edges[lasts - spans + 1]
+    sizes = edges[lasts + 1] - starts
+    widest = _seldom_passed(np.maximum.reduceat(np.abs(points, dtype=np.float64), starts, axis=1), 2)
     farthest = _seldom_passed(np.add.reduceat(far, starts, axis=1), 4)
     roomy = np.maximum(farthest / (2 * FULL), (widest / CODE) ** 2)
     local = _quantile(np.add.reduceat(close, starts, axis=1), 0.5)
@@ -30,15 +34,16 @@ def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Qua
     squares = np.where(crowded, local / sizes / (3 * FEWEST_STEPS) ** 2, roomy)
     typical = _quantile(close.sum(axis=1), 0.5)
     unit = float(max(2 * squares.max(), HEADROOM * typical / FULL, 1e-30))
-    weight = np.ceil(2 * squares / unit * 65536).clip(1, FULL)
+    weight = np.ceil(2 * squares / unit * 65536).clip(1, FULL).repeat(spans)
     step = np.sqrt(weight / 65536 * unit / 2)
     is_wild = np.mean(close.sum(axis=1) > 2 * unit * FULL) > WILD
     return Quantizer(
-        segments=len(sizes),
+        segments=len(step),
         edges=edges,
-        pairs=np.append(0, np.cumsum((sizes + 1) // 2)),
+        pairs=np.append(0, np.cumsum((np.diff(edges) + 1) // 2)),
         length=np.where(np.isin(edges[1:], dims), dims.searchsorted(edges[1:]), -1),
         end=edges[1:].searchsorted(dims),
+        stride=lasts.repeat(spans),
         step=step,
         weight=weight.astype(np.uint16),
         unit=unit,
@@ -55,6 +60,16 @@ def _edges(dims: np.ndarray, prunes_early: bool) -> np.ndarray:
         parts = (edge - start + LONGEST_SEGMENT - 1) // LONGEST_SEGMENT
         edges += [start + (edge - start) * part // parts for part in range(1, parts + 1)]
     return np.array(edges, np.int64)
+
+
+def _strides(edges: np.ndarray, dims: np.ndarray) -> np.ndarray:
+    """Each one's last segment. Most pairs are too far at a stride's start to win at a length within it."""
+    lasts, start = [], 0
+    for segment, edge in enumerate(edges[1:].tolist()):
+        if edge not in dims[:-1] or not start or edge > STRIDE * start + 2:
+            lasts.append(segment)
+            start = edge
+    return np.array(lasts)
 
 
 def _seldom_passed(values: np.ndarray, reach: float) -> np.ndarray:

@@ -13,8 +13,8 @@ from dr_dask.core.neighbors.structs import BOXED, LEAF, RUN, SEEDS, TEAM, Coded,
 def scratch_for(quantizer: Quantizer, leaves: int, members: int, k: int) -> Scratch:
     return Scratch(
         coded=coded(),
-        codes=np.empty((members, quantizer.pairs[-1]), np.uint32),
-        bias=np.empty((quantizer.segments, TEAM), np.uint16),
+        codes=aligned((quantizer.pairs[-1], TEAM), np.uint32),
+        biases=aligned((2, TEAM), np.uint16),
         sums=aligned((TEAM, LEAF), np.uint16),
         floats=aligned((TEAM, LEAF), np.float32),
         floated=np.empty(TEAM, np.int64),
@@ -31,6 +31,7 @@ def lasting(quantizer: Quantizer, members: int, k: int) -> dict[str, Any]:
     """The fields that a team keeps for as long as it searches. Teams that take turns can share the others."""
     lengths, ranked, room = len(quantizer.end), RUN * math.ceil(k / RUN), shortlist_room(k)
     return {
+        "bias": np.empty((quantizer.segments, TEAM), np.uint16),
         "error": np.empty((members, quantizer.segments)),
         "across": aligned((max(BOXED, quantizer.uncoded), TEAM), np.float32),
         "guessing": np.empty(TEAM, np.uint8),

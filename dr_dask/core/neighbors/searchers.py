@@ -7,7 +7,8 @@ import numpy as np
 from dr_dask.core.neighbors.chains import Chains, chain_copies
 from dr_dask.core.neighbors.estimates import Estimate
 from dr_dask.core.neighbors.found import Neighbors
-from dr_dask.core.neighbors.frames import Frame, Placed, frame_for, turned_head
+from dr_dask.core.neighbors.frames import Frame, Placed
+from dr_dask.core.neighbors.framing import frame_for, turned_head
 from dr_dask.core.neighbors.leaves import Filter
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.projection import Projection

@@ -56,8 +56,8 @@ def shortlist_room(k: int) -> int:
 
 
 def mutual_bytes(width: int, k: int) -> int:
-    """What a mutual search holds for each row beside its coordinates: codes, a shortlist and answers."""
-    return width + width // 4 + 2 * _wild_bytes(width) + 8 * shortlist_room(k) + 50 * k + 830
+    """What a mutual search holds for each row beside its coordinates: point, codes, shortlist, answers."""
+    return 5 * width + width // 4 + 2 * _wild_bytes(width) + 8 * shortlist_room(k) + 50 * k + 830
 
 
 def pays_to_estimate(queries: int, k: int, references: int) -> bool:

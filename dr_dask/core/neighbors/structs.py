@@ -62,6 +62,7 @@ class Quantizer(NamedTuple):
     pairs: I64  # (segment + 1,) the same in pairs of codes; a segment of odd length is padded
     length: I64  # (segment,) which prefix length ends with it, or -1
     end: I64  # (length,) the segment that ends it
+    stride: I64  # (segment,) the last of its stride, whose segments share a step and can be added at once
     step: F64  # (segment,)
     weight: U16  # (segment,) turns half a squared distance in steps into 65536ths of a unit
     unit: float  # of squared distance
@@ -80,7 +81,7 @@ class Coded(NamedTuple):
 
 
 class Leaves(NamedTuple):
-    """Distinct references in k-d cells of LEAF. The last leaf is padded with its last member."""
+    """Distinct references in runs of LEAF that lie close. The last leaf is padded with its last member."""
 
     size: int
     boxed: int
@@ -129,8 +130,9 @@ class Scratch(NamedTuple):
     """A team's working space."""
 
     coded: Coded
-    codes: U32  # (member, pair) CODE - code for two codes, twice over
+    codes: U32  # (pair, TEAM) CODE - code for two codes, twice over
     bias: U16  # (segment, TEAM)
+    biases: U16  # (leaf | team, 64) of the segments that are being added
     error: F64  # (member, segment)
     across: F32  # (uncoded, TEAM) the leading coordinates, a lane for each member
     guessing: U8  # (TEAM,)

@@ -6,10 +6,22 @@ There is one prefix length, and no box is tried. Each team's Sweep lasts through
 import numpy as np
 
 from dr_dask.core.neighbors.kernels import lanes, shortlists
-from dr_dask.core.neighbors.kernels.lanes import filled, inlined, kernel, load, store
+from dr_dask.core.neighbors.kernels.lanes import filled, inlined, kernel, load, store, view
 from dr_dask.core.neighbors.kernels.shortlists import first_bits
-from dr_dask.core.neighbors.kernels.sweep import advance, arrive
-from dr_dask.core.neighbors.structs import FULL, I64, LEAF, SWEEPS, TEAM, U8, U16, Scratch
+from dr_dask.core.neighbors.kernels.sweep import PAIRS, advance, arrive, put_pair
+from dr_dask.core.neighbors.structs import (
+    CODE,
+    FULL,
+    I64,
+    LEAF,
+    SWEEPS,
+    TEAM,
+    U8,
+    U16,
+    Leaves,
+    Scratch,
+    Sweep,
+)
 
 
 @kernel
@@ -20,22 +32,14 @@ def begin(teams: SWEEPS, count: int) -> None:
 
 
 @kernel
-def meet(teams: SWEEPS, hosts: SWEEPS, columns: U16, folds: I64, own: int, fold: int, is_same: int) -> None:
-    """Team `own`, just ranked, visits each host. If the hosts are the teams, earlier ones have visited it.
-
-    It passes by the hosts whose `folds` are its own.
-    """
-    quantizer, leaves, scratch, _, team = teams[own]
-    for leaf in range(own if is_same else 0, (leaves.size + LEAF - 1) // LEAF):
-        if folds[leaf] == fold:
-            continue
+def meet(teams: SWEEPS, hosts: SWEEPS, columns: U16, is_same: int, own: int, chosen: I64, count: int) -> None:
+    """Team `own` visits the chosen hosts. `is_same` says that the hosts are the teams."""
+    quantizer, _, scratch, _, _ = teams[own]
+    _take_codes(scratch, quantizer.pairs[quantizer.segments], hosts[0].leaves, own)
+    for place in range(count):
+        leaf = chosen[place]
         theirs = load(hosts[leaf].scratch.limits, 0, TEAM)
-        widest = FULL - lanes.least(filled(np.uint16(FULL), TEAM) - theirs)
-        visitors, limits = first_bits(team.size), lanes.larger(load(scratch.limits, 0, TEAM), widest)
-        arrive(scratch, visitors)
-        for segment in range(quantizer.segments):
-            advance(quantizer, leaves, scratch, leaf, segment, visitors)
-            visitors &= lanes.at_most(load(scratch.smallest, 0, TEAM), limits)
+        visitors = _survivors(teams[own], leaf, theirs)
         hits = visitors & lanes.at_most(load(scratch.smallest, 0, TEAM), load(scratch.limits, 0, TEAM))
         residents = 0 if is_same and leaf == own else first_bits(hosts[leaf].team.size)
         residents &= lanes.at_most(_least_by_lane(scratch, visitors), theirs)
@@ -49,6 +53,41 @@ def meet(teams: SWEEPS, hosts: SWEEPS, columns: U16, folds: I64, own: int, fold:
                     sweep.scratch.smallest[member] = lanes.least(load(columns, member * TEAM, TEAM))
                 shortlists.note(sweep, own if side else leaf, member, 0)
                 members &= members - 1
+
+
+@inlined
+def _survivors(sweep: Sweep, leaf: int, theirs: U16) -> int:
+    """The members that get through every segment, because a lane is within their limit or its own.
+
+    Only a member's least sum is looked at, against one limit. So a lane with a lower limit than the widest
+    starts from the difference, up to half their range, and every member's limit rises by that half.
+    """
+    quantizer, leaves, scratch, _, team = sweep
+    widest = FULL - lanes.least(filled(np.uint16(FULL), LEAF) - theirs)
+    middle = (widest + lanes.least(theirs)) // 2
+    start = filled(np.uint16(widest), LEAF) - lanes.larger(theirs, middle)
+    limits = lanes.within(load(scratch.limits, 0, TEAM), middle, FULL - (widest - middle)) + (widest - middle)
+    visitors = first_bits(team.size)
+    arrive(scratch, visitors, start)
+    for segment in range(quantizer.segments):
+        advance(quantizer, leaves, scratch, leaf, segment, segment, visitors)
+        visitors &= lanes.at_most(load(scratch.smallest, 0, TEAM), limits)
+    waiting = visitors
+    while waiting:
+        member, waiting = lanes.lowest_bit(waiting), waiting & (waiting - 1)
+        sums = load(scratch.sums, member * LEAF, LEAF) - start
+        store(scratch.sums, member * LEAF, sums)
+        scratch.smallest[member] = lanes.least(sums)
+    return visitors
+
+
+@inlined
+def _take_codes(scratch: Scratch, pairs: int, leaves: Leaves, leaf: int) -> None:
+    """The teams share one place for their codes, which are those of their own leaf."""
+    for pair in range(pairs):
+        codes = load(leaves.codes, (leaf * pairs + pair) * PAIRS, PAIRS)
+        store(view(scratch.coded.pairs, np.int8), 0, codes + CODE)
+        put_pair(scratch, pair, load(scratch.coded.pairs, 0, TEAM))
 
 
 @inlined
@@ -71,8 +110,8 @@ def _turn(sums: U16, chosen: int, columns: U16) -> None:
 
 
 @kernel
-def conclude(teams: SWEEPS, count: int, answered: U8) -> None:
-    for team in range(count):
-        sweep = teams[team]
+def conclude(teams: SWEEPS, order: I64, count: int, answered: U8) -> None:
+    for place in range(count):
+        sweep = teams[order[place]]
         for member in range(sweep.team.size):
             answered[sweep.team.queries[member]] = shortlists.settle(sweep, member, 0, 0)

@@ -19,9 +19,12 @@ from dr_dask.core.neighbors.structs import (
     BOXED,
     CODE,
     F32,
+    I8,
     LEAF,
     SEEDS,
     TEAM,
+    U16,
+    U32,
     Leaves,
     Quantizer,
     Scratch,
@@ -85,15 +88,21 @@ def _encode_team(quantizer: Quantizer, scratch: Scratch, team: Team) -> None:
     transpose(team.points, team.size, width, quantizer.uncoded, TEAM, scratch.across)
     for segment in range(segments):
         sure &= ~encode(quantizer, team.points, team.size, (team.size + 7) & -8, segment, coded)
-        begin = quantizer.pairs[segment]
         for member in range(team.size):
             scratch.bias[segment * TEAM + member] = (coded.squares[member] + 1) >> 1
             scratch.error[member * segments + segment] = lanes.square_root(coded.moved[member])
-            pairs = at(scratch.codes, member * quantizer.pairs[segments] + begin)
-            for pair in range(quantizer.pairs[segment + 1] - begin):
-                pairs[pair] = (2 * CODE * 0x101 - coded.pairs[pair * TEAM + member]) * 0x10001
+        begin = quantizer.pairs[segment]
+        for pair in range(quantizer.pairs[segment + 1] - begin):
+            put_pair(scratch, begin + pair, load(coded.pairs, pair * TEAM, TEAM))
     for member in range(team.size):
         scratch.guessing[member] = sure >> member & 1
+
+
+@inlined
+def put_pair(scratch: Scratch, pair: int, raised: U16) -> None:
+    """From each member's CODE + code, for two codes."""
+    lowered = filled(np.uint16(2 * CODE * 0x101), TEAM) - raised
+    store(scratch.codes, pair * TEAM, lanes.converted(lowered, np.uint32) * 0x10001)
 
 
 @kernel
@@ -153,56 +162,78 @@ def _interested(sweep: Sweep, leaf: int) -> int:
 @inlined
 def _visit(sweep: Sweep, leaf: int, visitors: int) -> None:
     quantizer, leaves, scratch, contest, _ = sweep
-    arrive(scratch, visitors)
-    for segment in range(quantizer.segments):
-        if not visitors:
-            return
-        advance(quantizer, leaves, scratch, leaf, segment, visitors)
-        smallest, length = load(scratch.smallest, 0, TEAM), quantizer.length[segment]
-        hits = (
-            visitors & lanes.at_most(smallest, load(scratch.limits, length * TEAM, TEAM))
-            if length >= 0
-            else 0
-        )
-        visitors &= lanes.at_most(smallest, load(scratch.limits, (contest.lengths - 1) * TEAM, TEAM))
-        while hits:
-            shortlists.note(sweep, leaf, lanes.lowest_bit(hits), length)
-            hits &= hits - 1
+    arrive(scratch, visitors, filled(np.uint16(0), LEAF))
+    first = 0
+    while visitors and first < quantizer.segments:
+        last, striding = quantizer.stride[first], visitors
+        for segment in range(first, last):
+            striding &= ~_within(scratch, quantizer.length[segment])
+        advance(quantizer, leaves, scratch, leaf, first, last, striding)
+        for segment in range(first, last + 1):
+            advance(quantizer, leaves, scratch, leaf, segment, segment, visitors ^ striding)
+            length = quantizer.length[segment]
+            hits = (visitors if segment == last else visitors ^ striding) if length >= 0 else 0
+            hits = hits & _within(scratch, length) if hits else 0
+            while hits:
+                shortlists.note(sweep, leaf, lanes.lowest_bit(hits), length)
+                hits &= hits - 1
+        first, visitors = last + 1, visitors & _within(scratch, contest.lengths - 1)
 
 
 @inlined
-def arrive(scratch: Scratch, visitors: int) -> None:
+def _within(scratch: Scratch, length: int) -> int:
+    """A bit for each member that has a lane within its limit at this length, by the sums so far."""
+    return lanes.at_most(load(scratch.smallest, 0, TEAM), load(scratch.limits, length * TEAM, TEAM))
+
+
+@inlined
+def arrive(scratch: Scratch, visitors: int, start: U16) -> None:
     while visitors:
-        store(scratch.sums, lanes.lowest_bit(visitors) * LEAF, filled(np.uint16(0), LEAF))
+        store(scratch.sums, lanes.lowest_bit(visitors) * LEAF, start)
         visitors &= visitors - 1
 
 
-@kernel
+@inlined
 def advance(
-    quantizer: Quantizer, leaves: Leaves, scratch: Scratch, leaf: int, segment: int, visitors: int
+    quantizer: Quantizer, leaves: Leaves, scratch: Scratch, leaf: int, first: int, last: int, visitors: int
 ) -> None:
-    """Add a segment to the visitors' sums, and fetch the next one's codes meanwhile.
+    """Add these segments of one stride to the visitors' sums."""
+    if not visitors:
+        return
+    theirs = own = filled(np.uint16(0), LEAF)
+    for segment in range(first, last + 1):
+        theirs += load(leaves.bias, (leaf * quantizer.segments + segment) * LEAF, LEAF)
+        own += load(scratch.bias, segment * TEAM, TEAM)
+    store(scratch.biases, 0, theirs)
+    store(scratch.biases, LEAF, own)
+    begin, count = quantizer.pairs[first], quantizer.pairs[last + 1] - quantizer.pairs[first]
+    codes = at(leaves.codes, (leaf * quantizer.pairs[quantizer.segments] + begin) * PAIRS)
+    pairs, weight = at(scratch.codes, begin * TEAM), quantizer.weight[first]
+    _add(codes, pairs, count, scratch.biases, weight, scratch.sums, scratch.smallest, visitors)
 
-    Visitors go in twos, which halves the loads; an odd one is its own partner.
+
+@inlined
+def _add(
+    codes: I8, pairs: U32, count: int, biases: U16, weight: int, sums: U16, smallest: U16, visitors: int
+) -> None:
+    """Visitors go in twos, which halves the loads; an odd one is its own partner.
+
+    The codes that follow are fetched meanwhile.
     """
-    segments, begin, end = quantizer.segments, quantizer.pairs[segment], quantizer.pairs[segment + 1]
-    pitch, weight = quantizer.pairs[segments], quantizer.weight[segment]
-    codes, pairs = at(leaves.codes, (leaf * pitch + begin) * PAIRS), at(scratch.codes, begin)
-    bias, own_bias = at(leaves.bias, (leaf * segments + segment) * LEAF), at(scratch.bias, segment * TEAM)
-    ahead = at(codes, (end - begin) * PAIRS)
+    ahead = at(codes, count * PAIRS)
     while visitors:
         one, rest = lanes.lowest_bit(visitors), visitors & (visitors - 1)
         two, visitors = lanes.lowest_bit(rest if rest else visitors), rest & (rest - 1)
-        a, b = load(bias, 0, LEAF) + own_bias[one], load(bias, 0, LEAF) + own_bias[two]
-        for pair in range(end - begin):
+        a, b = load(biases, 0, LEAF) + biases[LEAF + one], load(biases, 0, LEAF) + biases[LEAF + two]
+        for pair in range(count):
             shared = load(codes, pair * PAIRS, PAIRS)
-            a = lanes.add_pairs(a, shared, pairs[one * pitch + pair])
-            b = lanes.add_pairs(b, shared, pairs[two * pitch + pair])
-        a = lanes.add_weighted(load(scratch.sums, one * LEAF, LEAF), a, weight)
-        b = lanes.add_weighted(load(scratch.sums, two * LEAF, LEAF), b, weight)
-        store(scratch.sums, one * LEAF, a)
-        store(scratch.sums, two * LEAF, b)
-        scratch.smallest[one], scratch.smallest[two] = lanes.least(a), lanes.least(b)
+            a = lanes.add_pairs(a, shared, pairs[pair * TEAM + one])
+            b = lanes.add_pairs(b, shared, pairs[pair * TEAM + two])
+        a = lanes.add_weighted(load(sums, one * LEAF, LEAF), a, weight)
+        b = lanes.add_weighted(load(sums, two * LEAF, LEAF), b, weight)
+        store(sums, one * LEAF, a)
+        store(sums, two * LEAF, b)
+        smallest[one], smallest[two] = lanes.least(a), lanes.least(b)
         lanes.prefetch(ahead)
         lanes.prefetch(at(ahead, 64))
         ahead = at(ahead, 128)
