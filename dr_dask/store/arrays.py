@@ -3,17 +3,18 @@
 One process creates an array; after that, one task owns each chunk.
 """
 
+import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import google_crc32c
 import numpy as np
 import zarr
-from zarr.buffer.cpu import NDBuffer
-from zarr.codecs import Crc32cCodec, ZstdCodec
+from zarr.codecs import BytesCodec, Crc32cCodec, ZstdCodec
 from zarr.storage import WrapperStore
 
 from dr_dask.errors import DamagedError
@@ -109,23 +110,42 @@ def read(location: Location, selection: Any = ...) -> np.ndarray:
     return np.asarray(open_array(location)[selection])
 
 
+def read_chunk(array: zarr.Array, number: int) -> np.ndarray:
+    """The rows of one chunk of an array that is open for reading. They may be read-only.
+
+    Uncompressed rows are their file's bytes. Zarr would check those once more, and copy them twice.
+    """
+    step, plain = array.chunks[0], (BytesCodec(), BytesCodec(endian=None))
+    is_raw = array.compressors == (Crc32cCodec(),) and array.serializer in plain and not array.filters
+    if not is_raw or array.shards or array.chunks[1:] != array.shape[1:]:
+        return np.asarray(array[number * step : (number + 1) * step])
+    key = array.metadata.encode_chunk_key((number, *[0] * (array.ndim - 1)))
+    file, stored = Location(cast(_CheckedStore, array.store).url) / key, b""
+    with suppress(FileNotFoundError):
+        stored = file.read_bytes()
+    if len(stored) != math.prod(array.chunks) * array.dtype.itemsize + 4 or not is_intact(stored):
+        raise DamagedError(file.url)
+    return np.ndarray(array.chunks, array.dtype, stored)[: array.shape[0] - number * step]
+
+
+def _shares(array: zarr.Array, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:
+    step = array.chunks[0]
+    for edge in range(start - start % step, stop, step):
+        first = max(edge, start)
+        yield first, read_chunk(array, edge // step)[first - edge : stop - edge]
+
+
 def read_rows(array: zarr.Array, start: int, stop: int) -> np.ndarray:
     """Zarr would hold many stored chunks at once beside the result; this holds one."""
-    rows, step = np.empty((stop - start, *array.shape[1:]), array.dtype), array.chunks[0]
-    for edge in range(start - start % step, stop, step):
-        first, last = max(edge, start), min(edge + step, stop)
-        into = NDBuffer.from_numpy_array(rows[first - start : last - start])
-        array.get_basic_selection(slice(first, last), out=into)
+    rows = np.empty((stop - start, *array.shape[1:]), array.dtype)
+    for first, share in _shares(array, start, stop):
+        rows[first - start :][: len(share)] = share
     return rows
 
 
 def stream(location: Location, start: int, stop: int) -> Iterator[tuple[int, np.ndarray]]:
-    """(first row, values) for each chunk's share of rows start to stop."""
-    array = open_array(location)
-    step = array.chunks[0]
-    for edge in range(start - start % step, stop, step):
-        first = max(edge, start)
-        yield first, np.asarray(array[first : min(edge + step, stop)])
+    """(first row, values) for each chunk's share of rows start to stop. They may be read-only."""
+    return _shares(open_array(location), start, stop)
 
 
 def take(location: Location, rows: np.ndarray) -> np.ndarray:
@@ -138,7 +158,7 @@ def take(location: Location, rows: np.ndarray) -> np.ndarray:
     order = np.argsort(rows, kind="stable")
     chunks, starts = np.unique(rows[order] // step, return_index=True)
     for chunk, places in zip(chunks.tolist(), np.split(order, starts[1:]), strict=False):
-        taken[places] = np.asarray(array[chunk * step : (chunk + 1) * step])[rows[places] - chunk * step]
+        taken[places] = read_chunk(array, chunk)[rows[places] - chunk * step]
     return taken
 
 

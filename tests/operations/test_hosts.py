@@ -11,7 +11,7 @@ import pytest
 from dr_dask.store.location import Location
 from tests.operations import servers
 from tests.operations.servers import DASK, HUB, NO_DASHBOARD, S3_ENV, S3_KEYS, S3_PORT, Host, tls_flags
-from tests.operations.test_locations import check_arrays, check_files
+from tests.operations.test_locations import check_arrays, check_files, check_uncompressed_rows
 from tests.support import COMMAND
 
 pytestmark = pytest.mark.slow
@@ -90,6 +90,7 @@ def cluster(hub, start_worker):
 def test_s3_behaves_like_a_disk(hub):
     hub.call(check_files, "s3://bucket/files")
     hub.call(check_arrays, "s3://bucket/arrays")
+    hub.call(check_uncompressed_rows, "s3://bucket/rows")
 
 
 def test_the_same_bytes_with_no_shared_disk_and_no_credential_in_any_output(hub, cluster, undisturbed):

@@ -52,7 +52,21 @@ def check_arrays(url):
         arrays.read(place)
 
 
-@pytest.mark.parametrize("check", [check_files, check_arrays])
+def check_uncompressed_rows(url):
+    place, values = Location.of(url), np.arange(60.0).reshape(10, 3, 2)
+    names = ("row", "y", "x")
+    arrays.create_array(place, values.shape, (4, 3, 2), values.dtype, names, compress=False)[...] = values
+    assert np.array_equal(arrays.read_rows(arrays.open_array(place), 3, 10), values[3:])
+    assert np.array_equal(arrays.take(place, np.array([9, 0, 5])), values[[9, 0, 5]])
+    chunk = place / "c/1/0/0"
+    whole = chunk.read_bytes()
+    for damaged in (b"!" + whole[1:], whole[:-8], None):
+        chunk.write_bytes(damaged) if damaged else chunk.remove()
+        with pytest.raises(DamagedError, match="c/1/0/0"):
+            arrays.take(place, np.array([5]))
+
+
+@pytest.mark.parametrize("check", [check_files, check_arrays, check_uncompressed_rows])
 @pytest.mark.parametrize("scheme", ["", "file://", "memory://"])
 def test_every_kind_of_storage_behaves_alike(tmp_path, scheme, check):
     check(f"{scheme}{tmp_path}/place")

@@ -52,9 +52,8 @@ class Shaped:
         array, order = arrays.open_array(self.array), np.argsort(rows, kind="stable")
         step = array.chunks[0]
         made = [
-            then(np.asarray(array[start : start + step])[some - start].reshape(-1, *self.shape))
+            then(arrays.read_chunk(array, int(some[0]) // step)[some % step].reshape(-1, *self.shape))
             for some in np.split(rows[order], np.flatnonzero(np.diff(rows[order] // step)) + 1)
-            for start in [int(some[0]) // step * step]
         ]
         return np.concatenate(made)[np.argsort(order)]
 
