@@ -1,5 +1,6 @@
 """`run`: fit, score every setting, deliver the recommended one, and report."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -20,8 +21,8 @@ from dr_dask.stages import coding, expectation
 from dr_dask.stages.context import Context
 from dr_dask.stages.evaluate import Evaluation, evaluate, refuse_too_many
 from dr_dask.stages.fit import Models, fit
-from dr_dask.stages.inspect.audit import audit, prepare
-from dr_dask.stages.inspect.stage import Inspected, inspect
+from dr_dask.stages.inspect.audit import Audit, audit, prepare
+from dr_dask.stages.inspect.stage import Inspected, inspect, with_audit
 from dr_dask.stages.likeness.twins import SAME_GROUP, Leaks, find_leaks
 from dr_dask.stages.results import models, tables
 from dr_dask.stages.results.export import export
@@ -58,10 +59,8 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
             study, delivered = _conclude(ctx, job, intake, parts, leaks, evaluation, folder)
         with ctx.meanwhile(partial(_deliver, study, parts, evaluation, delivered)) as stored:
             with ctx.timed("report"):
-                rejected = intake.counts["rejected"]
-                told = _report(
-                    ctx, study, Inspected(parts, evaluation, leaks, collection, rejected, audited())
-                )
+                inspected = Inspected(parts, evaluation, leaks, collection, intake.counts["rejected"])
+                told = _report(ctx, study, inspected, audited)
             with ctx.timed("results"):
                 results = stored()
     tables.write_timing(study, ctx.seconds, evaluation.timed_references)
@@ -131,10 +130,15 @@ def _recommend(
     return smallest, [setting for setting in settings if setting.key == smallest.key]
 
 
-def _report(ctx: Context, study: Study, inspected: Inspected) -> dict[str, Any]:
-    findings = inspect(ctx, study, inspected)
+def _report(
+    ctx: Context, study: Study, inspected: Inspected, audited: Callable[[], Audit | None]
+) -> dict[str, Any]:
+    findings, picks = inspect(ctx, study, inspected)
+    charts = page.write_charts(study, findings)
+    if done := audited():
+        findings = with_audit(ctx, study, inspected, findings, picks, done)
     headline, remarks = notes.headline(study), notes.notes(study, findings)
-    page.write_report(study, findings, headline, remarks)
+    page.write_report(study, findings, charts, headline, remarks)
     told = {"headline": headline, "notes": remarks, "findings": findings.counts | {"leaks": study.leaked}}
     if not study.job.audit:
         return told

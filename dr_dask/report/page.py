@@ -25,13 +25,20 @@ def preload() -> None:
         template(name)
 
 
-def write_report(study: Study, findings: Findings, headline: str, notes: list[str]) -> None:
-    """Write report.html and figures/ in the run's folder. An anonymous page has no picture and no id."""
+def write_charts(study: Study, findings: Findings) -> dict[str, str]:
+    """Into figures/ in the run's folder. They need nothing of the audit."""
     from dr_dask.report import figures
 
     charts = figures.draw(study, findings)
     for name, svg in charts.items():
         (study.folder / f"figures/{name}.svg").write_bytes(svg.encode())
+    return charts
+
+
+def write_report(
+    study: Study, findings: Findings, charts: dict[str, str], headline: str, notes: list[str]
+) -> None:
+    """Write report.html in the run's folder. An anonymous page has no picture and no id."""
     patterns = None if study.job.anonymous else findings.views.patterns
     text = template("report.html").render(
         study=study,

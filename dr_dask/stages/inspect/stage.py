@@ -17,6 +17,8 @@ from dr_dask.stages.split import Split
 from dr_dask.store.schema import Dataset
 from dr_dask.study import Study
 
+Picks = dict[str, list[Pick]]
+
 
 class Inspected(NamedTuple):
     split: Split
@@ -25,23 +27,28 @@ class Inspected(NamedTuple):
     collection: Dataset
     """The source's rows: under --test-split, those of all its splits."""
     rejected: int
-    audit: Audit | None
 
 
-def inspect(ctx: Context, study: Study, given: Inspected) -> Findings:
-    split, pca, job = given.split, given.evaluation.models.get(PRINCIPAL), study.job
+def inspect(ctx: Context, study: Study, given: Inspected) -> tuple[Findings, Picks]:
+    """All that need not wait for the audit."""
+    split, pca = given.split, given.evaluation.models.get(PRINCIPAL)
     dims = study.chosen.used_dims if study.chosen.method == PRINCIPAL else None
     views = views_of(study.dataset, pca.final[0].model if pca else None, dims)
     rejects = lists.rejects(study.folder, given.rejected)
     findings = Findings(lists.class_names(study.dataset), None, None, views, rejects, split.twins)
-    picks: dict[str, list[Pick]] = {}
+    picks: Picks = {}
     if study.accuracy:
         findings, picks["mistakes"] = _mistakes(study, given, findings)
     if given.leaks:
         lists.write_leaks(ctx, study.folder / "leaks.csv", study.dataset, split.queries, given.leaks)
         picks["leaks"] = galleries.across(split.queries, given.leaks.row, study.dataset, given.leaks.twin)
-    if not (audit := given.audit):
-        return findings
+    return findings, picks
+
+
+def with_audit(
+    ctx: Context, study: Study, given: Inspected, findings: Findings, picks: Picks, audit: Audit
+) -> Findings:
+    split, job = given.split, study.job
     audited = audit.rows, given.collection.rows
     findings = replace(findings, twins=audit.twins, audited=audited, counts=audit.counts)
     if job.anonymous:
