@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.linalg import blas, lapack
+import scipy  # Its `linalg` loads when it is first used, which a driver never does.
 
 from dr_dask.core.reducers import spectra
 from dr_dask.core.reducers.base import Columns, Spectrum
@@ -62,7 +62,7 @@ class CrossProducts(Summary):
         shifted = np.subtract(rows, middle, dtype=np.float32)
         self.sums.origin[:] = middle
         self.sums.add_rows(shifted, labels)
-        self.scatter += lapack.strttp(blas.ssyrk(1.0, shifted.T, lower=1), "L")[0]
+        self.scatter += scipy.linalg.lapack.strttp(scipy.linalg.blas.ssyrk(1.0, shifted.T, lower=1), "L")[0]
 
     def merge(self, other: Self) -> None:
         self.sums.merge(other.sums)
@@ -79,15 +79,15 @@ class CrossProducts(Summary):
         rows, total = self.sums.rows, self.sums.total
         step = np.round(total / rows)
         rest, in_place = total - rows * step, {"lower": 1, "overwrite_ap": 1}
-        self.scatter = blas.dspr2(
+        self.scatter = scipy.linalg.blas.dspr2(
             self.features, -1.0, step, total - rows * step / 2, self.scatter, **in_place
         )
-        self.scatter = blas.dspr(self.features, -1.0 / rows, rest, self.scatter, **in_place)
+        self.scatter = scipy.linalg.blas.dspr(self.features, -1.0 / rows, rest, self.scatter, **in_place)
         lengths = np.arange(self.features, 0, -1)
         return self.sums.into_columns(self.scatter[np.cumsum(lengths) - lengths])
 
     def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
-        scatter = lapack.dtpttr(self.features, self.scatter, "L")[0]
+        scatter = scipy.linalg.lapack.dtpttr(self.features, self.scatter, "L")[0]
         if standardized:
             scatter *= columns.weights(True)
             scatter *= columns.weights(True)[:, None]
@@ -123,11 +123,13 @@ class Factor(Summary):
 
     def _absorb(self, rows: np.ndarray, triangular_rows: int) -> None:
         panel, factor = min(PANEL, self.features), self._unpacked()
-        factor = lapack.dtpqrt(triangular_rows, panel, factor, rows, overwrite_a=1, overwrite_b=1)[0]
-        self.scatter = lapack.dtrttp(factor)[0]
+        factor = scipy.linalg.lapack.dtpqrt(
+            triangular_rows, panel, factor, rows, overwrite_a=1, overwrite_b=1
+        )[0]
+        self.scatter = scipy.linalg.lapack.dtrttp(factor)[0]
 
     def _unpacked(self) -> np.ndarray:
-        return lapack.dtpttr(self.features, self.scatter)[0]
+        return scipy.linalg.lapack.dtpttr(self.features, self.scatter)[0]
 
     def finish(self) -> Columns:
         factor = self._unpacked()
@@ -158,7 +160,9 @@ class Draft(Factor):
             return False
         block.add_rows(shifted, labels)
         products = np.zeros(len(self.scatter), np.float32)
-        self.scatter += lapack.ssfrk(self.features, len(rows), 1.0, shifted.T, 0.0, products, overwrite_c=1)
+        self.scatter += scipy.linalg.lapack.ssfrk(
+            self.features, len(rows), 1.0, shifted.T, 0.0, products, overwrite_c=1
+        )
         self._add_squares(block.total[None], -1 / block.rows)
         self._add_squares(self.sums.gap(block)[None])
         self.sums.merge(block)
@@ -168,13 +172,13 @@ class Draft(Factor):
         self._add_squares(rows)
 
     def _add_squares(self, rows: np.ndarray, weight: float = 1.0) -> None:
-        self.scatter = lapack.dsfrk(
+        self.scatter = scipy.linalg.lapack.dsfrk(
             self.features, len(rows), weight, rows.T, 1.0, self.scatter, overwrite_c=1
         )
 
     def proven(self) -> Factor | None:
         """By Cholesky, unless some feature is so nearly a sum of others that squaring has lost digits."""
-        scatter = lapack.dtfttr(self.features, self.scatter)[0]
+        scatter = scipy.linalg.lapack.dtfttr(self.features, self.scatter)[0]
         squares = scatter.diagonal().copy()
         varying = squares != 0
         if not (np.isfinite(squares).all() and (squares[varying] > LEAST_SQUARES).all()):
@@ -183,11 +187,11 @@ class Draft(Factor):
         scatter *= varying / lengths
         scatter *= (varying / lengths)[:, None]
         np.fill_diagonal(scatter, 1)
-        factor, failed = lapack.dpotrf(scatter, overwrite_a=1)
-        if failed or not lapack.dpocon(factor, 1.0)[0] > LEAST_INDEPENDENCE:
+        factor, failed = scipy.linalg.lapack.dpotrf(scatter, overwrite_a=1)
+        if failed or not scipy.linalg.lapack.dpocon(factor, 1.0)[0] > LEAST_INDEPENDENCE:
             return None
         factor *= varying * lengths
-        return Factor(self.sums, lapack.dtrttp(factor)[0])
+        return Factor(self.sums, scipy.linalg.lapack.dtrttp(factor)[0])
 
 
 def _are_whole(rows: np.ndarray) -> bool:
