@@ -32,6 +32,7 @@ from dr_dask import temporary
 from dr_dask.cluster import tls
 from dr_dask.cluster.local import LOOPBACK, SETTINGS, address_in
 from dr_dask.cluster.waiting import until
+from dr_dask.store.location import Location
 
 PRELOAD = ("scipy.linalg", "dr_dask.stages.ingest")
 """Any more are named in the arguments."""
@@ -95,8 +96,7 @@ def _keep_within(process: BaseProcess, memory_limit: int) -> bool:
 
 async def _scheduler(notice: Path, **place: Any) -> Any:
     scheduler = await Scheduler(port=0, dashboard=False, **place)
-    notice.with_suffix(".new").write_text(scheduler.address)
-    notice.with_suffix(".new").replace(notice)
+    Location.of(notice).write_bytes(scheduler.address.encode())
     return scheduler
 
 
