@@ -139,16 +139,23 @@ def test_a_dask_frame_stays_lazy_and_its_names_are_checked():
         fitted.transform(lazy[list("cba")])
 
 
-def test_zarr_arrays_stay_lazy_and_tensors_and_narrow_types_are_taken():
-    import torch
+def tensors(rows):
+    torch = pytest.importorskip("torch")
+    return [torch.tensor(rows, dtype=torch.bfloat16, requires_grad=True)]
 
+
+def narrow_and_stored(rows):
+    stored = zarr.array(rows, chunks=(25, 2))
+    assert isinstance(dr_dask.PCA(2).fit_transform(stored), da.Array)
+    return [stored, *map(rows.astype, (np.int8, np.int16, np.float16, np.longdouble))]
+
+
+@pytest.mark.parametrize("forms", [tensors, narrow_and_stored])
+def test_zarr_arrays_stay_lazy_and_tensors_and_narrow_types_are_taken(forms):
     rows = np.random.default_rng(0).integers(-128, 128, (60, 5))
     exact = decomposition.PCA(0.8).fit_transform(rows)
     distances = neighbors.NearestNeighbors(metric="cosine").fit(rows).kneighbors(rows)[0]
-    stored = zarr.array(rows, chunks=(25, 2))
-    assert isinstance(dr_dask.PCA(2).fit_transform(stored), da.Array)
-    tensor = torch.tensor(rows, dtype=torch.bfloat16, requires_grad=True)
-    for given in (stored, tensor, *map(rows.astype, (np.int8, np.int16, np.float16, np.longdouble))):
+    for given in forms(rows):
         assert_allclose(dr_dask.PCA(np.float32(0.8)).fit_transform(given), exact, atol=1e-9)
         found = dr_dask.NearestNeighbors(metric="cosine").fit(given).kneighbors(given)[0]
         assert_allclose(found, distances, atol=1e-12)
