@@ -122,7 +122,12 @@ def pooled_splits(dataset: Dataset, test: Dataset | None) -> str | None:
 def _leaks(study: Study) -> str | None:
     if not study.leaked:
         return None
-    by_chance = " If unrelated groups only share their names, rename them." if study.leaked_by_group else ""
+    remedy = "leave out --group-pattern" if study.job.group_pattern else "give --group-column none"
+    advice = (
+        " If unrelated groups only share their names, rename them."
+        f" If new {noun(study)}s will come from these same groups, {remedy}."
+    )
+    by_chance = advice if study.leaked_by_group else ""
     return (
         f"Leaks: {study.leaked:,} of the {study.scored:,} scored test {noun(study)}s "
         f"{'has' if study.leaked == 1 else 'have'} {leaked_by(study.leaked_by_group)} among the training "

@@ -116,6 +116,38 @@ def test_numbers_are_names_unless_each_source_counts_its_own(study, tmp_path, tr
     assert (NOT_COMPARED in printed) == (leaks is None) and len(pairs(tmp_path / "out")) == (leaks or 0)
 
 
+@pytest.mark.parametrize("in_label_file", [False, True])
+@pytest.mark.parametrize(("trained", "tested"), [(1, 2), (2, 1), (1, 1)])
+def test_a_patient_with_one_row_on_a_side_is_still_shared(tmp_path, in_label_file, trained, tested):
+    given = {}
+    for side, rows in (("", visits(range(40), trained, 1)), ("test", visits(range(30, 50), tested, 2))):
+        rows.to_csv(file := tmp_path / f"{side}rows.csv", index=False)
+        given[side or "source"] = rows.iloc[:, 1:7].to_numpy() if in_label_file else file
+        if in_label_file:
+            rows.insert(0, "id", range(len(rows)))
+            rows[["id", "patient_id", "label"]].to_csv(file, index=False)
+            given["test_labels" if side else "labels"] = file
+    dr_dask.run(given.pop("source"), **given, out=tmp_path / "out", methods="none", audit=False)
+    assert [kind for _, _, kind in pairs(tmp_path / "out")] == ["same group"] * 10 * tested
+
+
+def test_a_gap_is_no_patient_and_a_decimal_point_makes_no_other(study, tmp_path):
+    training, test = visits(range(40), 3, 1, str), visits(range(30, 50), 2, 2, "{}.0".format)
+    training.loc[:2, "patient_id"] = test.loc[38:, "patient_id"] = "NA"
+    study(training, test)
+    assert [id for id, _, _ in pairs(tmp_path / "out")] == list(map(str, range(1, 21)))
+
+
+@pytest.mark.parametrize(("column", "step"), [("row", 2), ("record_no", 2), ("sample", 1), ("subject", 1)])
+def test_the_row_numbers_of_two_long_tables_are_no_shared_groups(study, tmp_path, column, step):
+    rng, names = np.random.default_rng(0), [f"gene{number}" for number in range(2000)]
+    sides = [pd.DataFrame(rng.integers(0, 99, (400, 2000)), columns=names) for _ in range(2)]
+    for rows in sides:
+        rows.insert(0, column, step * np.arange(400))
+        rows["label"] = rng.permutation(400) % 2
+    assert (NOT_COMPARED in study(*sides)) == (step == 1) and pairs(tmp_path / "out") == []
+
+
 def test_a_test_set_without_groups_is_said_to_be_unchecked(study):
     test = visits(range(20), 2, 2).drop(columns="patient_id")
     assert "the test rows have no named groups" in study(visits(range(40), 3, 1), test)
@@ -172,6 +204,20 @@ def test_images_share_groups_by_pattern_and_by_patient(dr, tmp_path, client, kin
     assert record(out)["counts"]["decoded"] == 0
     dr("predict", out, tmp_path / "test", "--out", tmp_path / "new")
     assert pairs(tmp_path / "new") == expected
+
+
+def test_scans_that_are_all_called_anonymous_are_grouped_by_study(dr, tmp_path):
+    pydicom, rng = pytest.importorskip("pydicom"), np.random.default_rng(0)
+    for side, studies in (("train", range(8)), ("test", range(7, 11))):
+        for number in studies:
+            file, scan = tmp_path / side / "ab"[number % 2] / f"{number}.dcm", pydicom.Dataset()
+            file.parent.mkdir(parents=True, exist_ok=True)
+            scan.PatientID, scan.PatientName = "ANONYMOUS", "Anonymized^Patient"
+            scan.SOPClassUID, scan.StudyInstanceUID = pydicom.uid.CTImageStorage, f"1.2.{number}"
+            scan.set_pixel_data(rng.integers(0, 256, (32, 32), np.uint8), "MONOCHROME2", 8)
+            scan.save_as(file, enforce_file_format=True)
+    dr("run", tmp_path / "train", "--test", tmp_path / "test", "--out", tmp_path / "out", *QUICK)
+    assert pairs(tmp_path / "out") == [("b/7.dcm", "b/7.dcm", "same group")]
 
 
 def test_a_model_keeps_its_groups_while_newer_rows_await_a_run(dr, study, tmp_path):

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import logging
+import re
 import warnings
 from typing import Any
 
@@ -21,6 +22,8 @@ from dr_dask.sources.images.recipe import Decoded, PixelRecipe, Unreadable
 warnings.filterwarnings("ignore", module=r"pydicom(\.|$)")
 logging.getLogger("pydicom").disabled = True
 
+_NOBODY = re.compile(r"(anon(ymous|ymi[sz]ed)?|de-?identified|removed|unknown|none|patient|[ ^_])*", re.I)
+
 
 def decode_dicom(content: bytes, recipe: PixelRecipe) -> Decoded:
     file = pydicom.dcmread(io.BytesIO(content), force=True)
@@ -35,9 +38,9 @@ def decode_dicom(content: bytes, recipe: PixelRecipe) -> Decoded:
 
 
 def _patient(file: pydicom.Dataset) -> str | None:
-    """Where anonymizing has emptied the id and the name, a study is still one patient's."""
+    """Where anonymizing has left nobody's id and name, a study is still one patient's."""
     for name in ("PatientID", "PatientName", "StudyInstanceUID"):
-        if value := str(file.get(name) or "").strip(" ^"):
+        if not _NOBODY.fullmatch(value := str(file.get(name) or "").strip(" ^")):
             return hashlib.blake2b(f"{name}={value}".encode(), digest_size=8).hexdigest()
     return None
 

@@ -135,7 +135,7 @@ class _LabelReader:
                 labels = list(map(self._searched, labels))
             elif len(seen) < classes.MOST_COUNTED:
                 seen.update(labels)
-            groups, splits = batch.values(roles.group), batch.values(roles.split)
+            groups, splits = batch.groups(roles.group), batch.values(roles.split)
             yield from map(LabelRecord, ids, labels, groups, splits, repeat(is_private))
         if roles.label is not None and not table.labels and self.job.similar_labels != "keep":
             first = r", take the first with --label-pattern '(\w+)'" if self.given else ""

@@ -41,6 +41,11 @@ def may_name_people(name: str) -> bool:
     return bool(_PERSON.search(key(name)))
 
 
+def names_rows(name: str) -> bool:
+    """Of a unit's name: a row or a record is no thing that could have several rows."""
+    return key(name).startswith(("row", "record"))
+
+
 def meanings(names: Sequence[str]) -> list[str]:
     """x1 is a corner only beside y1: alone it is a feature, as y alone is a label."""
     keys = set(map(key, names))

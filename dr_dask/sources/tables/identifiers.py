@@ -122,14 +122,20 @@ def _matching(head: Head, free: list[int], ids: Ids) -> int | None:
 
 
 def group(head: Head, ids: list[int], label: int | None, job: Job, needed: bool) -> int | None:
-    """The id column whose values repeat, as a patient's do. Its rows must share a fold."""
+    """The id column whose values repeat, as a patient's do. Its rows must share a fold.
+
+    Failing that it is a column of people, who may come again in a test set.
+    """
     if job.group_column or job.group_pattern:
         return None
     # Where each class lies within one set, the sets are classes, and no fold could be scored.
     ids = [i for i in ids if i != label and (label is None or not head.decides(label, i))]
     repeated = [i for i in ids if max(head.counts(i).values(), default=0) > 1]
-    people = [i for i in ids if head.meanings[i] == "unit" and (i in repeated or not head.complete)]
-    best = sorted(people or repeated, key=lambda i: len(head.counts(i)))
+    units = [i for i in ids if head.meanings[i] == "unit"]
+    unseen = [] if head.complete else [i for i in units if not headings.names_rows(head.names[i])]
+    people = [i for i in units if headings.may_name_people(head.names[i]) and head.counts(i)]
+    likely = [i for i in units if i in repeated or i in unseen]
+    best = sorted(likely or repeated or people[:1], key=lambda i: len(head.counts(i)))
     if needed and not all(head.decides(i, best[0]) for i in best[1:]):
         raise head.unclear("the groups", "--group-column", best, ", or give it none")
     return best[0] if best else None

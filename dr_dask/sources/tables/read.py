@@ -74,7 +74,7 @@ class Converter:
     def rows(self, batch: Batch) -> Iterator[RowBatch]:
         values = self._values(batch)
         labels = classes.labels_in(batch, self.layout.label_at, self.layout.one_hot, self.layout.columns)
-        groups, splits = batch.values(self.layout.group_at), batch.values(self.layout.split_at)
+        groups, splits = batch.groups(self.layout.group_at), batch.values(self.layout.split_at)
         ids = self._ids(batch)
         self.last.extend((batch.where(row), ids[row], labels[row]) for row in range(len(batch))[-LAST_ROWS:])
         self._refuse_header(batch, labels)

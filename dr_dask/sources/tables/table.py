@@ -12,7 +12,7 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.sources.tables import headings
 from dr_dask.sources.tables.cells import Ids, as_label, as_text, list_items
-from dr_dask.sources.tables.numbers import NumberReader
+from dr_dask.sources.tables.numbers import MISSING, NumberReader
 
 BATCH_CELLS = 100_000
 
@@ -95,8 +95,13 @@ class Batch:
         return list(map(as_text, cells.tolist()) if isinstance(cells, np.ndarray) else map(str.strip, cells))
 
     def values(self, at: int | None) -> list[str]:
-        """The cells of a column of labels, groups or splits, if there is one."""
+        """The cells of a column of labels or splits, if there is one."""
         return [""] * len(self) if at is None else list(map(as_label, self.text(at)))
+
+    def groups(self, at: int | None) -> list[str]:
+        """NA names no group. One gap makes pandas write a column's 7 as 7.0."""
+        cells = ("" if cell.lower() in MISSING else cell for cell in self.values(at))
+        return [cell[:-2] if cell.endswith(".0") and cell[:-2].isdecimal() else cell for cell in cells]
 
     def numbers(self, positions: Sequence[int], reader: NumberReader) -> np.ndarray:
         """(rows, positions) as NumberReader.read gives them, or integers where they were parsed so."""

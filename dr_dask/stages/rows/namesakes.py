@@ -42,8 +42,8 @@ def _obstacle(ctx: Context, training: Dataset, test: Dataset) -> str | None:
     if old.scope != new.scope:
         return "the training rows' digests were made with another secret. Repeat their run here"
     counts = _counted(ctx, test, new), _counted(ctx, training, old)
-    # Equal counts are what a random split of the rows leaves: every group is on both sides.
-    if all(counts) and counts[0] != counts[1]:
+    # Equal counts are what a random split of the rows leaves, unless they only count the rows.
+    if all(counts) and (counts[0] != counts[1] or len(counts[0] or ()) == test.rows == training.rows):
         return "each set seems to count its own. If equal numbers are one group, put a letter before them"
     return None
 
