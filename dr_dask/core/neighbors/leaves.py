@@ -13,6 +13,7 @@ from dr_dask.core.neighbors.native import Kernel, encoded
 from dr_dask.core.neighbors.quantizers import fit_quantizer
 from dr_dask.core.neighbors.scratch import aligned, coded, scratch_for
 from dr_dask.core.neighbors.structs import (
+    ABROAD,
     BOXED,
     LEAF,
     ROW,
@@ -50,6 +51,7 @@ class Filter:
         self.leaves = Leaves(
             size=len(members),
             boxed=min(BOXED, uncoded),
+            has_cells=int(frame.centres is not None),
             members=members,
             fold=np.resize(fold, count * LEAF).astype(np.uint32),
             reflected=np.zeros(count, np.int64),
@@ -103,7 +105,7 @@ class Filter:
 
     def _places(self, fold: np.ndarray) -> np.ndarray:
         places = np.minimum(self.folds.searchsorted(fold), len(self.folds) - 1)
-        return np.where(self.folds[places] == fold, places, len(self.folds)).astype(np.uint32)
+        return np.where(self.folds[places] == fold, places, ABROAD).astype(np.uint32)
 
 
 def _quantizer(placed: Placed, dims: np.ndarray) -> Quantizer:

@@ -9,8 +9,8 @@ LONGEST_SEGMENT = 64
 STRIDE = 1.35
 FEWEST_STEPS = 4
 """Near references differ by at least so many steps in a coordinate, even if far ones must be reflected."""
-DOUBT = 1.2
-"""In steps: three deviations of the error that rounding two points gives their distance."""
+DOUBT = 1.0
+"""In steps: two and a half deviations of the error that rounding two points gives their distance."""
 HEADROOM = 8
 """Running sums hold this many times the squared distance of near references."""
 WILD = 0.03

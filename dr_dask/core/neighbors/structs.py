@@ -42,6 +42,8 @@ PLAIN = 2.0**256
 """Distances from 1 / PLAIN to PLAIN are ordered by their squares. Far beyond, no float64 holds a square."""
 ROUNDING = 1 + 1e-9
 """A factor that covers float64's rounding of a distance."""
+ABROAD = 2**32 - 1
+"""The place of a query's fold that no reference is in."""
 ROW, FOLD, NEXT, NEXT_FOLD, LINKS = range(5)
 """Of a reference: its row number, its fold, its next copy by row number, and its next in another fold."""
 
@@ -85,6 +87,7 @@ class Leaves(NamedTuple):
 
     size: int
     boxed: int
+    has_cells: int  # Then a box would rule out too little to be worth a test.
     members: I64  # (size,) positions among the references
     fold: U32  # (leaf, LEAF) the place of its chain's fold among the folds
     reflected: I64  # (leaf,) a bit for each lane whose codes understate its distances

@@ -306,6 +306,11 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return _emitting(types.int64(types.int64), lambda builder, _, bits: builder.ctpop(bits))
+
+
+@intrinsic
 def bits_of(_: Any, value: Any) -> Any:
     """Of a float32, as a signed number."""
     return _emitting(

@@ -6,7 +6,7 @@ There is one prefix length, and no box is tried. Each team's Sweep lasts through
 import numpy as np
 
 from dr_dask.core.neighbors.kernels import lanes, shortlists
-from dr_dask.core.neighbors.kernels.lanes import filled, inlined, kernel, load, store, view
+from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, store, view
 from dr_dask.core.neighbors.kernels.shortlists import first_bits
 from dr_dask.core.neighbors.kernels.sweep import PAIRS, advance, arrive, put_pair
 from dr_dask.core.neighbors.structs import (
@@ -37,7 +37,9 @@ def meet(teams: SWEEPS, hosts: SWEEPS, columns: U16, is_same: int, own: int, cho
     quantizer, _, scratch, _, _ = teams[own]
     _take_codes(scratch, quantizer.pairs[quantizer.segments], hosts[0].leaves, own)
     for place in range(count):
-        leaf = chosen[place]
+        leaf, later = chosen[place], hosts[chosen[min(place + 1, count - 1)]].scratch.limits
+        lanes.prefetch(later)
+        lanes.prefetch(at(later, TEAM // 2))
         theirs = load(hosts[leaf].scratch.limits, 0, TEAM)
         visitors = _survivors(teams[own], leaf, theirs)
         hits = visitors & lanes.at_most(load(scratch.smallest, 0, TEAM), load(scratch.limits, 0, TEAM))

@@ -11,7 +11,7 @@ from dr_dask.core.neighbors.kernels import lanes
 from dr_dask.core.neighbors.kernels.exact import last_place, offer, prefetch_row, scaled_distance
 from dr_dask.core.neighbors.kernels.lanes import at, filled, inlined, kernel, load, square_root, store
 from dr_dask.core.neighbors.kernels.tree import POSITION
-from dr_dask.core.neighbors.structs import FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, Sweep
+from dr_dask.core.neighbors.structs import ABROAD, FULL, I64, LEAF, LINKS, ROUNDING, RUN, TEAM, U16, Sweep
 
 COARSE = 128
 """Units. Under a lower limit, rounding lets many more through than are within reach."""
@@ -82,13 +82,13 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
     ):
         return
     sums, guessing = load(scratch.sums, member * LEAF, LEAF), scratch.guessing[member]
-    barred = lanes.equal(load(leaves.fold, leaf * LEAF, LEAF), team.fold[member])
-    within = lanes.at_most(sums, scratch.limits[slot]) & first_bits(leaves.size - leaf * LEAF) & ~barred
+    within = lanes.at_most(sums, scratch.limits[slot]) & first_bits(leaves.size - leaf * LEAF)
+    if team.fold[member] != ABROAD:
+        within &= ~lanes.equal(load(leaves.fold, leaf * LEAF, LEAF), team.fold[member])
     is_rough = scratch.limits[slot] < COARSE or not guessing or within & leaves.reflected[leaf] != 0
     if is_rough and within & (within - 1) and contest.dims[length] <= 2 * quantizer.uncoded:
         within &= _near_in_floats(sweep, leaf, member, length)
-    nearest = lanes.at_most(sums, scratch.smallest[member]) & within
-    chosen = nearest if nearest and contest.k == 1 else within
+    chosen = _nearest(sums, within, contest.k, scratch.smallest[member], scratch.limits[slot])
     while chosen:
         kth = _enlist(sweep, leaf, member, length, chosen)
         if guessing and kth < FULL:
@@ -99,6 +99,20 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
         chosen = within = within & lanes.at_most(sums, scratch.limits[slot]) if within else 0
     if scratch.waiting[slot] > scratch.room - LEAF or (not guessing and scratch.waiting[slot] >= contest.k):
         settle(sweep, member, length, (scratch.room - LEAF) * 3 // 4 if guessing else 0)
+
+
+@inlined
+def _nearest(sums: U16, within: int, k: int, low: int, high: int) -> int:
+    """At least k of these lanes if there are so many, and not many more. Their sums are from low to high."""
+    if k == 1:
+        return lanes.at_most(sums, low) & within or within
+    bottom, top = np.int64(low), np.int64(high)
+    while lanes.count_bits(within) > k + k // 2 + 2 and top - bottom > 1:
+        middle = (bottom + top) >> 1
+        below = lanes.at_most(sums, middle) & within
+        enough = lanes.count_bits(below) >= k
+        within, bottom, top = (below, bottom, middle) if enough else (within, middle, top)
+    return within
 
 
 @inlined

@@ -138,7 +138,7 @@ def _visit_all(sweep: Sweep, members: int) -> None:
         visitors &= scratch.expected[leaf]
         if visitors:
             scratch.expected[leaf] ^= visitors
-            _visit(sweep, leaf, visitors & _interested(sweep, leaf))
+            _visit(sweep, leaf, visitors if sweep.leaves.has_cells else visitors & _interested(sweep, leaf))
 
 
 @inlined
@@ -163,6 +163,8 @@ def _interested(sweep: Sweep, leaf: int) -> int:
 def _visit(sweep: Sweep, leaf: int, visitors: int) -> None:
     quantizer, leaves, scratch, contest, _ = sweep
     arrive(scratch, visitors, filled(np.uint16(0), LEAF))
+    for line in range(2 * quantizer.segments if visitors else 0):
+        lanes.prefetch(at(leaves.bias, leaf * quantizer.segments * LEAF + line * LEAF // 2))
     first = 0
     while visitors and first < quantizer.segments:
         last, striding = quantizer.stride[first], visitors
