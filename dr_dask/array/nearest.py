@@ -121,7 +121,7 @@ def _lazily(queries: Points, references: Points, k: int, lengths: list[int]) -> 
             Tasks().tree("merge", search.combine, list(strip)),
             (len(lengths), asked.chunks[0][block], k),
         )
-        merge = partial(search.answers, [search.Strip(grid, len(parts))], block, len(lengths))
+        merge = partial(search.answers, [search.Strip(grid, len(parts))], block, len(lengths), grid.k)
         found = delayed(merge, name=f"merge-{uuid.uuid4().hex}")(*parts)
         distances.append(da.from_delayed(found[0], shape, np.float64))
         rows.append(da.from_delayed(found[1], shape, np.int64))

@@ -56,15 +56,15 @@ def combine(*parts: Saved) -> Arrays:
 
 
 def answers(
-    strips: Sequence[Strip], block: int, positions: int, *parts: Saved
+    strips: Sequence[Strip], block: int, positions: int, measured: int, *parts: Saved
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Distances and rows, (positions, queries, k), for a block of answers, from the strips' tiles."""
+    """Distances (positions, queries, measured) and rows (..., k) of a block, from the strips' tiles."""
     from dr_dask.core.neighbors.index import Neighbors
 
     grid, first = strips[0][0], 0
     start, stop = grid.edges[block : block + 2]
     distances, rows = (
-        np.full((positions, stop - start, grid.k), np.inf),
+        np.full((positions, stop - start, measured), np.inf),
         np.full((positions, stop - start, grid.k), -1),
     )
     for grid, count, mirrored in strips:
@@ -74,7 +74,7 @@ def answers(
         for number, space in enumerate(grid.spaces):
             if arrays := combined.load(f"{number}/"):
                 queries, found = arrays.pop("query") - start, Neighbors(**arrays)
-                apart = found.distances
+                apart = Neighbors(found.squared[..., :measured], found.rows).distances
                 for position, length in space.used:
                     at = space.lengths.index(length)
                     distances[position, queries] = space.coding.distances(apart[at], length)

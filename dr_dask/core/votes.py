@@ -48,5 +48,7 @@ class Ballot:
 
 def hits(found: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """How many of each query's true neighbours (m, k) are among those found (..., m, k)."""
-    both = np.sort(np.concatenate([found, np.broadcast_to(truth, found.shape)], axis=-1), axis=-1)
-    return np.count_nonzero(both[..., 1:] == both[..., :-1], axis=-1)
+    narrow = np.int32 if max(found.max(initial=0), truth.max(initial=0)) < 2**31 else np.int64
+    both = np.concatenate([found, np.broadcast_to(truth, found.shape)], axis=-1, dtype=narrow)
+    both.sort()
+    return np.einsum("...k->...", both[..., 1:] == both[..., :-1], dtype=np.int32)

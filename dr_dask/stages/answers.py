@@ -84,7 +84,7 @@ class Marking:
         return replace(self, baseline=baseline)
 
     def marked(self, ranks: int, repeat: int, start: int, distances: np.ndarray, rows: np.ndarray) -> Arrays:
-        """distances and rows (dims, query, k), for the queries from `start`."""
+        """rows (dims, query, k) for the queries from `start`, and distances of those that stay or vote."""
         made, stop = {"row": rows[..., :ranks]}, start + rows.shape[1]
         if self.vote:
             predicted, share = self._votes(distances, rows)

@@ -149,5 +149,5 @@ def _merge(
     answers: Answers, marking: Marking, repeat: int, block: int, strips: list[Strip], *tiles: Saved
 ) -> Arrays:
     """Any inputs beyond the strips' tiles are only waited for."""
-    found = search.answers(strips, block, answers.dims, *tiles)
+    found = search.answers(strips, block, answers.dims, max([answers.ranks, *marking.vote]), *tiles)
     return marking.marked(answers.ranks, repeat, block * answers.block, *found)
