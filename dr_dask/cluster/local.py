@@ -29,8 +29,13 @@ DRIVER_BYTES = 1_000_000_000
 LEAST_DEFAULT_WORKER_BYTES = 1_500_000_000
 SPARE_BYTES = 4_000_000_000
 ONE_THREAD = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA")
-HOARDING = {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1", "MALLOC_TRIM_THRESHOLD_": "400000000"}
-"""With these, glibc keeps a task's arrays for the next task, whose pages then need no clearing."""
+HOARDING = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_TRIM_THRESHOLD_": "400000000",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
+"""With these, glibc keeps a task's arrays for the next task, in large pages that need no clearing."""
 SETTINGS = {
     "distributed.worker.profile.enabled": False,
     "distributed.worker.http.routes": [],
