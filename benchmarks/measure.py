@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import psutil
@@ -62,10 +63,16 @@ def measure(argv, package=None):
     return Measured(seconds, driver, max(peaks.values(), default=0), stdout, stderr, busy, scheduling)
 
 
+@lru_cache(maxsize=1)
+def _descendants(pid, half_second):
+    """Finding them reads every process of the machine, on the cores that are being measured."""
+    return psutil.Process(pid).children(recursive=True)
+
+
 def _look(pid, peaks):
     """Notes the peaks, and gives the scheduler's seconds. Linux keeps each process's high-water mark."""
     with suppress(psutil.NoSuchProcess, OSError):
-        below = psutil.Process(pid).children(recursive=True)
+        below = _descendants(pid, int(2 * time.monotonic()))
         for process in [psutil.Process(pid), *below]:
             for line in Path(f"/proc/{process.pid}/status").read_text().splitlines():
                 if line.startswith("VmHWM"):

@@ -16,7 +16,7 @@ RELEASE = "1e15e85"
 PCA = ("--methods", "none,pca")
 CASES = {  # name: (inputs, options of both, options of today's code, runs of each, the least ratio)
     "defaults": (lambda: clothes(70_000), (), PLAIN, 1, 2),
-    "audited": (lambda: clothes(70_000), PCA, (), 3, 1),
+    "audited": (lambda: clothes(70_000), PCA, (), 5, 1),
     "colon": (lambda: [DATA / "colon/colon.csv"], (), PLAIN, 3, 2),
     "sampled": (lambda: clothes(700_000), (*PCA, "--queries", 20_000), PLAIN, 1, 2.5),
     "large": (lambda: clothes(700_000), PCA, PLAIN, 1, 2),
