@@ -7,6 +7,7 @@ from dr_dask.core.neighbors.structs import BOXED, CODE, FULL, MOST_UNCODED, UNCO
 EARLY_EDGES = (8, 16, 32, 64)
 LONGEST_SEGMENT = 64
 STRIDE = 1.35
+"""The lengths within a stride are at most about so many times its start."""
 FEWEST_STEPS = 4
 """Near references differ by at least so many steps in a coordinate, even if far ones must be reflected."""
 DOUBT = 1.0
