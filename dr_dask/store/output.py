@@ -90,10 +90,12 @@ class Output:
 
     def _still_used(self, used: set[str]) -> set[str]:
         """`used` replaces the previous run's work of the same kinds: a touched file gives a new pack."""
+        from dr_dask.store.group_names import IN_RECIPE, KIND  # It would bring Zarr into the command's start.
+
         kinds = {path.rpartition("/")[0] for path in used}
         others = {path for path in self.previous["used"] if path.rpartition("/")[0] not in kinds}
-        if names := self.previous["recipe"].get("group_names"):
-            others.add(f"cache/groups/{names['key']}")
+        if names := self.previous["recipe"].get(IN_RECIPE):
+            others.add(f"cache/{KIND}/{names['key']}")
         return used | others | {self.previous["data"], collection_of(self.previous)}
 
     def _begin(self, is_new: bool) -> None:
