@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dr_dask.core.neighbors import cells, estimates, framing, sizes
+from dr_dask.core.neighbors import cells, estimates, framing, quantizers, sizes
 from dr_dask.core.neighbors.index import Index, merge
 from dr_dask.core.neighbors.mutual import Side, mutual
 from dr_dask.core.neighbors.processor import target
@@ -112,6 +112,16 @@ def test_the_filter_changes_no_bit_of_any_answer(kind):
         np.testing.assert_array_equal(filtered, scanned)
 
 
+@pytest.mark.parametrize("kind", ["embeddings", "pixels", "tight clusters"])
+@pytest.mark.parametrize("doubt", [-30, -2, 0])
+def test_guesses_that_are_too_small_change_no_bit(kind, doubt, monkeypatch):
+    monkeypatch.setattr(quantizers, "DOUBT", doubt)
+    asked, offered = np.split(KINDS[kind](np.random.default_rng(6), 2400, 90), [200])
+    dims = [3, 10, 11, 12, 30, 35, 40, 90]
+    filtered, scanned = (Index(offered, dims, queries=hint).search(asked, 5) for hint in (None, 1))
+    np.testing.assert_array_equal(filtered, scanned)
+
+
 @pytest.fixture
 def as_if_many(monkeypatch):
     """Thousands of rows get the axes and the cells that tens of thousands would."""
@@ -170,11 +180,15 @@ def test_equals_brute_force_on_bytes_that_are_turned_in_whole_numbers(given):
     assert_exact(Index(offered, queries=10**5).search(asked, 3), asked, offered, [300])
 
 
-def test_equals_brute_force_on_all_principal_axes():
+@pytest.mark.parametrize(("width", "decay"), [(100, 0.3), (380, 0.22)], ids=["in order", "the widest mixed"])
+def test_equals_brute_force_on_all_principal_axes(width, decay, as_if_many):
     random = np.random.default_rng(0)
-    rows = (random.normal(size=(4100, 100)) * np.arange(1, 101) ** -0.3)[:, random.permutation(100)] + 1e3
+    rows = random.normal(size=(4100, width)) * random.permutation(np.arange(1, width + 1) ** -decay) + 1e3
     asked, offered = np.split(rows.astype("f4"), [100])
-    assert_exact(Index(offered, queries=10**6).search(asked, 7), asked, offered, [100])
+    axes = framing.frame_for(offered, np.arange(4000), np.array([width]), 10**6).axes
+    spread = (offered @ axes.T).std(axis=0)
+    assert len(axes) == width and (spread[0] < 1.4 * spread[40]) == (width > 100)
+    assert_exact(Index(offered, queries=10**6).search(asked, 7), asked, offered, [width])
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from itertools import pairwise, starmap
 
 import numpy as np
 
-from dr_dask.core.neighbors import cells
+from dr_dask.core.neighbors import cells, quantizers
 from dr_dask.core.neighbors.estimates import estimate_of
 from dr_dask.core.neighbors.frames import Frame, around, spaced
 from dr_dask.core.neighbors.sizes import ALL_AXES, AXES, ESTIMATED, WIDEST_ROTATION
@@ -110,7 +110,13 @@ def _all_axes(plain: Frame, rows: np.ndarray, members: np.ndarray) -> np.ndarray
     apart = slice(None, None, 4 * len(sampled) // SAMPLE)
     axes, half = _fitted_axes(plain, rows, np.delete(sampled, apart)), plain.width // 2
     others = plain.centred(rows, sampled[apart].copy())
-    return axes if _share(others, axes[:half]) > 0.12 + _share(others, half) else None
+    if _share(others, axes[:half]) <= 0.12 + _share(others, half):
+        return None
+    if _share(others, axes[:BOXED]) <= quantizers.EARLY_SHARE:
+        # These share one step, which the widest decides. Mixed, they are all as wide, and the step is finer.
+        count = quantizers.first_segment(plain.width)
+        axes[:count] = np.linalg.qr(np.random.default_rng(0).normal(size=(count, count)))[0] @ axes[:count]
+    return axes
 
 
 def _fitted_axes(plain: Frame, rows: np.ndarray, sampled: np.ndarray) -> np.ndarray:

@@ -5,9 +5,11 @@ import numpy as np
 from dr_dask.core.neighbors.structs import BOXED, CODE, FULL, MOST_UNCODED, UNCODED, Quantizer
 
 EARLY_EDGES = (8, 16, 32, 64)
+EARLY_SHARE = 0.25
+"""Of the spread. Where the BOXED coordinates hold more, short segments at the start prune."""
 LONGEST_SEGMENT = 64
-STRIDE = 1.35
-"""The lengths within a stride are at most about so many times its start."""
+STRIDE, FARTHEST_STRIDDEN = 1.35, 40
+"""The lengths within a stride are at most about so many times its start, and so many coordinates from it."""
 FEWEST_STEPS = 4
 """Near references differ by at least so many steps in a coordinate, even if far ones must be reflected."""
 DOUBT = 1.0
@@ -22,7 +24,7 @@ def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Qua
     """points (n, dims[-1]) are spread over the references, and each has its `near` in the same leaf."""
     close = np.square(points - near, dtype=np.float64)
     far = np.square(points - np.roll(points, len(points) // 3, axis=0), dtype=np.float64)
-    edges = _edges(dims, far[:, :BOXED].sum() > 0.25 * far.sum())
+    edges = _edges(dims, far[:, :BOXED].sum() > EARLY_SHARE * far.sum())
     lasts = _strides(edges, dims)
     spans = np.diff(lasts, prepend=-1)
     starts = edges[lasts - spans + 1]
@@ -53,6 +55,11 @@ def fit_quantizer(points: np.ndarray, near: np.ndarray, dims: np.ndarray) -> Qua
     )
 
 
+def first_segment(width: int) -> int:
+    """Its length, in points of one length whose leading coordinates do not prune."""
+    return int(_edges(np.array([width]), prunes_early=False)[1])
+
+
 def _edges(dims: np.ndarray, prunes_early: bool) -> np.ndarray:
     early = [edge for edge in EARLY_EDGES if edge < dims[-1] and np.abs(dims - edge).min() > edge // 2]
     edges = [0]
@@ -67,7 +74,7 @@ def _strides(edges: np.ndarray, dims: np.ndarray) -> np.ndarray:
     """Each one's last segment. Most pairs are too far at a stride's start to win at a length within it."""
     lasts, start = [], 0
     for segment, edge in enumerate(edges[1:].tolist()):
-        if edge not in dims[:-1] or not start or edge > STRIDE * start + 2:
+        if edge not in dims[:-1] or not start or edge > min(STRIDE * start + 2, start + FARTHEST_STRIDDEN):
             lasts.append(segment)
             start = edge
     return np.array(lasts)

@@ -108,22 +108,24 @@ def put_pair(scratch: Scratch, pair: int, raised: U16) -> None:
 @kernel
 def search(sweep: Sweep) -> None:
     """Offer each member every reference of another fold that could win."""
-    members = first_bits(sweep.team.size)
+    members, last = first_bits(sweep.team.size), sweep.contest.lengths - 1
     _find_seeds(sweep.leaves, sweep.scratch, sweep.team)
     while members:
         for member in range(sweep.team.size):
-            for length in range(sweep.contest.lengths):
+            for length in range(last + 1):
                 shortlists.start(sweep, member, length)
-        _visit_all(sweep, members)
-        members = 0
+        _visit_all(sweep, members, last)
+        members = unsettled = 0
         for member in range(sweep.team.size):
             sweep.scratch.guessing[member] = False
-            for length in range(sweep.contest.lengths):
-                members |= (not shortlists.settle(sweep, member, length, 0)) << member
+            for length in range(last + 1):
+                if not shortlists.settle(sweep, member, length, 0):
+                    members, unsettled = members | 1 << member, max(unsettled, length)
+        last = unsettled  # Guesses fail at the shortest lengths, so a second search is short.
 
 
 @inlined
-def _visit_all(sweep: Sweep, members: int) -> None:
+def _visit_all(sweep: Sweep, members: int, last: int) -> None:
     """Every member's nearest seed, then every second nearest, and at last the other leaves in `order`."""
     scratch, size, leaves = sweep.scratch, sweep.team.size, (sweep.leaves.size + LEAF - 1) // LEAF
     for leaf in range(leaves):
@@ -138,14 +140,15 @@ def _visit_all(sweep: Sweep, members: int) -> None:
         visitors &= scratch.expected[leaf]
         if visitors:
             scratch.expected[leaf] ^= visitors
-            _visit(sweep, leaf, visitors if sweep.leaves.has_cells else visitors & _interested(sweep, leaf))
+            visitors &= -1 if sweep.leaves.has_cells else _interested(sweep, leaf, last)
+            _visit(sweep, leaf, visitors, last)
 
 
 @inlined
-def _interested(sweep: Sweep, leaf: int) -> int:
-    """A bit for each member that the leaf's box is near enough to, at some prefix length."""
+def _interested(sweep: Sweep, leaf: int, last: int) -> int:
+    """A bit for each member that the leaf's box is near enough to, at some prefix length up to `last`."""
     _, leaves, scratch, contest, team = sweep
-    box, interested, last = at(leaves.boxes, 3 * leaf * BOXED), 0, contest.lengths - 1
+    box, interested = at(leaves.boxes, 3 * leaf * BOXED), 0
     for first in range(0, team.size, SQUAD):
         total, done, length = filled(np.float32(0), SQUAD), 0, -1
         while length < last:
@@ -160,14 +163,14 @@ def _interested(sweep: Sweep, leaf: int) -> int:
 
 
 @inlined
-def _visit(sweep: Sweep, leaf: int, visitors: int) -> None:
-    quantizer, leaves, scratch, contest, _ = sweep
+def _visit(sweep: Sweep, leaf: int, visitors: int, last_length: int) -> None:
+    quantizer, leaves, scratch, _, _ = sweep
     arrive(scratch, visitors, filled(np.uint16(0), LEAF))
-    for line in range(2 * quantizer.segments if visitors else 0):
+    first, end = 0, quantizer.end[last_length]
+    for line in range(2 * end + 2 if visitors else 0):
         lanes.prefetch(at(leaves.bias, leaf * quantizer.segments * LEAF + line * LEAF // 2))
-    first = 0
-    while visitors and first < quantizer.segments:
-        last, striding = quantizer.stride[first], visitors
+    while visitors and first <= end:
+        last, striding = min(quantizer.stride[first], end), visitors
         for segment in range(first, last):
             striding &= ~_within(scratch, quantizer.length[segment])
         advance(quantizer, leaves, scratch, leaf, first, last, striding)
@@ -179,7 +182,7 @@ def _visit(sweep: Sweep, leaf: int, visitors: int) -> None:
             while hits:
                 shortlists.note(sweep, leaf, lanes.lowest_bit(hits), length)
                 hits &= hits - 1
-        first, visitors = last + 1, visitors & _within(scratch, contest.lengths - 1)
+        first, visitors = last + 1, visitors & _within(scratch, last_length)
 
 
 @inlined
