@@ -41,6 +41,8 @@ class Grid:
 
     Such a grid is closed and square, and has one space of one length.
     """
+    measured: int | None = None
+    """Neighbours whose distances a tile saves. Tiles that are to be merged must save all."""
 
     def answer_blocks(self, first: int, last: int) -> range:
         """Those that the queries from `first` to `last` fall in."""
@@ -92,7 +94,11 @@ def _by_block(grid: Grid, seekers: dict[int, _Queries]) -> Arrays:
     for number, one in seekers.items():
         for block in grid.answer_blocks(one.numbers[0], one.numbers[-1]):
             here = slice(*one.numbers.searchsorted(grid.edges[block : block + 2]))
-            found = {name: values[:, here] for name, values in one.best._asdict().items()}
+            squared, rows = one.best.squared[:, here, : grid.measured], one.best.rows[:, here]
+            found = {
+                "squared": squared,
+                "rows": rows.astype(np.int32) if rows.max(initial=0) < 2**31 else rows,
+            }
             made |= prefixed(f"{block}/{number}/", found | {"query": one.numbers[here]})
     return made
 

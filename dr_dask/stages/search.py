@@ -30,6 +30,11 @@ class Search(NamedTuple):
     answers: Answers
     marking: Marking
 
+    @property
+    def measured(self) -> int:
+        """Neighbours whose distances are stored or vote."""
+        return max([self.answers.ranks, *self.marking.vote])
+
     def is_stored(self, ctx: Context) -> bool:
         answers = self.answers
         names = starmap(answers.name, product(range(answers.repeats), range(len(answers.spans))))
@@ -65,7 +70,7 @@ def run_searches(
             if any(one.answers.name(repeat, block) not in stored for block in wanted):
                 tiles += [(seconds, tile) for tile in own]
         for (repeat, block), pairs in strips.items():
-            work = partial(_merge, one.answers, one.marking, repeat, block, [strip for strip, _ in pairs])
+            work = partial(_merge, one._replace(spaces=()), repeat, block, [strip for strip, _ in pairs])
             inputs = [tile for _, own in pairs for tile in own]
             inputs += [merges[key] for key in _true_neighbors(one, block) if key in merges]
             merges[one.answers, repeat, block] = kept(one.answers.name(repeat, block), work, *inputs)
@@ -104,7 +109,8 @@ def _strips(
             mutual = tiling.mutual_cut(problem, batch, *limits) if is_closed else None
             is_mutual = bool(mutual) and ctx.map("probe", _prunes_badly, [references.dataset])[0]
             cut = mutual if mutual and is_mutual else tiling.cut(problem, batch, *limits)
-            grid = Grid(batch, one.answers.k, cut.piece, edges, is_closed, is_mutual)
+            measured = one.measured if cut.reference_parts == 1 else None
+            grid = Grid(batch, one.answers.k, cut.piece, edges, is_closed, is_mutual, measured)
             sizes = _query_sizes(batch, query_fold, one.answers.queries, cut.query_parts)
             asked = queries._replace(
                 rows=blocks.in_blocks(references.features(batch[0].fold, queries.rows), sizes)
@@ -145,9 +151,7 @@ def _query_sizes(batch: tiling.Batch, fold: np.ndarray | None, count: int, parts
     return np.diff([0, *starts, count]).tolist()
 
 
-def _merge(
-    answers: Answers, marking: Marking, repeat: int, block: int, strips: list[Strip], *tiles: Saved
-) -> Arrays:
+def _merge(one: Search, repeat: int, block: int, strips: list[Strip], *tiles: Saved) -> Arrays:
     """Any inputs beyond the strips' tiles are only waited for."""
-    found = search.answers(strips, block, answers.dims, max([answers.ranks, *marking.vote]), *tiles)
-    return marking.marked(answers.ranks, repeat, block * answers.block, *found)
+    found = search.answers(strips, block, one.answers.dims, one.measured, *tiles)
+    return one.marking.marked(one.answers.ranks, repeat, block * one.answers.block, *found)
