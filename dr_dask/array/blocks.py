@@ -4,14 +4,19 @@ The blocks of an array that is stored or in memory are windows on it. A task str
 may be far larger than a worker, and one that many tasks share takes no memory while it waits.
 """
 
+import operator
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask.array as da
 import numpy as np
+
+from dr_dask.array.checks import is_lazy
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 BLOCK_BYTES = 2**25
 """Of the blocks that a caller's array is cut into. A few are in hand on each thread."""
@@ -55,34 +60,37 @@ class Numbers:
     dtype: type = np.int64
 
 
-def in_blocks(array: Any, sizes: Sequence[int]) -> da.Array:
+def in_blocks(array: Any, sizes: Sequence[int]) -> "da.Array":
     """A Dask array with these numbers of rows to a block, from a Dask, NumPy or stored array."""
+    import dask.array as da
+
     chunks = (tuple(sizes), *((length,) for length in array.shape[1:]))
-    if isinstance(array, da.Array):
+    if is_lazy(array):
         return array.rechunk(chunks)
     return da.from_array(
         Window(array, range(array.shape[0])),
         chunks,
         name=f"rows-{uuid.uuid4().hex}",  # A name from the location would let a scheduler serve stale blocks.
         asarray=False,
+        getitem=operator.getitem,  # Dask's own would make every worker import `dask.array`.
         meta=np.empty((0,) * len(chunks), array.dtype),
         inline_array=True,
     )
 
 
-def like(rows: da.Array, column: Any) -> da.Array | None:
+def like(rows: "da.Array", column: Any) -> "da.Array | None":
     """One value for each row, in the same blocks."""
     return None if column is None else in_blocks(column, rows.chunks[0])
 
 
-def by_rows(array: Any, least_rows: int = 1, most_rows: int = 2**62, uncut_rows: int = 1) -> da.Array:
+def by_rows(array: Any, least_rows: int = 1, most_rows: int = 2**62, uncut_rows: int = 1) -> "da.Array":
     """In blocks of about BLOCK_BYTES. A Dask array's own edges are kept, since moving them moves data.
 
     Its blocks of up to about `uncut_rows` stay whole.
     """
     wanted = max(least_rows, min(most_rows, BLOCK_BYTES // (array.shape[1] * np.dtype(array.dtype).itemsize)))
     sizes = [0]
-    for own in array.chunks[0] if isinstance(array, da.Array) else array.shape[:1]:
+    for own in array.chunks[0] if is_lazy(array) else array.shape[:1]:
         for size in even_sizes(own, round(own / max(wanted, uncut_rows))):
             if sizes[-1] and sizes[-1] + size > wanted:
                 sizes.append(0)
@@ -99,7 +107,7 @@ def each_block(sizes: Sequence[int], *arrays: Any) -> list[tuple[Any, ...]]:
     """For each block of so many rows, a task's inputs from all these arrays. Windows take no tasks."""
 
     def inputs(array: Any) -> Sequence[Any]:
-        if isinstance(array, da.Array):
+        if is_lazy(array):
             return in_blocks(array, sizes).to_delayed().ravel()
         edges = pairwise(accumulate(sizes, initial=0))
         return [None if array is None else Window(array, range(*pair)) for pair in edges]

@@ -1,12 +1,14 @@
 """A caller's arrays, checked on the way in. A Dask array's values are checked when they are computed."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask.array as da
 import numpy as np
 
 from dr_dask.errors import InputError
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 
 class ArrayError(InputError, ValueError):
@@ -14,7 +16,8 @@ class ArrayError(InputError, ValueError):
 
 
 def is_lazy(*arrays: Any) -> bool:
-    return any(isinstance(array, da.Array) for array in arrays)
+    """Whether any is a Dask array. Workers ask too, and are spared the slow import of `dask.array`."""
+    return any(hasattr(type(array), "numblocks") for array in arrays)
 
 
 def is_zarr(values: Any) -> bool:
@@ -28,6 +31,8 @@ def is_lazy_frame(values: Any) -> bool:
 def as_array(values: Any) -> Any:
     """A Zarr array or a Dask DataFrame, whose rows are counted now, becomes a Dask array."""
     if is_zarr(values):
+        import dask.array as da
+
         return da.from_array(values, values.chunks, name=False)  # A name from its path could be stale.
     if hasattr(values, "detach"):
         values = values.detach().cpu()
@@ -59,7 +64,7 @@ def as_rows(array: Any, name: str) -> Any:
     )
 
 
-def with_known_shape(array: da.Array) -> da.Array:
+def with_known_shape(array: "da.Array") -> "da.Array":
     """After a filter, Dask must count the rows before they can be numbered."""
     return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
 

@@ -3,9 +3,8 @@
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask.array as da
 import numpy as np
 
 from dr_dask.array import blocks
@@ -14,8 +13,11 @@ from dr_dask.core.coding import Coding
 from dr_dask.core.ranges import Ranges
 from dr_dask.core.space import Arrays, Held, Saved, Space, reducing, widths
 
+if TYPE_CHECKING:
+    import dask.array as da
 
-def project(rows: da.Array, space: Space, wide: bool = True) -> da.Array:
+
+def project(rows: "da.Array", space: Space, wide: bool = True) -> "da.Array":
     """rows (n, feature), in any chunks -> the lazy (n, space.width), as `project_block` gives them."""
     rows = blocks.by_rows(rows)
     sample = space.coding.stored(np.zeros((0, space.width)), wide)

@@ -6,15 +6,17 @@ Tiles that share queries are merged by least distance and row number, so the cut
 import uuid
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import dask.array as da
 import numpy as np
 
 from dr_dask.array import blocks
 from dr_dask.array.tasks import Tasks, prefixed
 from dr_dask.array.tile import MIRROR, Grid, Points, search_tile
 from dr_dask.core.space import Arrays, Held, Saved
+
+if TYPE_CHECKING:
+    import dask.array as da
 
 
 class Strip(NamedTuple):
@@ -26,8 +28,10 @@ class Strip(NamedTuple):
     """The first so many have that block as their references."""
 
 
-def tiles(grid: Grid, queries: Points, references: Points, tasks: Tasks, name: str = "search") -> da.Array:
+def tiles(grid: Grid, queries: Points, references: Points, tasks: Tasks, name: str = "search") -> "da.Array":
     """(query block, reference block) of Saved answers, from Dask arrays whose blocks are whole rows."""
+    import dask.array as da
+
     arguments: list[Any] = []
     for (rows, fold), index in ((queries, "qf"), (references, "rg")):
         numbers = blocks.like(rows, blocks.Numbers(rows.shape[:1]))

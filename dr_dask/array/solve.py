@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from dask.delayed import delayed
 
 from dr_dask.array import blocks, iterate, summarize
-from dr_dask.array.checks import ArrayError
+from dr_dask.array.checks import ArrayError, is_lazy
 from dr_dask.array.tasks import Tasks
 from dr_dask.array.training import HeldOut, Supply, Training, numbered, training_mask
 from dr_dask.core.reducers import fitting, shapes
@@ -49,7 +48,7 @@ def fit(training: Training, order: Order) -> tuple[Columns, Outcome]:
             f"{order.reducer.title} takes up to {shapes.MOST_TALL_FEATURES:,} features from this many rows, "
             f"not {training.rows.shape[1]:,}. Reduce them with PCA first."
         )
-    tasks = Tasks(None if isinstance(training.rows, da.Array) else "sync")
+    tasks = Tasks(None if is_lazy(training.rows) else "sync")
     supply = supplies(training, {None: [order]}, tasks, tasks)[None]
     task = delayed(partial(_fit, supply.open, order), name=f"fit-{uuid.uuid4().hex}")
     return task(*supply.inputs).compute(scheduler=tasks.scheduler)
@@ -63,7 +62,7 @@ def _fit(open_rows: Any, order: Order, *inputs: Any) -> tuple[Columns, Outcome]:
 
 def _sizes(training: Training, leaves: int, least_rows: int) -> list[int]:
     """Windows are streamed, so they can be as long as the solver likes. A Dask array's blocks are held."""
-    if isinstance(training.rows, da.Array):
+    if is_lazy(training.rows):
         # Each block costs a triangle to factor and merge, and cutting one of whole rows frees no memory.
         uncut = shapes.LEAST_LEAF_ROWS if training.rows.numblocks[1] == 1 else 1
         return list(blocks.by_rows(training.rows, least_rows, uncut_rows=uncut).chunks[0])

@@ -34,7 +34,7 @@ from dr_dask.cluster.local import LOOPBACK, SETTINGS, address_in
 from dr_dask.cluster.waiting import until
 from dr_dask.store.location import Location
 
-PRELOAD = ("scipy.linalg", "dr_dask.stages.ingest")
+PRELOAD = ("scipy.linalg", "dr_dask.stages.ingest.array_rows")
 """Any more are named in the arguments."""
 WHILE_WAITING = ("dr_dask.stages.ingest.decoder", "dr_dask.stages.ingest.picture_rows")
 """Imported only if the driver is still busy, as it is with a long listing of images."""

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 LOOPBACK: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tls://"}
 LAUNCH = "import gc; gc.disable(); from dr_dask.cluster.launcher import main; main()"
-ENGINE = ("dr_dask.stages.search", "dr_dask.stages.fit")
+ENGINE = tuple(f"dr_dask.stages.{name}" for name in ("search", "fit", "results.group"))
 DRIVER_BYTES = 1_000_000_000
 LEAST_DEFAULT_WORKER_BYTES = 1_500_000_000
 SPARE_BYTES = 4_000_000_000

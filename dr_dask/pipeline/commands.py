@@ -116,9 +116,7 @@ def _plan(job: Job, shape: "Shape", resources: Resources, validated: bool = True
 def _announce(job: Job, ctx: Context, shape: "Shape", validated: bool = True) -> None:
     for line in str(_plan(job, shape, ctx.pool.resources, validated)).splitlines():
         log.info("%s", line)
-    ctx.pool.chores = [
-        partial(import_module, f"dr_dask.{name}") for name in ("pipeline.run", "stages.search")
-    ]
+    ctx.pool.chores = [partial(import_module, "dr_dask.pipeline.run")]
 
 
 def _one_setting(job: Job) -> None:

@@ -119,6 +119,11 @@ def test_the_command_does_not_wait_for_the_estimators():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 
+def test_workers_do_not_wait_for_dask_arrays():
+    code = "import sys, dr_dask.pipeline.run; print(sorted({'dask.array', 'numba'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
 def test_a_search_is_of_the_rows_as_they_were_fitted():
     rows = oracle.blobs(200, 8)[0]
     queries, theirs = rows[:20] + 0.1, neighbors.NearestNeighbors().fit(rows.copy())
