@@ -36,7 +36,7 @@ def stages(
         delivered = delivered.keeping(dataset)
         group = ResultsGroup(ctx, dataset, delivered, "reduce", fitted.dims)
         if not group.is_stored:
-            models.write_method(group.location / fitted.method, fitted, delivered, dataset.features)
+            group.add_models(fitted)
         earlier, previous = None, read_record(ctx.out)
         if saved and not group.is_stored and previous.get("command") == "reduce":
             from dr_dask.pipeline import refresh

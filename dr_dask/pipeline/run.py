@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
         if intake.test and job.group_duplicates:
             leaks = find_leaks(ctx, dataset, intake.test, parts.queried)
     refuse_too_many(job, parts.least_training_rows)
+    ctx.pool.chores = [partial(import_module, "dask.array")]
     with ctx.timed("fit"):
         fitted = coding.scaled(ctx, job, parts.references, fit(ctx, job, parts.references).values())
     ctx.pool.chores = [page.preload]
@@ -158,7 +160,7 @@ def _deliver(
         if parts.folds:
             group.add_folds(parts.folds.column)
         for method, one in evaluation.models.items():
-            models.write_method(group.location / method, one, delivered, dataset.features)
+            group.add_models(one)
             group.add_neighbors(method, evaluation.answers[method, chosen.precision], parts)
     scratch = ctx.scratch("predictions", name_for(answers.folder.name, position, delivered.vote))
     fold = parts.references.fold.location if parts.references.fold else None

@@ -1,4 +1,4 @@
-"""The results group. The driver writes metadata and models; tasks write whatever grows with the rows."""
+"""The results group. The driver creates the arrays that grow with the rows, and tasks fill them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,8 @@ from dr_dask.progress import log
 from dr_dask.stages.answers import Answers
 from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
-from dr_dask.stages.results.models import Delivered, write_quantizer
+from dr_dask.stages.fit import Models
+from dr_dask.stages.results.models import Delivered, write_method, write_quantizer
 from dr_dask.stages.split import Split
 from dr_dask.store import arrays
 from dr_dask.store.location import Location
@@ -42,6 +43,13 @@ class ResultsGroup:
         arrays.create_array(to, fold.shape, (arrays.COLUMN_CHUNK,), fold.dtype, RESULT_ARRAYS["fold"])
         for span in spans(rows, _task_rows(rows, 64 * arrays.COLUMN_CHUNK, MOST_RESULT_TASKS)):
             self._add(f"fold-{span[0]}", partial(_copy, fold, slice(*span), to))
+
+    def add_models(self, models: Models) -> None:
+        to = self.location / models.method
+        self._add(
+            f"{models.method}-models",
+            partial(write_method, to, models, self.delivered, self.dataset.features),
+        )
 
     def add_neighbors(self, method: str, answers: Answers, split: Split) -> None:
         to, rows = self.location / method / "neighbor", split.queries.rows
