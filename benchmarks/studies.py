@@ -28,12 +28,15 @@ def votes():
 
 
 def recall():
-    ours, record = run(embeddings(ROWS)[:1], *OPTIONS)
+    """Ours runs before and after the loop, which lasts ten times as long."""
+    before, record = run(embeddings(ROWS)[:1], *OPTIONS)
     theirs = measure([sys.executable, "-m", "benchmarks.studies", "loop"])
+    after = run(embeddings(ROWS)[:1], *OPTIONS)[0]
     table = json.loads(theirs.stdout)
     gap = max(abs(row["recall"] - table[str(row["dims"])]) for row in record["fidelity"][1:])
-    ratio = theirs.seconds / ours.seconds
-    print(f"dr-dask {ours.seconds:.1f} s, FAISS {theirs.seconds:.1f} s; recalls within {gap:.2f} points")
+    ratio = 2 * theirs.seconds / (before.seconds + after.seconds)
+    print(f"dr-dask {before.seconds:.1f} and {after.seconds:.1f} s, FAISS {theirs.seconds:.1f} s")
+    print(f"the two tables are within {gap:.2f} points")
     print(f"recall: {ratio:.1f} times as fast (at least {LEAST_FOR_RECALL})", flush=True)
     return ratio >= LEAST_FOR_RECALL
 
