@@ -104,8 +104,8 @@ def note(sweep: Sweep, leaf: int, member: int, length: int) -> None:
 @inlined
 def _nearest(sums: U16, within: int, k: int, low: int, high: int) -> int:
     """At least k of these lanes if there are so many, and not many more. Their sums are from low to high."""
-    if k == 1:
-        return lanes.at_most(sums, low) & within or within
+    if k == 1 and lanes.at_most(sums, low) & within:
+        return lanes.at_most(sums, low) & within
     bottom, top = np.int64(low), np.int64(high)
     while lanes.count_bits(within) > k + k // 2 + 2 and top - bottom > 1:
         middle = (bottom + top) >> 1
