@@ -54,7 +54,7 @@ class Estimate(NamedTuple):
 def estimate_of(mean: np.ndarray, components: np.ndarray) -> Estimate | None:
     """Of (rows - mean) @ components.T, unless float32 cannot hold that."""
     (width, features), across = components.shape, 2 * target().panel
-    weights = np.zeros((math.ceil(width / across) * across, features + features % 2), np.int16)
+    weights = np.empty(components.shape, np.int16)
     (factor, offset, rounding), misses = np.empty((3, width)), np.empty(components.shape)
     peaks = np.maximum(components.max(axis=0), -components.min(axis=0))
     heavy = np.flatnonzero(peaks > max(HEAVY * np.median(peaks), np.sort(peaks)[-MOST_HEAVY - 1]))
@@ -66,13 +66,28 @@ def estimate_of(mean: np.ndarray, components: np.ndarray) -> Estimate | None:
         light[:, heavy] = 0
         sizes = np.abs(light)
         factor[own] = np.maximum(sizes.max(axis=1) / (2**15 - 1), sizes.sum(axis=1) / 8e6).clip(1e-300)
-        weights[own, :features] = np.rint(light / factor[own, None])
-        misses[own] = light - weights[own, :features] * factor[own, None]
+        weights[own] = np.rint(light / factor[own, None])
+        misses[own] = light - weights[own] * factor[own, None]
         offset[own] = GREY * misses[own].sum(axis=1) - components[own] @ mean
         rounding[own] = 2.0**-22 * largest + 1e-37  # of the estimate to float32, and of the exact projection
-    panels = weights.reshape(-1, across, weights.shape[1] // 2, 2).swapaxes(1, 2).copy()
     error = GREY * math.sqrt(features) * _stretches(misses) + np.sqrt(np.cumsum(np.square(rounding)))
-    return Estimate(panels, factor, offset, heavy, components[:, heavy].T.copy(), error)
+    return Estimate(_panels(weights), factor, offset, heavy, components[:, heavy].T.copy(), error)
+
+
+def without_error(mean: np.ndarray, components: np.ndarray) -> Estimate | None:
+    """If there is no mean, and the components are whole numbers so small that float32 holds every sum."""
+    if mean.any() or not np.array_equal(components, np.rint(components)):
+        return None
+    if 255 * np.abs(components).sum(axis=1).max() >= 2**24 or np.abs(components).max() >= 2**15:
+        return None
+    zeros, none = np.zeros(len(components)), np.arange(0)
+    return Estimate(_panels(components.astype(np.int16)), zeros + 1, zeros, none, none, zeros)
+
+
+def _panels(weights: np.ndarray) -> np.ndarray:
+    across = 2 * target().panel
+    padded = np.pad(weights, ((0, -len(weights) % across), (0, weights.shape[1] % 2)))
+    return padded.reshape(-1, across, padded.shape[1] // 2, 2).swapaxes(1, 2).copy()
 
 
 def _stretches(matrix: np.ndarray) -> np.ndarray:

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from dr_dask.core.neighbors.estimates import Estimate, estimate_of
+from dr_dask.core.neighbors.estimates import Estimate, estimate_of, without_error
 from dr_dask.core.neighbors.native import Kernel
 from dr_dask.core.neighbors.processor import target
 from dr_dask.core.neighbors.sizes import ESTIMATED, held_type
 from dr_dask.core.neighbors.structs import BLOCK, PITCH, matrix
 
-EXACT_IN_FLOAT32 = 2**24
+WHOLE_ROWS = 8 * BLOCK
 
 
 class Projection:
@@ -30,9 +30,7 @@ class Projection:
         self.panels = np.zeros((math.ceil(self.width / across), features, across))
         for panel, start in zip(self.panels, range(0, self.width, across), strict=True):
             panel[:, : self.width - start] = components[start : start + across].T
-        whole = not self.mean.any() and np.array_equal(components, np.rint(components))
-        small = whole and 255 * np.abs(components).sum(axis=1).max() < EXACT_IN_FLOAT32
-        self.integers = components.T.astype(np.float32) if small else None
+        self.integers = without_error(self.mean, components)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The panels suit this processor, and the one that unpickles may be unlike it."""
@@ -62,17 +60,16 @@ class Projection:
         self.check(rows)
         chosen = np.arange(len(rows))[slice(None) if chosen is None else chosen]
         width = min(width or self.width, self.width)
-        reduced = np.empty((len(chosen), width))
+        reduced, rows = np.empty((len(chosen), width)), as_kernel_rows(rows)
         if self.integers is not None and rows.dtype == np.uint8:
-            # Every partial sum is an integer that float32 holds, so BLAS is exact in any order.
-            step = max(1, 2**20 // rows.shape[1])
-            for start in range(0, len(chosen), step):
-                block = rows[chosen[start : start + step]].astype(np.float32)
-                reduced[start : start + step] = block @ self.integers[:, :width]
+            leading = self.integers._replace(factor=self.integers.factor[:width])
+            for start in range(0, len(chosen), WHOLE_ROWS):
+                reduced[start : start + WHOLE_ROWS] = leading(rows, chosen[start : start + WHOLE_ROWS])
         else:
             space = np.zeros(BLOCK * (PITCH + len(self.panels) * self.panels.shape[2]))
-            given = matrix(as_kernel_rows(rows))
-            Kernel("project")(given, chosen, len(chosen), self.mean, self.panels, width, space, reduced)
+            Kernel("project")(
+                matrix(rows), chosen, len(chosen), self.mean, self.panels, width, space, reduced
+            )
         return reduced if self.scale is None else np.divide(reduced, self.scale[:width], out=reduced)
 
 
