@@ -362,6 +362,17 @@ def test_a_projected_row_has_the_same_bits_wherever_it_stands(dtype):
     assert_exact(found, scaled(rows[::9] + 1), scaled(rows), [4, 37])
 
 
+@pytest.mark.parametrize("weight", [1, -(2**15) + 1, 2**15, 2**16 + 1])
+def test_bytes_times_whole_weights_are_exact(weight):
+    random = np.random.default_rng(0)
+    rows, weights = random.integers(256, size=(1100, 333), dtype=np.uint8), random.integers(-1, 2, (37, 333))
+    rows[0], weights[0] = 255, np.abs(weights[0])
+    weights[0, -1] = weight
+    project = Projection(np.zeros(333), weights.astype(float))
+    np.testing.assert_array_equal(project(rows), rows @ weights.T)
+    np.testing.assert_array_equal(project(rows[::-2], np.arange(9), 5), (rows[::-2] @ weights.T)[:9, :5])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["generic", "haswell"])
 def test_is_right_on_another_processor(name):
