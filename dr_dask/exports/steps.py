@@ -7,15 +7,18 @@ import numpy as np
 from dr_dask.core.coding import QUANTIZED, ROUNDING_SAMPLE, in_float32, rounding_keeps
 from dr_dask.core.space import Held, reducing
 from dr_dask.pipeline.saved import SavedModel
+from dr_dask.sources.arrays.conforming import fill_values
 
 MARK = "dr_dask_model"
 """Near one end of every exported file, so that a later export may replace it."""
 
 
 class Steps(NamedTuple):
-    """In order: `normalize`; (row - mean) @ components.T / scale; `cosine`; then the precision."""
+    """In order: `fill`; `normalize`; (row - mean) @ components.T / scale; `cosine`; then the precision."""
 
     features: int
+    fill: np.ndarray | None
+    """What stands in for a missing value."""
     normalize: bool
     mean: np.ndarray | None
     components: np.ndarray | None
@@ -32,6 +35,7 @@ class Steps(NamedTuple):
         divisor, is_quantized = coding.divisor(dims), coding.precision in QUANTIZED
         return cls(
             dataset.features,
+            fill_values(dataset.recipe),
             dataset.recipe["normalize"],
             model.get("mean"),
             model.get("components"),

@@ -50,7 +50,11 @@ class _Chain:
 
 def write(steps: Steps, saved: SavedModel, file: IO[bytes]) -> None:
     chain = _Chain()
-    chain.then("Cast", to=TensorProto.DOUBLE)
+    given = chain.then("Cast", to=TensorProto.DOUBLE)
+    if steps.fill is not None:
+        chain.then("Abs")
+        chain.then("Less", np.inf)
+        chain.then("Where", given, steps.fill)
     if steps.normalize:
         chain.to_unit_length()
     if steps.components is None:
