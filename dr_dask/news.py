@@ -8,6 +8,8 @@ from dr_dask.words import plural
 
 Changes = dict[str, Any]
 SCORES = {"accuracy": "The best accuracy", "recall": "The recall"}
+PLAIN = {"precision": "float32", "scaling": "none", "metric": "euclidean"}
+"""Of a delivered setting. These go without saying."""
 
 
 def sentences(changes: Changes) -> list[str]:
@@ -22,7 +24,7 @@ def rows(changes: Changes) -> str:
     told = f"{since}: {counted} (see changes.csv)." if is_listed(changes) else f"{since}: no row has changed."
     if changes["remade"]:
         told += f" With a change in {changes['remade']}, only ids and labels can be compared."
-    return told
+    return told + " The test set is another." * changes.get("other_test", False)
 
 
 def is_listed(changes: Changes) -> bool:
@@ -45,8 +47,12 @@ def score(changes: Changes) -> str:
 
 
 def delivery(delivered: dict[str, Any]) -> str:
-    precision = "" if delivered["precision"] == "float32" else f" in {delivered['precision']}"
-    return f"{delivered['method']} at {plural(delivered['dims'], 'dimension')}{precision}"
+    unusual = ", ".join(
+        delivered[name] for name, plain in PLAIN.items() if delivered.get(name, plain) != plain
+    )
+    return (
+        f"{delivered['method']} at {plural(delivered['dims'], 'dimension')}{f' ({unusual})' * bool(unusual)}"
+    )
 
 
 def setting(changes: Changes) -> str:

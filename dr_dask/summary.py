@@ -51,13 +51,17 @@ def _ingest(record: dict[str, Any]) -> list[str]:
 
 
 def _reduce(record: dict[str, Any]) -> list[str]:
-    return [f"{_rows(record)}\nReduced with {_setting(record)}."]
+    return [f"{_rows(record)}\nReduced with {news.delivery(record['delivered'])}."]
 
 
 def _predict(record: dict[str, Any]) -> list[str]:
     found = record["predicted"]
     searched = plural(record["stored_rows"], "stored row")
-    lines = [_rows(record), f"Searched {searched}, with {_setting(record)}."]
+    delivered = record["delivered"]
+    vote = (
+        f" and a {delivered['weights']} vote of {delivered['vote']:,}" if delivered.get("vote", 1) > 1 else ""
+    )
+    lines = [_rows(record), f"Searched {searched}, with {news.delivery(delivered)}{vote}."]
     if found["labelled"]:
         lines.append(_accuracy(found))
     return ["\n".join(lines)]
@@ -77,10 +81,6 @@ def _accuracy(found: dict[str, Any]) -> str:
         f"Accuracy: {found['accuracy_without_leaks']:.2f}% without {plural(found['leaks'], 'row')} with "
         f"{twin} among the stored rows (see leaks.csv), and {plain} with them."
     )
-
-
-def _setting(record: dict[str, Any]) -> str:
-    return f"{record['delivered']['method']} at {plural(record['delivered']['dims'], 'dimension')}"
 
 
 def _rows(record: dict[str, Any]) -> str:

@@ -279,6 +279,24 @@ def test_fail_drop_follows_one_settings_recall_and_a_new_setting_is_a_warning(dr
     dr(*study, "--out", tmp_path / "lenient", "--fail-drop", before - after + 0.01)
 
 
+def test_a_rerun_names_what_else_changed_and_compares_only_like_recalls(out):
+    rows, test = np.split(oracle.blobs(260, 8)[0], [200])
+    study = {
+        "methods": "pca",
+        "dims": 5,
+        "target_recall": 10,
+        "audit": False,
+        "fail_drop": 0.01,
+        "quiet": True,
+    }
+    dr_dask.run(rows, out, test=test, **study)
+    again = dr_dask.run(rows, out, test=test, recall_at=1, **study)
+    assert again.record["changes"]["score"] is None and "test set" not in str(again)
+    said = str(dr_dask.run(rows, out, test=test[:50], metric="cosine", scaling="whiten", **study))
+    assert "no row has changed. The test set is another." in said
+    assert "changed from pca at 5 dimensions to pca at 5 dimensions (whiten, cosine)." in said
+
+
 def test_a_history_with_the_earlier_columns_is_not_taken_for_an_edited_one(dr, tmp_path, out):
     source = oracle.saved(tmp_path, *oracle.blobs(20, 3))
     dr("ingest", source, "--out", out)
