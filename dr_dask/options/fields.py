@@ -13,7 +13,8 @@ Pattern = Annotated[str, AfterValidator(parse.pattern)]
 Size = Annotated[tuple[int, int], BeforeValidator(parse.size)]
 Range = Annotated[tuple[float, float], BeforeValidator(parse.items), AfterValidator(parse.rising)]
 Bytes = Annotated[int, BeforeValidator(parse.memory)]
-Percent = Annotated[float, BeforeValidator(parse.percent), Field(ge=0, le=100)]
+Points = Annotated[float, BeforeValidator(parse.percent), Field(ge=0, le=100)]
+Percent = Annotated[float, BeforeValidator(parse.score), Field(ge=0, le=100)]
 
 
 def option(default: Any, help: str, **limits: Any) -> Any:

@@ -1,12 +1,12 @@
 """Every option, with its default and its checks. Flags, job files and Python keywords all end here."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from dr_dask.options.arrays import ArrayOptions
 from dr_dask.options.cluster import ClusterOptions
-from dr_dask.options.fields import Percent, Text, flag, option
+from dr_dask.options.fields import Percent, Points, Text, flag, option
 from dr_dask.options.images import ImageOptions
 from dr_dask.options.reading import ReadingOptions
 from dr_dask.options.study import Count, Method, StudyOptions
@@ -24,7 +24,7 @@ class Job(StudyOptions, ImageOptions, ReadingOptions, TableOptions, ArrayOptions
 
     keep: int = option(3, "Runs to keep in the output folder.", ge=1)
     fail_below: Percent | None = option(None, "Exit with 1 if the best accuracy is below this percentage.")
-    fail_drop: Percent | None = option(
+    fail_drop: Points | None = option(
         None, "Exit with 1 if the score fell by so many points since the last run."
     )
     fail_drift: bool = option(False, "Exit with 1 if the new rows are unlike those of the last run.")
@@ -42,6 +42,9 @@ class Job(StudyOptions, ImageOptions, ReadingOptions, TableOptions, ArrayOptions
     def for_test(self) -> Self:
         """The job that reads the test set."""
         return self.model_copy(update={"source": self.test, "labels": self.test_labels})
+
+    def needing_labels(self) -> dict[str, Any]:
+        return super().needing_labels() | {"--fail-below": self.fail_below is not None}
 
     @model_validator(mode="after")
     def _no_rivals(self) -> Self:

@@ -102,18 +102,22 @@ class ScoreOptions(CodingOptions):
 
 
 class StudyOptions(FitOptions, ScoreOptions):
+    @property
+    def asks_recall(self) -> bool:
+        is_implied = bool(self.model_fields_set & {"recall_at", "target_recall"})
+        return self.score == "recall" if self.score else is_implied
+
+    def needing_labels(self) -> dict[str, Any]:
+        """The options that need the scored rows' labels, and whether each is given."""
+        return {"--score accuracy": self.score == "accuracy", "--vote": self.vote != (1,)}
+
     def for_rows(self, labelled: bool, pixels: bool) -> Self:
         """With the defaults that depend on the source settled. Raises InputError where labels are needed."""
         if labelled:
-            asks_recall = self.model_fields_set & {"recall_at", "target_recall"}
-            return self.model_copy(update={"score": self.score or ("recall" if asks_recall else "accuracy")})
+            return self.model_copy(update={"score": "recall" if self.asks_recall else "accuracy"})
         supervised = [method for method in self.methods if reducers.reducer(method).uses_labels]
-        needs = {
-            "--score accuracy": self.score == "accuracy",
-            "--vote": self.vote != (1,),
-            f"--methods {','.join(supervised)}": supervised and "methods" in self.model_fields_set,
-        }
-        for asked in (asked for asked, is_asked in needs.items() if is_asked):
+        fitting = {f"--methods {','.join(supervised)}": supervised and "methods" in self.model_fields_set}
+        for asked in (asked for asked, is_asked in (self.needing_labels() | fitting).items() if is_asked):
             raise InputError(
                 f"{asked} needs labels, and these rows have none. Give class folders, --labels, "
                 "--label-pattern or --label-column; or leave it out, to score the recall of neighbours."

@@ -70,6 +70,13 @@ def percent(value: Any) -> Any:
     return value.strip().removesuffix("%") if isinstance(value, str) else value
 
 
+def score(value: Any) -> Any:
+    """A percentage that cannot be taken for a share."""
+    if re.fullmatch(r"[\d.]+", str(value).strip()) and 0 < (number := float(value)) <= 1:
+        raise ValueError(f"this may be a share or a percentage. Write {100 * number:g}% or {number:g}%")
+    return percent(value)
+
+
 def allowance(value: Any) -> str:
     given = str(value).replace(" ", "")
     if given.isdecimal() or (re.fullmatch(r"\d+(\.\d+)?%", given) and float(given[:-1]) <= 100):
