@@ -18,6 +18,7 @@ from dr_dask.core.neighbors.index import Index
 from dr_dask.core.space import Held, Space, reducing
 from dr_dask.errors import InputError
 from dr_dask.labels import in_own_type
+from dr_dask.pipeline import scales
 from dr_dask.pipeline.saved import SavedModel
 from dr_dask.planning.tiling import PIECES
 from dr_dask.sources.queries import Reader
@@ -43,7 +44,7 @@ class Lookup:
         if _is_lazy(x):
             return _by_block(self.transform, x, self.transform(np.zeros((1, self._dataset.features))))
         wide = self._setting["precision"] == "float64"
-        return self._space.coding.stored(self._reduce(self._read(x)), wide)
+        return self._space.coding.stored(self._reduced(x), wide)
 
     def kneighbors(self, x: Any, k: int = 1) -> tuple[Any, Any]:
         """(distances, rows), each (m, k), nearest first. `ids[rows]` names the rows."""
@@ -52,7 +53,7 @@ class Lookup:
         if _is_lazy(x):
             both = _by_block(partial(self._side_by_side, k), x, np.zeros((0, 2 * k)))
             return both[:, :k], both[:, k:].astype(np.int64)
-        queries = self._space.coding.points(self._reduce(self._read(x)))
+        queries = self._space.coding.points(self._reduced(x))
         if self._index:
             found = on_all_cores(self._index, queries, k)
         else:
@@ -74,6 +75,11 @@ class Lookup:
         if (winners >= 0).all():
             return classes[winners]
         return np.where(winners >= 0, classes[winners].astype(object), np.array(None))
+
+    def _reduced(self, x: Any) -> np.ndarray:
+        if scales.is_recast(self._saved, rows := self._read(x)):
+            scales.check_new(self._saved, rows)
+        return self._reduce(rows)
 
     def _side_by_side(self, k: int, x: Any) -> np.ndarray:
         return np.hstack(self.kneighbors(x, k))

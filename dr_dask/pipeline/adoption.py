@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+from dr_dask.core.magnitudes import SAMPLE
 from dr_dask.core.reducers import reducer
 from dr_dask.core.space import Space
 from dr_dask.core.votes import Ballot
 from dr_dask.errors import InputError
 from dr_dask.options.study import CodingOptions, ScoreOptions
+from dr_dask.pipeline import scales
 from dr_dask.pipeline.saved import SavedModel
 from dr_dask.stages import coding
 from dr_dask.stages.context import Context
@@ -14,10 +16,12 @@ from dr_dask.stages.fit import Models
 from dr_dask.stages.folded import Folded
 from dr_dask.stages.results.models import Delivered
 from dr_dask.store.receipts import Receipt, save_arrays
+from dr_dask.store.schema import Dataset
 
 
-def adopt(ctx: Context, options: ScoreOptions, saved: SavedModel) -> tuple[Models, Delivered]:
+def adopt(ctx: Context, options: ScoreOptions, saved: SavedModel, new: Dataset) -> tuple[Models, Delivered]:
     """Neighbours vote as the model remembers, unless the options say otherwise."""
+    scales.check_new(saved, new.sample(SAMPLE))
     model = None
     if reducer(saved.method).fit or reducer(saved.method).draw:
         model = Receipt(ctx.kept("model", saved.key) / "model.npz")

@@ -102,44 +102,52 @@ def _read(
 
 def for_test(job: Job, given: Given) -> Job:
     """The job whose source is the test set."""
-    source = job.test if given.test is None else None
-    return job.model_copy(update={"source": source, "labels": job.test_labels})
+    return job.for_test() if given.test is None else job.for_test().model_copy(update={"source": None})
 
 
 def with_test(ctx: Context, job: Job, given: Given, whole: "Ingested") -> Intake:
     if job.test_split:
-        return _by_split(ctx, job.test_split, whole)
+        return _by_split(ctx, job, job.test_split, whole)
     if not job.test:
         return Intake(*whole)
     dataset, own = whole.dataset, for_test(job, given)
-    test = ingested(ctx, own, Given(given.test, given.test_labels), dataset.recipe, bool(dataset.classes))
-    _check_classes(test.dataset, dataset)
+    if not dataset.classes and (job.test_labels or given.test_labels is not None):
+        raise InputError("--test-labels needs labelled training rows. Give --labels too, or leave it out.")
+    try:
+        test = ingested(ctx, own, Given(given.test, given.test_labels), dataset.recipe, bool(dataset.classes))
+    except InputError as error:
+        raise InputError(f"--test: {error}") from None
+    _check_classes(job, test.dataset, dataset)
     return Intake(*whole, test.dataset, test.rejected if test.counts["rejected"] else None)
 
 
-def _by_split(ctx: Context, asked: str, whole: "Ingested") -> Intake:
+def _by_split(ctx: Context, job: Job, asked: str, whole: "Ingested") -> Intake:
     from dr_dask.sources.names import split_name
     from dr_dask.stages.subset import by_split
 
     dataset, name, splits = whole.dataset, split_name(asked), whole.dataset.recipe.get("splits", [])
     if name not in splits or TRAINING not in splits or name == TRAINING:
         has = f"the splits {', '.join(map(repr, splits))}" if splits else "no splits"
+        unlabelled = " If it has no labels, give --label-column none, and --ignore-columns for a table's."
+        remedy = unlabelled if job.asks_recall else ""
         raise InputError(
             f"--test-split {asked} needs that split and a training split, and the labelled rows have "
-            f"{has}. Name another split, or give the test rows as --test SOURCE."
+            f"{has}. Name another split, or give the test rows as --test SOURCE.{remedy}"
         )
     with ctx.timed("ingest"):
         training, test = by_split(ctx, dataset, TRAINING, name)
-    _check_classes(test, training)
+    _check_classes(job, test, training)
     return Intake(training, whole.counts | {"rows": training.rows}, whole.rejected, test, whole=dataset)
 
 
-def _check_classes(test: "Dataset", training: "Dataset") -> None:
+def _check_classes(job: Job, test: "Dataset", training: "Dataset") -> None:
     if not training.classes:
         return
-    if not test.classes:
+    if not test.classes and (not job.asks_recall or any(job.needing_labels().values())):
+        where = ", or under the training table's heading" * ("table" in training.recipe)
         raise InputError(
-            "The test rows have no labels. Give them with --test-labels, or use `dr-dask predict`."
+            f"The test rows have no labels. Give them with --test-labels{where}. Without them, use "
+            "`dr-dask predict`, or --score recall with no --vote and no --fail-below."
         )
     if unknown := unknown_classes(test, training):
         raise InputError(
@@ -150,6 +158,7 @@ def _check_classes(test: "Dataset", training: "Dataset") -> None:
 
 def unknown_classes(new: "Dataset", old: "Dataset") -> str:
     """The first few, for a message."""
-    known = set(old.column("classes").tolist())
-    unknown = [name for name in new.column("classes").tolist() if name not in known]
+    from dr_dask.stages.classes import relabelling
+
+    unknown = new.column("classes")[relabelling(new, old)[:-1] < 0].tolist()
     return ", ".join(map(repr, unknown[:SHOWN_CLASSES])) + (", ..." if unknown[SHOWN_CLASSES:] else "")

@@ -110,8 +110,10 @@ def notes(study: Study, findings: Findings) -> list[str]:
 
 def pooled_splits(dataset: Dataset, test: Dataset | None) -> str | None:
     splits = dataset.recipe.get("splits", [])
-    if test or len(splits) < 2:
+    if len(splits) < 2:
         return None
+    if test:
+        return f"Pooled splits: the source has {len(splits)} splits, and the rows of all are training rows."
     example = next((name for name in ("val", "test") if name in splits), "NAME")
     return (
         f"Pooled splits: the source has {len(splits)} splits, and their rows were mixed into folds. "
@@ -175,7 +177,9 @@ def _duplicates(study: Study, findings: Findings) -> str | None:
         return None
     rows = plural(len(copies.row), noun(study))
     found = f"Duplicates: {rows} are identical to another, in {plural(copies.sets, 'set')}"
-    found += f"; {copies.conflicting.sum():,} of them carry conflicting labels." if study.accuracy else "."
+    found += (
+        f"; {copies.conflicting.sum():,} of them carry conflicting labels." if study.dataset.classes else "."
+    )
     if findings.twins.by_chance:
         return f"{found} So few distinct values would repeat by chance, so they are scored like any others."
     if study.test:

@@ -14,6 +14,7 @@ from dr_dask.planning import costs, tiling
 from dr_dask.progress import log
 from dr_dask.sources.labels.spellings import respelled
 from dr_dask.stages.answers import Answers, Marking
+from dr_dask.stages.classes import relabelling
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded
 from dr_dask.stages.inspect.lists import write_leaks
@@ -23,7 +24,6 @@ from dr_dask.stages.results.models import Delivered
 from dr_dask.stages.results.predictions import Predictions
 from dr_dask.stages.rows.passes import take
 from dr_dask.stages.search import Search, run_searches
-from dr_dask.stages.split import relabelling
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import Dataset
@@ -31,7 +31,7 @@ from dr_dask.store.schema import Dataset
 
 def stages(saved: SavedModel, job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str, Any]:
     new, old = intake.dataset, saved.dataset
-    delivered, ranks = adopt(ctx, job, saved)[1], min(job.neighbors, old.rows)
+    delivered, ranks = adopt(ctx, job, saved, new)[1], min(job.neighbors, old.rows)
     if delivered.vote > old.rows:
         raise InputError(f"--vote {delivered.vote:,} needs as many stored rows, and there are {old.rows:,}.")
     if ranks < job.neighbors:
@@ -114,9 +114,13 @@ def _without_leaks(
 
 def _share_classes(job: Job, new: Dataset, old: Dataset) -> bool:
     """Folders such as 2024/ and 2025/ look like labels, and would score 0."""
-    stored, given = set(old.column("classes").tolist()), new.column("classes").tolist()
-    shared = not stored.isdisjoint(given)
-    if shared and job.similar_labels != "keep" and (twins := next(respelled(given, stored), None)):
+    is_stored = relabelling(new, old)[:-1] >= 0
+    stored, others, shared = (
+        old.column("classes").tolist(),
+        new.column("classes")[~is_stored],
+        bool(is_stored.any()),
+    )
+    if shared and job.similar_labels != "keep" and (twins := next(respelled(others.tolist(), stored), None)):
         raise InputError(
             f"The new label {twins[0]!r} may be the stored {twins[1]!r}, and would count as wrong. "
             "Spell it as that is, or give --similar-labels keep if it is another class."

@@ -7,6 +7,7 @@ from dr_dask.core.reducers import reducer
 from dr_dask.core.votes import Ballot
 from dr_dask.errors import InputError
 from dr_dask.options.job import Job
+from dr_dask.pipeline import scales
 from dr_dask.pipeline.adoption import adopt
 from dr_dask.pipeline.intake import Intake
 from dr_dask.pipeline.saved import SavedModel
@@ -31,7 +32,7 @@ def stages(
     if job.vote[0] > dataset.rows:
         raise InputError(f"--vote {job.vote[0]:,} needs as many rows, and there are {dataset.rows:,}.")
     with ctx.timed("fit"):
-        fitted, delivered = adopt(ctx, job, saved) if saved else _fit(ctx, job, dataset)
+        fitted, delivered = adopt(ctx, job, saved, dataset) if saved else _fit(ctx, job, dataset)
     with ctx.timed("results"):
         delivered = delivered.keeping(dataset)
         group = ResultsGroup(ctx, dataset, delivered, "reduce", fitted.dims)
@@ -54,6 +55,7 @@ def stages(
         "counts": {"projected": projected},
         "results": group.location,
         "scaling": fixed["scaling"],
+        "magnitudes": saved.record.get("magnitudes", []) if saved else scales.of(dataset),
         "delivered": delivered.describe(),
         "models": {
             fitted.method: model | ({"key": saved.model_key, "components": saved.dims} if saved else {})

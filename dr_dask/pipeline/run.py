@@ -13,7 +13,7 @@ from dr_dask.core import scores
 from dr_dask.core.scores import Fidelity, Setting
 from dr_dask.core.votes import Ballot
 from dr_dask.options.job import Job
-from dr_dask.pipeline import notes
+from dr_dask.pipeline import notes, scales
 from dr_dask.pipeline.intake import Intake
 from dr_dask.progress import log
 from dr_dask.report import page
@@ -41,6 +41,11 @@ LISTED_CLASSES = 1000
 def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str, Any]:
     dataset = intake.dataset
     job = job.for_rows(bool(dataset.classes), bool(dataset.recipe["image_shape"]))
+    magnitudes = scales.of(dataset)
+    if intake.test:
+        scales.check_test(job, intake.test, dataset, magnitudes)
+    if "temperature" in job.model_fields_set and job.weights != "softmax":
+        log.warning("--temperature does nothing without --weights softmax")
     if pooled := notes.pooled_splits(dataset, intake.test):
         log.warning("%s", pooled)
     collection, is_new = intake.whole or dataset, job.audit and intake.counts["decoded"]
@@ -74,6 +79,7 @@ def stages(job: Job, ctx: Context, intake: Intake, folder: Location) -> dict[str
             "job": settled | {"dims": list(job.dims_for(dataset.features))},
             "results": results,
             "scaling": job.scaling,
+            "magnitudes": magnitudes,
             "delivered": delivered.describe(),
             "models": {
                 method: _model(job, evaluation, one, dataset.features) for method, one in fitted.items()

@@ -40,7 +40,7 @@ class SavedModel:
         if "models" not in record and method != UNREDUCED:
             raise InputError(
                 f"{folder} holds no model: `{record['command']}` wrote it. "
-                "Give the folder of a run or a reduce, or --method none to use its rows unreduced."
+                "Give the folder of a run or a reduce. `predict --method none` can search its rows unreduced."
             )
         chosen = method or record["delivered"]["method"]
         if not reducer(chosen).reduces:

@@ -101,7 +101,7 @@ def _unreduced(options: ScoreOptions, rows: Folded) -> Models:
 
 def _marking(ctx: Context, options: ScoreOptions, split: Split) -> Marking:
     dataset, recall_at = split.references.dataset, options.recall_at if options.score == "recall" else 0
-    if not dataset.classes:
+    if not (dataset.classes and split.queries.classes):
         return Marking(dataset, recall_at=recall_at)
     truth = dataset.location / "label"
     if split.sample or split.fold is None:

@@ -7,6 +7,7 @@ import numpy as np
 from dr_dask.errors import InputError
 from dr_dask.findings import Twins
 from dr_dask.options.study import SplitOptions
+from dr_dask.stages.classes import relabelling
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import Folded, with_training_means
 from dr_dask.stages.likeness.twins import find_twins
@@ -83,12 +84,6 @@ def _joined(ctx: Context, strata: Strata, twins: Twins | None) -> tuple[Twins | 
     if twins.near.sets and strata.census(ctx, units).lone.all():
         return twins._replace(near_apart=True), with_copies(ctx, strata.dataset, twins.identical)
     return twins, units
-
-
-def relabelling(queries: Dataset, references: Dataset) -> np.ndarray:
-    """For each class of the queries and then for no label, the references' number for it, or -1."""
-    numbers = {name: number for number, name in enumerate(references.column("classes").tolist())}
-    return np.array([*(numbers.get(name, -1) for name in queries.column("classes").tolist()), -1], np.int32)
 
 
 def _stored(entry: Location, values: np.ndarray) -> Location:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dr_dask.array.tile import Points
+from dr_dask.progress import log
 from dr_dask.stages.checkpoints import Step, run_steps, spans
 from dr_dask.stages.context import Context
 from dr_dask.stages.folded import refilled, training_means
@@ -18,6 +19,7 @@ from dr_dask.store.group_names import KIND, GroupNames, as_test_rows, plain_reci
 from dr_dask.store.location import Location
 from dr_dask.store.receipts import name_for
 from dr_dask.store.schema import DATA_ARRAYS, Dataset
+from dr_dask.words import plural
 
 ROWS_PER_TASK = 2**18
 LEAST_CHUNK = 64
@@ -45,6 +47,10 @@ def by_split(ctx: Context, dataset: Dataset, training: str, test: str) -> tuple[
     """A data group for each of the two splits. Missing values take the training rows' means."""
     names = dataset.recipe["splits"]
     stored = StoredArray(dataset.location / "split", (dataset.rows,), "int16")
+    if unsplit := int(Part(dataset, -1).counted(ctx)["before"][-1]):
+        log.warning(
+            "%s in no split, and left out", plural(unsplit, "row") + (" is" if unsplit == 1 else " are")
+        )
     means = training_means(ctx, dataset, stored, names.index(training))
     old, new = (
         with_names(_subset(ctx, dataset, name, means), _names(ctx, dataset, name))

@@ -56,6 +56,7 @@ class Record(TypedDict, total=False):
     delivered: dict[str, Any]
     models: dict[str, dict[str, Any]]
     scaling: str
+    magnitudes: list[float]  # of the rows; older folders lack them
     best: dict[str, float]
 
     # Of `run`.

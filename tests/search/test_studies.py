@@ -1,5 +1,8 @@
 """Test sets, votes, recall and precisions, against scikit-learn, brute force and FAISS."""
 
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -124,10 +127,24 @@ def test_a_split_of_the_source_scores_as_a_test_set_does(dr, tmp_path):
     assert "'train', 'val'" in refused.stderr
 
 
+def test_the_run_tells_of_rows_in_no_split_and_of_splits_that_all_train(dr, sets, tmp_path):
+    with_gaps(sets, tmp_path / "rows.csv", split=["train"] * 50 + ["val"] * 30 + [""] * 10)
+    study = ["run", tmp_path / "rows.csv", "--missing", "mean", "--methods", "none", "--no-audit", "-q"]
+    assert "10 rows are in no split" in dr(*study, "--out", tmp_path / "a", "--test-split", "val").stderr
+    said = dr(*study, "--out", tmp_path / "b", "--test", tmp_path / "rows.csv").stderr
+    assert "has 2 splits, and the rows of all are training rows" in said
+
+
 def test_bad_studies_are_refused_before_any_fitting(sets, tmp_path):
     (rows, labels), (test, truth) = sets
     for options, words in [
-        ({"test": test[:, :5], "test_labels": truth}, "5 features"),
+        ({"test": test[:, :5], "test_labels": truth}, "--test: .* 5 features"),
+        ({"test": test / 255, "test_labels": truth}, "test rows are on another scale"),
+        ({"test": test, "test_labels": truth, "labels": None}, "needs labelled training rows"),
+        ({"test": test, "score": "recall", "vote": 5}, "test rows have no labels"),
+        ({"target_recall": 0.95}, "Write 95% or 0.95%"),
+        ({"fail_below": "1"}, "Write 100% or 1%"),
+        ({"labels": None, "fail_below": 90}, "--fail-below needs labels"),
         ({"test": test, "test_labels": truth + 1}, "no training row has: '12'"),
         ({"test": test}, "--test-labels"),
         ({"test": tmp_path / "absent.npy"}, "does not exist"),
@@ -223,6 +240,50 @@ def test_with_labels_recall_gives_both_tables(sets):
     assert results.recommended["dims"] == results.fidelity.query("recall >= 50")["dims"].min() == 12
 
 
+def test_recall_needs_no_labels_of_the_test_rows(sets):
+    (rows, labels), (test, _) = sets
+    options = {"methods": "pca,lda", "dims": "2,9", "target_recall": "0.5%"}
+    results = dr_dask.run(rows, labels=labels, test=test, quiet=True, **options)
+    assert results.fidelity.equals(held_out(sets, **options).fidelity) and "accuracy" not in results.record
+    assert (results.predictions["predicted"] == results.model.predict(test)).all()
+    page = Path(results, "report.html").read_text()
+    assert "12 classes" in page and "labels to check" in page
+
+
+def test_a_label_written_as_a_float_is_the_whole_number(sets, tmp_path):
+    for name, (rows, labels), kind in (
+        ("train", sets[0], int),
+        ("ints", sets[1], int),
+        ("floats", sets[1], float),
+    ):
+        frame = pd.DataFrame(rows).add_prefix("x").assign(label=labels.astype(kind))
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    ints, floats = (
+        dr_dask.run(tmp_path / "train.csv", test=tmp_path / f"{name}.csv", methods="none", quiet=True)
+        for name in ("ints", "floats")
+    )
+    assert floats.accuracy.equals(ints.accuracy) and floats.predictions.equals(ints.predictions)
+    found = dr_dask.predict(ints, tmp_path / "floats.csv", quiet=True).record["predicted"]
+    assert found["accuracy"] == found["accuracy_without_leaks"] == ints.recommended["accuracy"]
+
+
+def test_pixels_up_to_one_are_not_searched_among_pixels_up_to_255(sets):
+    rows, new = ((128 + 20 * one[0]).clip(0, 255).astype(np.uint8) for one in sets)
+    for stored, wrong in ((rows, new / 255), (rows / 255, new)):
+        model = dr_dask.reduce(stored, dims=5, quiet=True)
+        for ask in (
+            partial(dr_dask.predict, model),
+            partial(dr_dask.reduce, model=model),
+            model.model.transform,
+        ):
+            with pytest.raises(dr_dask.InputError, match="new rows are on another scale"):
+                ask(wrong[:1])
+    plain = dr_dask.reduce(rows, method="none", quiet=True).model
+    assert (plain.kneighbors(new.astype(float))[1] == oracle.nearest(new, rows)).all()
+    angles = dr_dask.reduce(rows, method="none", metric="cosine", quiet=True).model
+    assert (angles.kneighbors(new / 255)[1] == angles.kneighbors(new)[1]).all()
+
+
 def with_gaps(sets, path, **more):
     rows, labels = sets[0]
     gaps = np.where(np.random.default_rng(0).random(rows.shape) < 0.3, np.nan, rows)[:90, :5]
@@ -249,6 +310,8 @@ def test_missing_values_take_the_means_of_the_training_rows(sets, tmp_path, opti
 
 @pytest.mark.parametrize("normalize", [False, True])
 def test_a_test_splits_missing_values_take_the_training_splits_means(sets, tmp_path, normalize):
+    import onnxruntime
+
     gaps, _ = with_gaps(sets, tmp_path / "gaps.csv", split=["train"] * 60 + ["test"] * 30)
     results = dr_dask.run(
         tmp_path / "gaps.csv",
@@ -263,4 +326,11 @@ def test_a_test_splits_missing_values_take_the_training_splits_means(sets, tmp_p
     )
     np.testing.assert_allclose(results.data["features"][:], filled[:60])
     np.testing.assert_allclose(results.model.transform(gaps[60:]), filled[60:], rtol=1e-6)
+    [exported] = onnxruntime.InferenceSession(results.export(tmp_path / "m.onnx")).run(
+        None, {"rows": gaps[60:].astype("f4")}
+    )
+    np.testing.assert_allclose(exported, filled[60:], rtol=1e-6)
+    np.testing.assert_allclose(
+        np.load(results.export(tmp_path / "m.npz"))["fill"], np.nanmean(gaps[:60], axis=0)
+    )
     assert (results.results["none/neighbor"][0, 0] == oracle.nearest(filled[60:], filled[:60])[:, 0]).all()

@@ -7,6 +7,7 @@ import numpy as np
 
 from dr_dask.stages.answers import Answers
 from dr_dask.stages.checkpoints import Step, spans
+from dr_dask.stages.classes import relabelling
 from dr_dask.stages.rows import parts
 from dr_dask.store import arrays, csv_files
 from dr_dask.store.location import Location
@@ -61,16 +62,17 @@ class Predictions:
         found, distance = (
             self.answers.read(name, *span, (self.position,))[:, : self.ranks] for name in ("row", "distance")
         )
-        ids, labels = _names(self.queries, rows)
+        classes, known = _classes(self.references), relabelling(self.queries, self.references)
+        ids, labels = _names(self.queries, rows, np.where(known < 0, _classes(self.queries), classes[known]))
         neighbors, predicted = (
-            names.reshape(found.shape) for names in _names(self.references, found.ravel())
+            names.reshape(found.shape) for names in _names(self.references, found.ravel(), classes)
         )
         shares = []
         if self.vote is not None:
             winners, share = (
                 self.answers.read(n, *span, (self.vote, self.position)) for n in ("predicted", "share")
             )
-            predicted[:, 0], shares = _classes(self.references)[winners], [share]
+            predicted[:, 0], shares = classes[winners], [share]
         columns = [ids, labels, *([arrays.take(self.fold, rows)] if self.fold else [])]
         for rank in range(found.shape[1]):
             columns += [predicted[:, rank], neighbors[:, rank], distance[:, rank]]
@@ -81,9 +83,9 @@ class Predictions:
         )
 
 
-def _names(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _names(dataset: Dataset, rows: np.ndarray, classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     ids, labels = (arrays.take(dataset.location / name, rows) for name in ("id", "label"))
-    return ids, _classes(dataset)[labels]
+    return ids, classes[labels]
 
 
 def _classes(dataset: Dataset) -> np.ndarray:
