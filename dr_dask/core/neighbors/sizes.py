@@ -51,8 +51,11 @@ def query_bytes(dims: Sequence[int], k: int) -> int:
 
 
 def shortlist_room(k: int) -> int:
-    """Among embeddings, three or four times k are too near the k-th for their codes to tell."""
-    return min(10 * k, 3 * k + 150) + 16 + LEAF
+    """Among embeddings, three or four times k are too near the k-th for their codes to tell.
+
+    Early in a search there are many more, and a full list is decided in vain.
+    """
+    return min(20 * k, 3 * k + 150) + 16 + LEAF
 
 
 def mutual_bytes(width: int, k: int) -> int:
