@@ -18,6 +18,8 @@ intrinsic: Any = extending.intrinsic
 kernel: Any = extending.register_jitable(error_model="numpy")
 inlined: Any = extending.register_jitable(error_model="numpy", forceinline=True)
 BYTE, SHORT, WORD, LONG = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+AVX512 = {"pmadd.ub.sw": "pmaddubs.w", "pmadd.wd": "pmaddw.d", "pmulhu.w": "pmulhu.w"}
+"""LLVM's names of AVX2's instructions, and of the same ones at twice the width."""
 
 
 class Lanes(types.Type):
@@ -214,19 +216,19 @@ def add_pairs(_: Any, total: Any, halves: Any, pair: Any) -> Any:
     def emit(builder: Any, result: Any, total: Any, halves: Any, pair: Any) -> Any:
         if not target().has("avx2"):
             return builder.add(total, _portable_pairs(builder, result, halves, pair))
-        half = halves.type.element
-        pairs = builder.bitcast(_splat(builder, pair, 8), ir.VectorType(half, 256 // half.width))
-        name = "pmadd.ub.sw" if half == BYTE else "pmadd.wd"
-        return builder.add(total, _avx2(builder, name, pairs, halves, result.element))
+        name = "pmadd.ub.sw" if halves.type.element == BYTE else "pmadd.wd"
+        return builder.add(total, _x86(builder, name, pair, halves, result.element))
 
     return _emitting(total(total, halves, types.uint32), emit)
 
 
-def _avx2(builder: Any, name: str, register: Any, lanes: Any, element: Any = SHORT) -> Any:
-    """An instruction on one register and each 256 bits of the lanes. LLVM widens it for AVX-512."""
-    size, result = register.type.count, ir.VectorType(element, 256 // element.width)
+def _x86(builder: Any, name: str, repeated: Any, lanes: Any, element: Any = SHORT) -> Any:
+    """An instruction on each register of the lanes, and one that is filled with the bits of `repeated`."""
+    bits, name = (512, f"avx512.{AVX512[name]}.512") if target().has("avx512bw") else (256, f"avx2.{name}")
+    size, result = bits // lanes.type.element.width, ir.VectorType(element, bits // element.width)
     parts = [_pick(builder, lanes, lanes, range(at, at + size)) for at in range(0, lanes.type.count, size)]
-    parts = [_call(builder, f"llvm.x86.avx2.{name}", result, [register, part]) for part in parts]
+    register = builder.bitcast(_splat(builder, repeated, bits // repeated.type.width), parts[0].type)
+    parts = [_call(builder, f"llvm.x86.{name}", result, [register, part]) for part in parts]
     while len(parts) > 1:
         both = range(2 * parts[0].type.count)
         parts = [_pick(builder, parts[at], parts[at + 1], both) for at in range(0, len(parts), 2)]
@@ -250,7 +252,7 @@ def add_weighted(_: Any, total: Any, lanes: Any, weight: Any) -> Any:
 
     def emit(builder: Any, result: Any, sums: Any, lanes: Any, weight: Any) -> Any:
         if target().has("avx2"):
-            high = _avx2(builder, "pmulhu.w", _splat(builder, weight, 16), lanes)
+            high = _x86(builder, "pmulhu.w", weight, lanes)
         else:
             wide = ir.VectorType(WORD, total.count)
             factors = (builder.zext(factor, wide) for factor in (lanes, _splat(builder, weight, total.count)))
