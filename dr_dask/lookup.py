@@ -1,7 +1,7 @@
 """A folder's delivered model in the caller's process, for look-ups without a cluster or a write."""
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from dask.delayed import delayed
 
-from dr_dask.array import blocks
+from dr_dask.array import blocks, delivered
 from dr_dask.array.checks import ArrayError, is_lazy, is_lazy_frame, with_known_shape
 from dr_dask.array.nearest import on_all_cores
 from dr_dask.core import votes
@@ -36,7 +36,9 @@ class Lookup:
     def __init__(self, saved: SavedModel) -> None:
         self._saved, self._dataset, self._setting = saved, saved.dataset, saved.setting
         self.method, self.dims, arrays = saved.method, saved.dims, saved.model()
-        self._space = Space(((0, saved.dims),), Held(arrays) if arrays else None, coding=saved.coding())
+        model = Held(arrays) if arrays else None
+        self._space = Space(((0, saved.dims),), model, coding=saved.coding(), delivered=saved.delivered())
+        self._features = blocks.Window(self._dataset.array("features"), range(self._dataset.rows))
         self._read, self._reduce = Reader(self._dataset.recipe), reducing(self._space.model, saved.dims)
 
     def transform(self, x: Any) -> Any:
@@ -57,10 +59,10 @@ class Lookup:
         if self._index:
             found = on_all_cores(self._index, queries, k)
         else:
-            best = None
-            for places, points in self._pieces():
-                index = Index(points, rows=np.arange(places.start, places.stop), queries=len(queries))
-                best = found = index.search(queries, k, best=best)
+            best, step = None, PIECES[0]
+            few = delivered.shortlisted(self._space, self._reduce, self._features, queries, k, step)
+            for rows, points in few or self._projected(step):
+                best = found = Index(points, rows=rows, queries=len(queries)).search(queries, k, best=best)
         return self._space.coding.distances(found.distances[0], self.dims), found.rows[0]
 
     def predict(self, x: Any) -> Any:
@@ -103,15 +105,16 @@ class Lookup:
         )
         if self._dataset.rows * self.dims * none.itemsize > MEMORY_SHARE * psutil.virtual_memory().available:
             return None
-        points = np.empty((self._dataset.rows, self.dims), none.dtype)
-        for places, piece in self._pieces(self._dataset.chunk_rows):
-            points[places] = piece
+        points, step = np.empty((self._dataset.rows, self.dims), none.dtype), self._dataset.chunk_rows
+        for rows, piece in delivered.restored(self._space, self._features.rows, step) or self._projected(
+            step
+        ):
+            points[rows] = piece
         return Index(points)
 
-    def _pieces(self, step: int = PIECES[0]) -> Iterator[tuple[slice, np.ndarray]]:
-        features = blocks.Window(self._dataset.array("features"), range(self._dataset.rows))
-        for places, rows in blocks.pieces(features, step):
-            yield places, self._space.coding.points(self._reduce(rows))
+    def _projected(self, step: int) -> delivered.Pieces:
+        for places, rows in blocks.pieces(self._features, step):
+            yield np.arange(places.start, places.stop), self._space.coding.points(self._reduce(rows))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lookup, (self._saved,)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dr_dask.array import blocks
+from dr_dask.array import blocks, delivered
 from dr_dask.array.tasks import prefixed
 from dr_dask.core.neighbors.sizes import pays_to_estimate
 from dr_dask.core.space import Arrays, Space, reducing, widths
@@ -134,7 +134,12 @@ def _stream(
     """
     folds = None if references.fold is None else np.asarray(references.fold)
     step = blocks.even_sizes(len(offered), 1 + (len(offered) - 1) // grid.piece)[-1]
-    [held_out, *others] = {one.space.fold for one in seekers}
+    [held_out, *others], first = {one.space.fold for one in seekers}, seekers[0]
+    project = models[first.space.model]
+    if pieces := delivered.shortlisted(first.space, project, references.rows, first.points, grid.k, step):
+        for numbers, points in pieces:
+            _search(first, points, None, numbers, grid.k)
+        return
     for places, rows in blocks.pieces(references.rows, step):
         fold, numbers = (
             None if folds is None else folds[places],

@@ -81,6 +81,12 @@ class Coding:
         values = points / self.divisor(points.shape[1])
         return values.astype(np.float64) if wide else in_float32(values)
 
+    def restored(self, stored: np.ndarray, dims: int) -> np.ndarray:
+        """The points of delivered rows. Those in float32 have lost some digits, and cannot give theirs."""
+        if self.precision == "binary":
+            return np.unpackbits(stored, axis=1, count=dims)
+        return stored.view(np.uint8) ^ MIDDLE if self.precision == "int8" else stored.astype(np.float32)
+
     def distances(self, between_points: np.ndarray, dims: int) -> np.ndarray:
         """In the delivered rows' units; one less the cosine under that metric; else bits that differ."""
         if self.precision == "binary":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Space:
     fold: int | None = None
     """The fold whose rows are the queries, and which the model has not seen. None for every fold."""
     coding: Coding = field(default_factory=Coding)
+    delivered: Any = None
+    """A stored array of all the references, as `coding.stored` gives them, if they are in no folds."""
 
     @property
     def lengths(self) -> list[int]:

@@ -1,5 +1,6 @@
 """`predict`: each new row's nearest stored rows, in a saved model's coordinates, and their vote."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def stages(saved: SavedModel, job: Job, ctx: Context, intake: Intake, folder: Lo
         log.warning("Only %d rows are stored, so each new row gets that many neighbours", ranks)
     comparable, votes = _share_classes(job, new, old), delivered.vote > 1 and old.classes > 0
     with ctx.timed("search"):
-        answers = _search(ctx, new, old, delivered, ranks, votes)
+        answers = _search(ctx, new, saved, delivered, ranks, votes)
     with ctx.timed("results"):
         delivered, key = delivered.keeping(new), answers.folder.name
         group = ResultsGroup(ctx, new, delivered, key)
@@ -72,18 +73,16 @@ def stages(saved: SavedModel, job: Job, ctx: Context, intake: Intake, folder: Lo
 
 
 def _search(
-    ctx: Context, new: Dataset, old: Dataset, delivered: Delivered, ranks: int, votes: bool
+    ctx: Context, new: Dataset, saved: SavedModel, delivered: Delivered, ranks: int, votes: bool
 ) -> Answers:
-    k, key = (
-        max(ranks, delivered.vote),
-        name_for(new.key, old.key, delivered.key, delivered.describe(), ranks),
-    )
+    old, k = saved.dataset, max(ranks, delivered.vote)
+    key = name_for(new.key, old.key, delivered.key, delivered.describe(), ranks)
     answers = Answers(ctx.kept("search", key), 1, 1, new.rows, k, ranks)
     problem = tiling.Problem(delivered.method, old.rows, old.features, old.dtype, [new.rows], k)
     least = tiling.least_bytes(problem, (delivered.space,))
     costs.require(f"Finding {k:,} neighbours", least, ctx.pool.resources, "fewer --neighbors")
     marking = Marking(old, (delivered.vote,) if votes else (), delivered.ballot)
-    search = Search(problem, [[delivered.space]], answers, marking)
+    search = Search(problem, [[replace(delivered.space, delivered=saved.delivered())]], answers, marking)
     if search.is_stored(ctx):
         log.info("search: reused")
     else:

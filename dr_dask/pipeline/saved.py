@@ -115,6 +115,13 @@ class SavedModel:
             coding = replace(coding, ranges=Ranges(np.zeros(0), low, high, mean, np.zeros(0)))
         return replace(coding, precision=self.precision) if self.is_delivered else coding
 
+    def delivered(self) -> arrays.StoredArray | None:
+        """The stored rows in this setting, unless searching the features themselves is as quick."""
+        if not self.is_delivered or not (reducer(self.method).reduces or self.precision != "float32"):
+            return None
+        array = arrays.open_array(location := self.results / "embedding")
+        return arrays.StoredArray(location, array.shape, str(array.dtype))
+
     @property
     def results(self) -> Location:
         return self.folder / str(self.record["results"])

@@ -189,6 +189,9 @@ class StoredArray:
     def __getitem__(self, rows: slice) -> np.ndarray:
         return read_rows(self._array, rows.start, rows.stop)
 
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        return take(self.location, rows)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return StoredArray, (self.location, self.shape, self.dtype)
 

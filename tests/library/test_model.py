@@ -54,6 +54,42 @@ def test_look_ups_equal_predict(results, rows, monkeypatch):
     assert (again.model.transform(rows[0]) == results.embedding.compute()).all()
 
 
+def both_ways(model, new, k, monkeypatch):
+    """What `predict` finds, once a look-up that streams has found the same."""
+    found = dr_dask.predict(model, new, neighbors=k, quiet=True).results
+    monkeypatch.setattr(lookup, "MEMORY_SHARE", 0)
+    distances, nearest = dr_dask.open(model.path).model.kneighbors(new, k)
+    assert (nearest == found["neighbor"][:]).all() and (distances == found["distance"][:]).all()
+    return distances, nearest
+
+
+def test_a_few_rows_get_from_the_embedding_what_many_get_from_the_features(results, rows, monkeypatch):
+    many = dr_dask.open(results.path).model.kneighbors(rows[2], 3)
+    for few, expected in zip(both_ways(results, rows[2][:5], 3, monkeypatch), many, strict=True):
+        assert (few == expected[:5]).all()
+
+
+@pytest.mark.parametrize("close", [5, 40])
+def test_rows_that_the_embedding_rounds_alike_are_told_apart(close, monkeypatch):
+    old = oracle.blobs(3000, 6)[0]
+    old[:close] = old[0] * (1 + 1e-10 * np.random.default_rng(0).normal(size=(close, 6)))
+    model, new = dr_dask.reduce(old, method="truncate", dims=4, quiet=True), old[close - 3 : close + 2]
+    assert len(np.unique(model.embedding[:close].compute(), axis=0)) == 1
+    assert (both_ways(model, new, 2, monkeypatch)[1] == oracle.nearest(new[:, :4], old[:, :4], None, 2)).all()
+
+
+@pytest.mark.parametrize(("precision", "needed"), [("float32", {"2"}), ("int8", set())])
+def test_only_the_neighbours_features_are_read(precision, needed, tmp_path, monkeypatch):
+    old = np.random.default_rng(0).normal(size=(2048, 1024))
+    model = dr_dask.reduce(old, tmp_path, method="rp", dims=30, precision=precision, quiet=True)
+    chunks = list((tmp_path / model.record["data"] / "features/c").iterdir())
+    assert len(chunks) == 4
+    for chunk in chunks:
+        if chunk.name not in needed:
+            (chunk / "0").unlink()
+    assert both_ways(model, old[1100:1103], 1, monkeypatch)[1].tolist() == [[1100], [1101], [1102]]
+
+
 def test_onnxruntime_gives_the_same_vectors(results, rows, tmp_path):
     import onnxruntime
 
