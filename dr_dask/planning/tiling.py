@@ -207,7 +207,7 @@ def _deciding_seconds(problem: Problem, space: Space) -> float:
 
 def _query_seconds(problem: Problem, space: Space) -> float:
     deciding = _deciding_seconds(problem, space)
-    if problem.dtype != "uint8":
+    if problem.dtype != "uint8" or space.width > sizes.WIDEST_ROTATION:
         return deciding + problem.rows * PRODUCT_SECONDS * (space.width + 4 * len(space.lengths))
     per_pair = PAIR_SECONDS["ordered" if problem.is_ordered else "unordered"] * min(1, space.width / 50)
     # Among more rows the nearest is nearer, and a larger share of the rest is pruned.

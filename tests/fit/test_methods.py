@@ -270,6 +270,20 @@ def test_cross_products_stand_in_for_a_qr_only_where_they_keep_the_least_varianc
     assert_allclose(final(tmp_path, rows, method="pca", dims=6)["explained_variance"], exact, rtol=1e-6)
 
 
+@pytest.mark.parametrize("features", [6, 140])
+@pytest.mark.parametrize("apart", [0, 30, 1e7])
+def test_folds_that_lie_far_apart_keep_the_least_variance(tmp_path, features, apart):
+    """Cross-products can be trusted in each fold but the third, and not always in several together."""
+    rows, fold = np.random.default_rng(0).normal(size=(1500, features)), dealt(1500, 4)
+    rows[fold == 2, 0] = rows[fold == 2, 1]
+    rows += apart * fold[:, None]
+    result = fitted(tmp_path, rows, fold=fold, methods="pca", dims=features)["pca"]
+    for space in result.scored[0] + result.final:
+        own = rows[fold != space.fold]
+        exact = np.linalg.svd(own - own.mean(axis=0), compute_uv=False) ** 2 / (len(own) - 1)
+        assert_allclose(model(space)["explained_variance"], exact, rtol=1e-6)
+
+
 @pytest.mark.parametrize("spread", [0.3, 60, 3000])
 def test_whole_numbers_among_floats_lose_nothing(tmp_path, spread):
     rows = np.rint(np.random.default_rng(0).normal(size=(3500, 7)) * spread * np.arange(1, 8) / 4 + 9000)

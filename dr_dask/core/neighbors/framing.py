@@ -24,6 +24,8 @@ LEAST_SHARE = 0.2
 """Of the spread, that the BOXED coordinates must hold for their boxes to prune."""
 PASSING = 0.008
 """The share of a sample that may seem nearer to a probe than its nearest, on the kept axes."""
+PASSING_WIDE = 0.08
+"""The same for bytes too wide to keep every axis, which would otherwise not be pruned. Floats cost more."""
 
 
 def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: int) -> Frame:
@@ -38,7 +40,7 @@ def frame_for(rows: np.ndarray, members: np.ndarray, dims: np.ndarray, queries: 
         pairs, turned = queries * len(members), queries + len(members)
         if pairs >= PAIRS_PER_FIT + PAIRS_PER_ROW * turned and width <= WIDEST_ROTATION:
             sampled = min(2 * SAMPLE, max(2 * AXES, SAMPLE_VALUES // width))
-            axes = _few_axes(plain.centred(rows, spaced(members, sampled)))
+            axes = _few_axes(plain.centred(rows, spaced(members, sampled)), rows.itemsize)
         if axes is not None and rows.dtype == np.uint8 and width == rows.shape[1] in ESTIMATED:
             return plain._replace(
                 axes=axes, estimate=estimate_of(plain.centre, plain.scale * axes.astype(float))
@@ -88,18 +90,19 @@ def prunes_badly(sample: np.ndarray) -> bool:
     """Whether rows like these hundreds or thousands are told apart only by most of their features."""
     members = spaced(np.arange(len(sample)), 2 * SAMPLE)
     centred = around(sample, members, sample.shape[1]).centred(sample, members)
-    return _share(centred, BOXED) <= LEAST_SHARE and _few_axes(centred) is None
+    return _share(centred, BOXED) <= LEAST_SHARE and _few_axes(centred, sample.itemsize) is None
 
 
-def _few_axes(sample: np.ndarray) -> np.ndarray | None:
+def _few_axes(sample: np.ndarray, itemsize: int) -> np.ndarray | None:
     """Enough principal axes to tell neighbours from the rest, if few suffice and they prune better."""
     fitting, others = sample[::2], sample[1::2]
     if _share(others, _principal_axes(fitting[::4], BOXED)) <= max(LEAST_SHARE, 2 * _share(others, BOXED)):
         return None
     nearest = _apart(others).min(axis=1, keepdims=True)
-    for count in (AXES // 2, AXES):
+    at_last = PASSING_WIDE / itemsize if sample.shape[1] > ALL_AXES else PASSING
+    for count, passing in ((AXES // 2, PASSING), (AXES, at_last)):
         axes = _principal_axes(fitting, count)
-        if count >= sample.shape[1] or (_apart(others @ axes.T) < nearest).mean() <= PASSING:
+        if count >= sample.shape[1] or (_apart(others @ axes.T) < nearest).mean() <= passing:
             return axes
     return None
 

@@ -71,6 +71,13 @@ def of_factor(factor: np.ndarray, noise: float = 0.0, squared: bool = False) -> 
     return Spectrum(singular[:rank] ** 2, (right.T[:rank],))
 
 
+def may_square(independence: float, squares: np.ndarray) -> bool:
+    """Whether `of_factor` would surely take cross-products with this diagonal, by their independence."""
+    least = independence * squares[squares > 0].min(initial=np.inf)
+    is_clear = len(squares) > QUICK_SVD and np.inf > least > max(LEAST_SHARE * squares.sum(), 1e-200)
+    return bool(is_clear or len(squares) ** 2 > SVD_ENTRIES)
+
+
 def _if_clear(triangle: np.ndarray, noise: float) -> Spectrum | None:
     """By cross-products, if every variance is well above their rounding. The diagonal may say no at once."""
     pivots = np.square(triangle.diagonal()[triangle.any(axis=0)])

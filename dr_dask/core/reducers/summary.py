@@ -88,16 +88,28 @@ class CrossProducts(Summary):
 
     def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
         scatter = scipy.linalg.lapack.dtpttr(self.features, self.scatter, "L")[0]
-        if standardized:
-            scatter *= columns.weights(True)
-            scatter *= columns.weights(True)[:, None]
-        return spectra.of_scatter(scatter)
+        return spectra.of_scatter(_weighted(scatter, columns.weights(True)) if standardized else scatter)
 
 
 class Factor(Summary):
     """The R of the centred rows' QR factorization, which does not square their condition number."""
 
     order: Literal["C", "F"] = "F"
+
+    def __init__(self, sums: Sums, scatter: np.ndarray, independence: float = 0.0) -> None:
+        super().__init__(sums, scatter)
+        self.independence = float(independence)
+        """Unless it is 0, `scatter` holds R.T @ R, whose correlations have no eigenvalue far below it.
+
+        Such summaries merge by addition.
+        """
+
+    @classmethod
+    def from_arrays(cls, scatter: np.ndarray, independence: float = 0.0, **sums: Any) -> Self:
+        return cls(Sums(**sums), scatter, independence)
+
+    def arrays(self) -> dict[str, Any]:
+        return super().arrays() | {"independence": self.independence}
 
     def add_rows(self, rows: np.ndarray, labels: np.ndarray) -> None:
         if not self.sums.rows:
@@ -113,33 +125,62 @@ class Factor(Summary):
         self._absorb(stacked, triangular_rows=0)
 
     def merge(self, other: Self) -> None:
-        if self.sums.rows and other.sums.rows:
+        if not self.sums.rows:
+            self.scatter, self.independence = other.scatter, other.independence
+        elif other.sums.rows and not self._added(other, gap := self.sums.gap(other.sums)):
             stacked = np.empty((self.features + 1, self.features), order="F")
-            stacked[0], stacked[1:] = self.sums.gap(other.sums), other._unpacked()
+            stacked[0], stacked[1:] = gap, other._triangle()
             self._absorb(stacked, triangular_rows=self.features)
-        elif other.sums.rows:
-            self.scatter = other.scatter
         self.sums.merge(other.sums)
 
+    def _added(self, other: Self, gap: np.ndarray) -> bool:
+        """The gap between the two means makes features depend on each other, as far as it widens them."""
+        if not (least := min(self.independence, other.independence)):
+            return False
+        with np.errstate(all="ignore"):
+            widening = gap**2 / (self._squares() + other._squares())
+        if not (least := least / (1 + widening[gap != 0].max(initial=0))) > LEAST_INDEPENDENCE:
+            return False
+        self.scatter = scipy.linalg.blas.dspr(
+            self.features, 1.0, gap, self.scatter + other.scatter, overwrite_ap=1
+        )
+        self.independence = least
+        return True
+
     def _absorb(self, rows: np.ndarray, triangular_rows: int) -> None:
-        panel, factor = min(PANEL, self.features), self._unpacked()
+        panel, factor = min(PANEL, self.features), self._triangle()
         factor = scipy.linalg.lapack.dtpqrt(
             triangular_rows, panel, factor, rows, overwrite_a=1, overwrite_b=1
         )[0]
-        self.scatter = scipy.linalg.lapack.dtrttp(factor)[0]
+        self.scatter, self.independence = scipy.linalg.lapack.dtrttp(factor)[0], 0.0
 
     def _unpacked(self) -> np.ndarray:
         return scipy.linalg.lapack.dtpttr(self.features, self.scatter)[0]
 
-    def finish(self) -> Columns:
+    def _triangle(self) -> np.ndarray:
+        if not self.independence:
+            return self._unpacked()
+        factor = _of_correlations(self._unpacked())[0]
+        factor *= np.sqrt(self._squares())
+        return factor
+
+    def _squares(self) -> np.ndarray:
+        if self.independence:
+            return self.scatter[np.cumsum(np.arange(1, self.features + 1)) - 1]
         factor = self._unpacked()
-        return self.sums.into_columns(np.einsum("ij,ij->j", factor, factor))
+        return np.einsum("ij,ij->j", factor, factor)
+
+    def finish(self) -> Columns:
+        return self.sums.into_columns(self._squares())
 
     def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
         weights = columns.weights(standardized)
-        factor = self._unpacked()
+        noise, squares = spectra.rounding_noise(columns, weights), (columns.deviation * weights) ** 2
+        if self.independence and spectra.may_square(self.independence, squares):
+            return spectra.of_scatter(np.asfortranarray(_weighted(self._unpacked(), weights).T), noise)
+        factor = self._triangle()
         factor *= weights
-        return spectra.of_factor(factor, spectra.rounding_noise(columns, weights))
+        return spectra.of_factor(factor, noise)
 
 
 class Draft(Factor):
@@ -177,21 +218,28 @@ class Draft(Factor):
         )
 
     def proven(self) -> Factor | None:
-        """By Cholesky, unless some feature is so nearly a sum of others that squaring has lost digits."""
+        """Unless some feature is so nearly a sum of others that squaring has lost digits."""
         scatter = scipy.linalg.lapack.dtfttr(self.features, self.scatter)[0]
-        squares = scatter.diagonal().copy()
-        varying = squares != 0
-        if not (np.isfinite(squares).all() and (squares[varying] > LEAST_SQUARES).all()):
+        squares = scatter.diagonal()
+        if not (np.isfinite(squares).all() and (squares[squares != 0] > LEAST_SQUARES).all()):
             return None
-        lengths = np.sqrt(np.where(varying, squares, 1))
-        scatter *= varying / lengths
-        scatter *= (varying / lengths)[:, None]
-        np.fill_diagonal(scatter, 1)
-        factor, failed = scipy.linalg.lapack.dpotrf(scatter, overwrite_a=1)
-        if failed or not scipy.linalg.lapack.dpocon(factor, 1.0)[0] > LEAST_INDEPENDENCE:
-            return None
-        factor *= varying * lengths
-        return Factor(self.sums, scipy.linalg.lapack.dtrttp(factor)[0])
+        self.scatter = scipy.linalg.lapack.dtrttp(scatter)[0]
+        factor, failed = _of_correlations(scatter)
+        independence = 0.0 if failed else scipy.linalg.lapack.dpocon(factor, 1.0)[0]
+        return Factor(self.sums, self.scatter, independence) if independence > LEAST_INDEPENDENCE else None
+
+
+def _of_correlations(scatter: np.ndarray) -> tuple[np.ndarray, int]:
+    """Their Cholesky factor, in place of the upper triangle, and whether that failed."""
+    lengths = np.sqrt(scatter.diagonal())
+    np.fill_diagonal(_weighted(scatter, (lengths > 0) / np.where(lengths > 0, lengths, 1)), 1)
+    return scipy.linalg.lapack.dpotrf(scatter, overwrite_a=1)
+
+
+def _weighted(scatter: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    scatter *= weights
+    scatter *= weights[:, None]
+    return scatter
 
 
 def _are_whole(rows: np.ndarray) -> bool:
