@@ -48,7 +48,7 @@ class _Iterated(NamedTuple):
     def finish(self) -> Columns:
         return _columns(self.moments, self.moments.load("classes/")["sums"])
 
-    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
+    def spectrum(self, columns: Columns, standardized: bool, count: int | None) -> Spectrum:
         arrays = self.found[standardized].load()
         return Spectrum(arrays["values"], (arrays["axes"].astype(np.float64),), bool(arrays["complete"]))
 

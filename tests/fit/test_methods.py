@@ -11,6 +11,8 @@ from sklearn.decomposition import PCA, FactorAnalysis
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.preprocessing import StandardScaler
 
+from dr_dask.core.reducers import leading, spectra
+from dr_dask.core.reducers.base import Spectrum
 from dr_dask.core.reducers.methods import fa_ml
 from dr_dask.core.reducers.summary import Draft
 from dr_dask.errors import InputError
@@ -73,6 +75,35 @@ def test_pca_of_many_features_resolves_every_variance(tmp_path, smallest, consta
     found = final(tmp_path, np.pad(rows, ((0, 0), (constant, 0)), constant_values=2), method="pca", dims=153)
     exact = np.linalg.svd(rows - rows.mean(axis=0), compute_uv=False) ** 2 / 899
     assert_allclose(found["explained_variance"], exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+def test_a_few_components_of_many_features_equal_a_full_svd(tmp_path, dtype, monkeypatch):
+    monkeypatch.setattr("scipy.linalg.lapack.dsytrd", None)
+    rows = np.random.default_rng(0).normal(size=(1400, 1000)) * 30 / np.arange(1, 1001) ** 0.6 + 128
+    assert_is_pca(final(tmp_path, rows.astype(dtype), method="pca", dims=8), rows.astype(dtype))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.ones(1200),
+        np.arange(1200) < 20,
+        np.linspace(2, 1, 1200),
+        np.append([4] * 36, 2 / np.arange(1, 1165)),
+    ],
+    ids=["equal", "low rank", "flat", "more equal ones than a block"],
+)
+def test_spectra_that_defeat_lanczos_are_still_right(values):
+    found = spectra.of_scatter(np.diag(values).astype(float), count=38)
+    assert_allclose(found.values[:38], values[values > 0][:38], rtol=1e-12)
+    assert_allclose(found.axes(38) * values, found.axes(38) * found.values[:38, None], atol=1e-12)
+
+
+def test_pairs_that_pass_over_an_eigenvalue_are_caught():
+    values, axes = np.array([9, 5, 5, 4.999, 1]), np.eye(5)
+    for found, is_right in (([0, 1, 2, 3], True), ([0, 1, 3], False)):
+        assert leading._misses_none(np.diag(values), Spectrum(values[found], (axes[found],))) == is_right
 
 
 def test_more_folds_than_one_merge_takes(tmp_path):

@@ -15,7 +15,9 @@ class Summarized(Protocol):
 
     def finish(self) -> Columns: ...
 
-    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum: ...
+    def spectrum(self, columns: Columns, standardized: bool, count: int | None) -> Spectrum:
+        """`count` leading pairs would be enough."""
+        ...
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def fit(training: Summarized, columns: Columns, orders: Sequence[Order]) -> Iter
     """The covariance comes first, since rules resolved on it also serve methods of the correlations."""
     counts: dict[tuple[str, Dim], int] = {}
     for standardized in sorted(set().union(*(order.spectra for order in orders))):
-        spectrum = training.spectrum(columns, standardized)
+        spectrum = training.spectrum(columns, standardized, None if standardized else _enough(orders))
         for order in orders:
             for rule in order.rules if order.reducer.standardized_rules == standardized else ():
                 counts[order.method, rule] = rules.resolve(rule, columns, spectrum, standardized)
@@ -66,6 +68,14 @@ def fit(training: Summarized, columns: Columns, orders: Sequence[Order]) -> Iter
                 wanted = [counts.get((order.method, dim)) or int(dim) for dim in order.dims]
                 yield _outcome(order, columns, spectrum, wanted)
         del spectrum
+
+
+def _enough(orders: Sequence[Order]) -> int | None:
+    """Of the covariance's pairs. The correlations stay whole, or LDA would change the bits of fa."""
+    own = [order for order in orders if False in order.spectra]
+    if any(order.rules or order.reducer.uses_labels or order.reducer.needs_whole_spectrum for order in own):
+        return None
+    return max(max(order.least, order.subspace) for order in own)
 
 
 def _outcome(order: Order, columns: Columns, spectrum: Spectrum, wanted: list[int]) -> Outcome:

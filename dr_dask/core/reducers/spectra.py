@@ -3,6 +3,7 @@
 import numpy as np
 
 from dr_dask.core.reducers.base import Columns, Spectrum
+from dr_dask.core.reducers.leading import leading_pairs
 from dr_dask.core.reducers.shapes import SVD_ENTRIES
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -36,14 +37,17 @@ class Reflections:
         )
 
 
-def of_scatter(scatter: np.ndarray, noise: float = 0.0) -> Spectrum:
+def of_scatter(scatter: np.ndarray, noise: float = 0.0, count: int | None = None) -> Spectrum:
     """scatter (features, features), of which the lower triangle is read. It may be overwritten.
 
-    These are the steps of LAPACK's `syevd` but the last, which is left to whoever asks for an axis.
+    It may stop at `count` pairs. Otherwise these are the steps of LAPACK's `syevd` but the last, which
+    is left to whoever asks for an axis.
     """
     from scipy.linalg import eigh_tridiagonal
     from scipy.linalg.lapack import dsytrd
 
+    if count and (found := leading_pairs(scatter, count)) and found.values[-1] > noise:
+        return found
     vectors, diagonal, beside, scales, _ = dsytrd(scatter, lower=1, lwork=PANEL * len(scatter), overwrite_a=1)
     vectors[:, 1:] = vectors[:, :-1]  # onto the diagonal, where a QR factorization has them
     negated, inner = eigh_tridiagonal(-diagonal, -beside, check_finite=False, lapack_driver="stevd")

@@ -49,7 +49,7 @@ class Summary(ABC):
         """Ends adding and merging."""
 
     @abstractmethod
-    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum: ...
+    def spectrum(self, columns: Columns, standardized: bool, count: int | None) -> Spectrum: ...
 
 
 class CrossProducts(Summary):
@@ -86,9 +86,10 @@ class CrossProducts(Summary):
         lengths = np.arange(self.features, 0, -1)
         return self.sums.into_columns(self.scatter[np.cumsum(lengths) - lengths])
 
-    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
+    def spectrum(self, columns: Columns, standardized: bool, count: int | None) -> Spectrum:
         scatter = scipy.linalg.lapack.dtpttr(self.features, self.scatter, "L")[0]
-        return spectra.of_scatter(_weighted(scatter, columns.weights(True)) if standardized else scatter)
+        scatter = _weighted(scatter, columns.weights(True)) if standardized else scatter
+        return spectra.of_scatter(scatter, count=count)
 
 
 class Factor(Summary):
@@ -173,11 +174,11 @@ class Factor(Summary):
     def finish(self) -> Columns:
         return self.sums.into_columns(self._squares())
 
-    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
+    def spectrum(self, columns: Columns, standardized: bool, count: int | None) -> Spectrum:
         weights = columns.weights(standardized)
         noise, squares = spectra.rounding_noise(columns, weights), (columns.deviation * weights) ** 2
         if self.independence and spectra.may_square(self.independence, squares):
-            return spectra.of_scatter(np.asfortranarray(_weighted(self._unpacked(), weights).T), noise)
+            return spectra.of_scatter(np.asfortranarray(_weighted(self._unpacked(), weights).T), noise, count)
         factor = self._triangle()
         factor *= weights
         return spectra.of_factor(factor, noise)

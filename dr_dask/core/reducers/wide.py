@@ -19,7 +19,7 @@ class WideRows:
         centred = self._centred()
         return sums.into_columns(np.einsum("ij,ij->j", centred, centred))
 
-    def spectrum(self, columns: Columns, standardized: bool) -> Spectrum:
+    def spectrum(self, columns: Columns, standardized: bool, count: int | None) -> Spectrum:
         weights = columns.weights(standardized)
         factor = self._centred()
         factor *= weights
