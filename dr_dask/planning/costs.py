@@ -17,7 +17,7 @@ from dr_dask.store.schema import Shape
 from dr_dask.words import size
 
 START_SECONDS = 3.0
-FIT_FLOPS = 60e9
+FIT_FLOPS = 80e9
 FILE_SECONDS, DECODED_BYTES_PER_SECOND, COPIED_BYTES_PER_SECOND = 1.5e-4, 60e6, 400e6
 DESCRIBING_SECONDS, LIKENESS_SECONDS = 2e-5, 4e-5
 MODEL_SECONDS = 0.1
@@ -165,10 +165,14 @@ def _search(job: StudyOptions, shape: Shape, resources: Resources, queries: int)
         batches += [(problem, batch) for batch in own] * passes
     seconds = tiling.task_seconds(sum(tiling.batch_seconds(*pair) for pair in batches), resources.slots)
     cuts = [tiling.cut(*pair, resources.task_bytes, seconds) for pair in batches]
+    # Rows that could meet each pair once either do, or prune well.
+    halved = [
+        queries == shape.rows and tiling.mutual_cut(*pair, resources.task_bytes, seconds) for pair in batches
+    ]
     answers = [sum(p.queries_of(space) * len(space.lengths) for space in batch) for p, batch in batches]
     return Cost(
         sum(cut.tasks for cut in cuts),
-        sum(cut.seconds for cut in cuts),
+        sum((mutual or cut).seconds for mutual, cut in zip(halved, cuts, strict=True)),
         max((cut.task_bytes for cut in cuts), default=0),
         sum(16 * count * (2 + k * cut.reference_parts) for count, cut in zip(answers, cuts, strict=True)),
     )

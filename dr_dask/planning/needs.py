@@ -91,8 +91,8 @@ def fit_flops(job: FitOptions, shape: Shaped) -> float:
         products = 4.0 * rows * features * sum(_bases(job, shape, methods)) * double
         return _models(job) * TYPICAL_PASSES * products
     side = min(rows, features)
-    summary = rows * features**2 * double**3 * (_solver(shape) == "tall")
-    spectrum = 12.0 * side**2 * features * double**2
+    summary = rows * features**2 * double**1.5 * (_solver(shape) == "tall")
+    spectrum = 7.0 * side**2 * features * (double**2 if _solver(shape) == "wide" else 1)
     sizes = sum({min(dim, side) for dim in job.dims_for(features) if isinstance(dim, int)})
     refitted = sum(not reducer(method).nested for method in methods)
     likelihood = TYPICAL_EVALUATIONS * 20.0 * side * features * sizes * refitted

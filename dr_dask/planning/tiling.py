@@ -11,14 +11,14 @@ from dr_dask.core.neighbors import sizes
 from dr_dask.core.reducers import reducer
 from dr_dask.core.space import Space, widths
 
-FLOPS = 50e9
+FLOPS = 70e9
 """Float64 operations per second on one core. This and the next five only balance tasks and feed the plan."""
 READ_BYTES_PER_SECOND = 1e9
 PAIR_SECONDS = {"ordered": 0.3e-9, "unordered": 1.6e-9}
 """For pixels, which prune well."""
-PRODUCT_SECONDS = 0.8e-11
+PRODUCT_SECONDS = 0.5e-11
 """For each coordinate of a pair that is not pruned, as few pairs of embeddings are."""
-PREPARING_SECONDS = 0.8e-8
+PREPARING_SECONDS = 0.6e-8
 """For each coordinate of a reference."""
 DECIDING_SECONDS = 2e-9
 """For each coordinate of a neighbour."""
@@ -35,6 +35,7 @@ PIECES = (2**14, 2**17)
 PIECE_BYTES = 400_000_000
 """A piece takes more only where it has as many queries, which are encoded anew for each piece."""
 MUTUAL_WIDTH, MUTUAL_ROWS = 128, 2**14
+PRUNED_WIDTH = 100
 MOST_SIDES = 16
 """Blocks of a mutual search. Every row has answers stored from each."""
 MOST_SPACES = 20
@@ -52,6 +53,8 @@ class Problem(NamedTuple):
     queries: Sequence[int]
     """In each fold."""
     neighbors: int = 1
+    compared: int = 2**62
+    """The most coordinates that a typical pair is compared in, where a sample has shown that rows prune."""
 
     @property
     def row_bytes(self) -> int:
@@ -208,7 +211,9 @@ def _deciding_seconds(problem: Problem, space: Space) -> float:
 def _query_seconds(problem: Problem, space: Space) -> float:
     deciding = _deciding_seconds(problem, space)
     if problem.dtype != "uint8" or space.width > sizes.WIDEST_ROTATION:
-        return deciding + problem.rows * PRODUCT_SECONDS * (space.width + 4 * len(space.lengths))
+        return deciding + problem.rows * PRODUCT_SECONDS * (
+            min(space.width, problem.compared) + 4 * len(space.lengths)
+        )
     per_pair = PAIR_SECONDS["ordered" if problem.is_ordered else "unordered"] * min(1, space.width / 50)
     # Among more rows the nearest is nearer, and a larger share of the rest is pruned.
     return deciding + problem.rows * per_pair * math.pow(max(1, problem.rows / 70_000), -0.15)

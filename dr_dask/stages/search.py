@@ -108,7 +108,8 @@ def _strips(
         for number, batch in enumerate(_batches(problem, spaces, references, limits[0])):
             mutual = tiling.mutual_cut(problem, batch, *limits) if is_closed else None
             is_mutual = bool(mutual) and ctx.map("probe", _prunes_badly, [references.dataset])[0]
-            cut = mutual if mutual and is_mutual else tiling.cut(problem, batch, *limits)
+            probed = problem._replace(compared=tiling.PRUNED_WIDTH) if mutual else problem
+            cut = mutual if mutual and is_mutual else tiling.cut(probed, batch, *limits)
             measured = one.measured if cut.reference_parts == 1 else None
             grid = Grid(batch, one.answers.k, cut.piece, edges, is_closed, is_mutual, measured)
             sizes = _query_sizes(batch, query_fold, one.answers.queries, cut.query_parts)

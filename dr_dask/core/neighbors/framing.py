@@ -100,7 +100,7 @@ def _few_axes(sample: np.ndarray, itemsize: int) -> np.ndarray | None:
         return None
     nearest = _apart(others).min(axis=1, keepdims=True)
     at_last = PASSING_WIDE / itemsize if sample.shape[1] > ALL_AXES else PASSING
-    for count, passing in ((AXES // 2, PASSING), (AXES, at_last)):
+    for count, passing in ((AXES // 2, PASSING / itemsize), (AXES, at_last)):
         axes = _principal_axes(fitting, count)
         if count >= sample.shape[1] or (_apart(others @ axes.T) < nearest).mean() <= passing:
             return axes
