@@ -1,5 +1,7 @@
 """Eigenpairs up to the numerical rank, from a scatter matrix or from a factor of one."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dr_dask.core.reducers.base import Columns, Spectrum
@@ -68,27 +70,30 @@ def of_factor(factor: np.ndarray, noise: float = 0.0, squared: bool = False) -> 
         return Spectrum(np.zeros(0), (factor[:0],))
     if squared or factor.size > SVD_ENTRIES:
         return _by_cross_products(factor, noise)
-    if factor.shape[0] == factor.shape[1] > QUICK_SVD and (quick := _if_clear(factor, noise)):
-        return quick
+    if factor.shape[0] == factor.shape[1] > QUICK_SVD:
+        pivots = np.square(factor.diagonal()[factor.any(axis=0)])
+        if quick := _if_clear(pivots, lambda: _by_cross_products(factor, noise)):
+            return quick
     right, singular, _ = svd(factor.T, full_matrices=False, overwrite_a=True, check_finite=False)
     rank = np.count_nonzero(singular > max(noise**0.5, singular[0] * max(factor.shape) * EPSILON))
     return Spectrum(singular[:rank] ** 2, (right.T[:rank],))
 
 
-def may_square(independence: float, squares: np.ndarray) -> bool:
-    """Whether `of_factor` would surely take cross-products with this diagonal, by their independence."""
-    least = independence * squares[squares > 0].min(initial=np.inf)
-    is_clear = len(squares) > QUICK_SVD and np.inf > least > max(LEAST_SHARE * squares.sum(), 1e-200)
-    return bool(is_clear or len(squares) ** 2 > SVD_ENTRIES)
+def of_squares(scatter: np.ndarray, noise: float, count: int | None) -> Spectrum | None:
+    """As `of_scatter`, where `of_factor` would let these cross-products stand."""
+    squares = scatter.diagonal()[scatter.diagonal() > 0]
+    if scatter.size > SVD_ENTRIES:
+        return of_scatter(scatter, noise, count)
+    return _if_clear(squares, lambda: of_scatter(scatter, noise, count)) if len(scatter) > QUICK_SVD else None
 
 
-def _if_clear(triangle: np.ndarray, noise: float) -> Spectrum | None:
-    """By cross-products, if every variance is well above their rounding. The diagonal may say no at once."""
-    pivots = np.square(triangle.diagonal()[triangle.any(axis=0)])
+def _if_clear(pivots: np.ndarray, decompose: Callable[[], Spectrum]) -> Spectrum | None:
+    """If every variance is well above the cross-products' rounding. A diagonal may say no at once."""
     if not len(pivots) or pivots.min() <= max(LEAST_SHARE * pivots.max(), 1e-200):
         return None
-    found = _by_cross_products(triangle, noise)
-    return found if np.count_nonzero(found.values > LEAST_SHARE * found.values[:1]) == len(pivots) else None
+    found = decompose()
+    clear = np.count_nonzero(found.values > LEAST_SHARE * found.values[:1])
+    return found if clear == len(pivots if found.complete else found.values) else None
 
 
 def _by_cross_products(factor: np.ndarray, noise: float) -> Spectrum:

@@ -158,6 +158,9 @@ class Factor(Summary):
     def _unpacked(self) -> np.ndarray:
         return scipy.linalg.lapack.dtpttr(self.features, self.scatter)[0]
 
+    def _lower(self, weights: np.ndarray) -> np.ndarray:
+        return np.asfortranarray(_weighted(self._unpacked(), weights).T)
+
     def _triangle(self) -> np.ndarray:
         if not self.independence:
             return self._unpacked()
@@ -176,9 +179,9 @@ class Factor(Summary):
 
     def spectrum(self, columns: Columns, standardized: bool, count: int | None) -> Spectrum:
         weights = columns.weights(standardized)
-        noise, squares = spectra.rounding_noise(columns, weights), (columns.deviation * weights) ** 2
-        if self.independence and spectra.may_square(self.independence, squares):
-            return spectra.of_scatter(np.asfortranarray(_weighted(self._unpacked(), weights).T), noise, count)
+        noise = spectra.rounding_noise(columns, weights)
+        if self.independence and (found := spectra.of_squares(self._lower(weights), noise, count)):
+            return found
         factor = self._triangle()
         factor *= weights
         return spectra.of_factor(factor, noise)
