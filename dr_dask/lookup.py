@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -36,8 +37,7 @@ class Lookup:
     def __init__(self, saved: SavedModel) -> None:
         self._saved, self._dataset, self._setting = saved, saved.dataset, saved.setting
         self.method, self.dims, arrays = saved.method, saved.dims, saved.model()
-        model = Held(arrays) if arrays else None
-        self._space = Space(((0, saved.dims),), model, coding=saved.coding(), delivered=saved.delivered())
+        self._space = Space(((0, saved.dims),), Held(arrays) if arrays else None, coding=saved.coding())
         self._features = blocks.Window(self._dataset.array("features"), range(self._dataset.rows))
         self._read, self._reduce = Reader(self._dataset.recipe), reducing(self._space.model, saved.dims)
 
@@ -60,7 +60,7 @@ class Lookup:
             found = on_all_cores(self._index, queries, k)
         else:
             best, step = None, PIECES[0]
-            few = delivered.shortlisted(self._space, self._reduce, self._features, queries, k, step)
+            few = delivered.shortlisted(self._stored(), self._reduce, self._features, queries, k, step)
             for rows, points in few or self._projected(step):
                 best = found = Index(points, rows=rows, queries=len(queries)).search(queries, k, best=best)
         return self._space.coding.distances(found.distances[0], self.dims), found.rows[0]
@@ -106,11 +106,13 @@ class Lookup:
         if self._dataset.rows * self.dims * none.itemsize > MEMORY_SHARE * psutil.virtual_memory().available:
             return None
         points, step = np.empty((self._dataset.rows, self.dims), none.dtype), self._dataset.chunk_rows
-        for rows, piece in delivered.restored(self._space, self._features.rows, step) or self._projected(
-            step
-        ):
+        pieces = delivered.restored(self._stored(), self._features.rows, step) or self._projected(step)
+        for rows, piece in pieces:
             points[rows] = piece
         return Index(points)
+
+    def _stored(self) -> Space:
+        return replace(self._space, delivered=self._saved.delivered())
 
     def _projected(self, step: int) -> delivered.Pieces:
         for places, rows in blocks.pieces(self._features, step):

@@ -41,7 +41,8 @@ class Space:
     """The fold whose rows are the queries, and which the model has not seen. None for every fold."""
     coding: Coding = field(default_factory=Coding)
     delivered: Any = None
-    """A stored array of all the references, as `coding.stored` gives them, if they are in no folds."""
+    """A stored array of all the references, as `coding.stored` gives them. Such a space is searched
+    alone, and has no folds."""
 
     @property
     def lengths(self) -> list[int]:

@@ -83,7 +83,9 @@ class SavedModel:
 
     @property
     def is_delivered(self) -> bool:
-        return (self.setting.get("method"), self.setting.get("dims")) == (self.method, self.dims)
+        """A prediction's embedding is in another folder's scale and quantizer, so it does not count."""
+        own = self.setting.get("method"), self.setting.get("dims")
+        return self.is_written and own == (self.method, self.dims)
 
     @property
     def model_key(self) -> str:
@@ -116,10 +118,12 @@ class SavedModel:
         return replace(coding, precision=self.precision) if self.is_delivered else coding
 
     def delivered(self) -> arrays.StoredArray | None:
-        """The stored rows in this setting, unless searching the features themselves is as quick."""
+        """The stored rows in this setting, unless the features are as quick or later runs have pruned it."""
         if not self.is_delivered or not (reducer(self.method).reduces or self.precision != "float32"):
             return None
-        array = arrays.open_array(location := self.results / "embedding")
+        if not ((location := self.results / "embedding") / "zarr.json").exists():
+            return None
+        array = arrays.open_array(location)
         return arrays.StoredArray(location, array.shape, str(array.dtype))
 
     @property

@@ -36,6 +36,7 @@ PIECE_BYTES = 400_000_000
 """A piece takes more only where it has as many queries, which are encoded anew for each piece."""
 MUTUAL_WIDTH, MUTUAL_ROWS = 128, 2**14
 PRUNED_WIDTH = 100
+"""A pair of floats that prune well costs as much as so many coordinates."""
 MOST_SIDES = 16
 """Blocks of a mutual search. Every row has answers stored from each."""
 MOST_SPACES = 20
@@ -53,8 +54,8 @@ class Problem(NamedTuple):
     queries: Sequence[int]
     """In each fold."""
     neighbors: int = 1
-    compared: int = 2**62
-    """The most coordinates that a typical pair is compared in, where a sample has shown that rows prune."""
+    prunes_well: bool = False
+    """Whether a sample of these floats has shown that. Bytes are taken to."""
 
     @property
     def row_bytes(self) -> int:
@@ -211,9 +212,8 @@ def _deciding_seconds(problem: Problem, space: Space) -> float:
 def _query_seconds(problem: Problem, space: Space) -> float:
     deciding = _deciding_seconds(problem, space)
     if problem.dtype != "uint8" or space.width > sizes.WIDEST_ROTATION:
-        return deciding + problem.rows * PRODUCT_SECONDS * (
-            min(space.width, problem.compared) + 4 * len(space.lengths)
-        )
+        width = min(space.width, PRUNED_WIDTH) if problem.prunes_well else space.width
+        return deciding + problem.rows * PRODUCT_SECONDS * (width + 4 * len(space.lengths))
     per_pair = PAIR_SECONDS["ordered" if problem.is_ordered else "unordered"] * min(1, space.width / 50)
     # Among more rows the nearest is nearer, and a larger share of the rest is pruned.
     return deciding + problem.rows * per_pair * math.pow(max(1, problem.rows / 70_000), -0.15)

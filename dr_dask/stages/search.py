@@ -108,7 +108,7 @@ def _strips(
         for number, batch in enumerate(_batches(problem, spaces, references, limits[0])):
             mutual = tiling.mutual_cut(problem, batch, *limits) if is_closed else None
             is_mutual = bool(mutual) and ctx.map("probe", _prunes_badly, [references.dataset])[0]
-            probed = problem._replace(compared=tiling.PRUNED_WIDTH) if mutual else problem
+            probed = problem._replace(prunes_well=bool(mutual) and not is_mutual)
             cut = mutual if mutual and is_mutual else tiling.cut(probed, batch, *limits)
             measured = one.measured if cut.reference_parts == 1 else None
             grid = Grid(batch, one.answers.k, cut.piece, edges, is_closed, is_mutual, measured)

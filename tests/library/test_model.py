@@ -90,6 +90,26 @@ def test_only_the_neighbours_features_are_read(precision, needed, tmp_path, monk
     assert both_ways(model, old[1100:1103], 1, monkeypatch)[1].tolist() == [[1100], [1101], [1102]]
 
 
+@pytest.mark.parametrize("precision", ["float16", "int8"])
+@pytest.mark.parametrize("scaling", ["none", "whiten"])
+def test_a_predictions_own_rows_can_be_searched_unreduced(precision, scaling):
+    old = np.random.default_rng(0).normal(size=(500, 10)) * 100
+    model = dr_dask.reduce(old, method="none", precision=precision, scaling=scaling, quiet=True)
+    new = old[:200] / 3
+    found = dr_dask.predict(dr_dask.predict(model, new, quiet=True), new[:3], method="none", quiet=True)
+    assert found.results["neighbor"][:].tolist() == [[0], [1], [2]] and not found.results["distance"][:].any()
+
+
+@pytest.mark.parametrize(("precision", "share"), [("float32", 0), ("int8", 0.25)])
+def test_an_open_model_outlives_its_results(rows, precision, share, tmp_path, monkeypatch):
+    monkeypatch.setattr(lookup, "MEMORY_SHARE", share)
+    first = dr_dask.reduce(rows[0], tmp_path, dims=4, precision=precision, quiet=True)
+    model = first.model
+    dr_dask.reduce(rows[0], tmp_path, dims=5, keep=1, quiet=True)
+    assert not (tmp_path / first.record["results"]).exists()
+    assert model.kneighbors(rows[0][:2])[1].tolist() == [[0], [1]]
+
+
 def test_onnxruntime_gives_the_same_vectors(results, rows, tmp_path):
     import onnxruntime
 

@@ -93,7 +93,7 @@ class CrossProducts(Summary):
 
 
 class Factor(Summary):
-    """The R of the centred rows' QR factorization, which does not square their condition number."""
+    """The R of the centred rows' QR factorization, or its square where that keeps enough digits."""
 
     order: Literal["C", "F"] = "F"
 
