@@ -1,6 +1,7 @@
 """Eigenpairs up to the numerical rank, from a scatter matrix or from a factor of one."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -72,7 +73,7 @@ def of_factor(factor: np.ndarray, noise: float = 0.0, squared: bool = False) -> 
         return _by_cross_products(factor, noise)
     if factor.shape[0] == factor.shape[1] > QUICK_SVD:
         pivots = np.square(factor.diagonal()[factor.any(axis=0)])
-        if quick := _if_clear(pivots, lambda: _by_cross_products(factor, noise)):
+        if quick := _if_clear(pivots, partial(_by_cross_products, factor, noise)):
             return quick
     right, singular, _ = svd(factor.T, full_matrices=False, overwrite_a=True, check_finite=False)
     rank = np.count_nonzero(singular > max(noise**0.5, singular[0] * max(factor.shape) * EPSILON))
@@ -81,10 +82,8 @@ def of_factor(factor: np.ndarray, noise: float = 0.0, squared: bool = False) -> 
 
 def of_squares(scatter: np.ndarray, noise: float, count: int | None) -> Spectrum | None:
     """As `of_scatter`, where `of_factor` would let these cross-products stand."""
-    squares = scatter.diagonal()[scatter.diagonal() > 0]
-    if scatter.size > SVD_ENTRIES:
-        return of_scatter(scatter, noise, count)
-    return _if_clear(squares, lambda: of_scatter(scatter, noise, count)) if len(scatter) > QUICK_SVD else None
+    squares, decompose = scatter.diagonal(), partial(of_scatter, scatter, noise, count)
+    return decompose() if scatter.size > SVD_ENTRIES else _if_clear(squares[squares > 0], decompose)
 
 
 def _if_clear(pivots: np.ndarray, decompose: Callable[[], Spectrum]) -> Spectrum | None:

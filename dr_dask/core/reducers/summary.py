@@ -224,13 +224,17 @@ class Draft(Factor):
     def proven(self) -> Factor | None:
         """Unless some feature is so nearly a sum of others that squaring has lost digits."""
         scatter = scipy.linalg.lapack.dtfttr(self.features, self.scatter)[0]
-        squares = scatter.diagonal()
+        squares = scatter.diagonal().copy()
         if not (np.isfinite(squares).all() and (squares[squares != 0] > LEAST_SQUARES).all()):
             return None
         self.scatter = scipy.linalg.lapack.dtrttp(scatter)[0]
         factor, failed = _of_correlations(scatter)
         independence = 0.0 if failed else scipy.linalg.lapack.dpocon(factor, 1.0)[0]
-        return Factor(self.sums, self.scatter, independence) if independence > LEAST_INDEPENDENCE else None
+        if not independence > LEAST_INDEPENDENCE:
+            return None
+        if self.features <= spectra.QUICK_SVD:  # Such triangles merge at once, and an SVD wants them.
+            return Factor(self.sums, scipy.linalg.lapack.dtrttp(factor * np.sqrt(squares))[0])
+        return Factor(self.sums, self.scatter, independence)
 
 
 def _of_correlations(scatter: np.ndarray) -> tuple[np.ndarray, int]:
