@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 FOLDERS = {  # name: (the command that writes it, new rows)
     "images": (["run", "photos", "--methods", "none,pca,rp,lda", "--dims", "2,5", "--size", 8], "new-photos"),
     "table": (
-        ["run", "old.csv", "--methods", "pca,fa-ml", "--dims", "1,3", "--scaling", "minmax"],
+        ["run", "old.csv", "--methods", "pca,fa-ml", "--dims", "1,2", "--scaling", "minmax"],
         "new.csv",
     ),
     "reduce": (["reduce", "photos", "--method", "rp", "--dims", 6, "--color", "--size", 4], "new-photos"),
